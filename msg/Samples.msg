@@ -1,0 +1,7 @@
+# The samples of one sensor that a Task saw for the first time in one Step.
+
+string sensor
+string topic              # resolved
+uint32[] counts           # how many of the samples below each look added
+int64[] times             # ns on the step clock, on arrival
+uint64[] digests          # XXH3-64 of the serialized message; 0 is an event's initial value

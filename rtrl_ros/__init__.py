@@ -1,0 +1,48 @@
+"""A live ROS 2 robot as a Gymnasium environment."""
+
+from importlib import import_module
+from pkgutil import extend_path
+from typing import TYPE_CHECKING, Any
+
+from rtrl_ros.errors import ConfigError, EmergencyStop, RobotFault
+from rtrl_ros.registry import register_environments
+
+if TYPE_CHECKING:
+    from rtrl_ros.buffer import SharedBuffer
+    from rtrl_ros.communicator import Communicator
+    from rtrl_ros.env import RealTimeEnv
+    from rtrl_ros.remote.client import connect
+    from rtrl_ros.task import Task
+
+__version__ = "0.1.0"
+__all__ = [
+    "Communicator",
+    "ConfigError",
+    "EmergencyStop",
+    "RealTimeEnv",
+    "RobotFault",
+    "SharedBuffer",
+    "Task",
+    "connect",
+]
+
+# Lets a checkout in the current directory find the generated `msg` of the installed copy.
+__path__ = extend_path(__path__, __name__)
+
+# Imported on first use: a remote agent has no ROS, and `rtrl --help` has no time.
+_HOMES = {
+    "Communicator": "communicator",
+    "RealTimeEnv": "env",
+    "SharedBuffer": "buffer",
+    "Task": "task",
+    "connect": "remote.client",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rtrl_ros' has no attribute '{name}'")
+    return getattr(import_module(f"rtrl_ros.{_HOMES[name]}"), name)
+
+
+register_environments()

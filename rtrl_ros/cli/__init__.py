@@ -1,0 +1,61 @@
+"""The `rtrl` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from rtrl_ros import __version__
+from rtrl_ros.errors import RobotFault
+
+COMMANDS = {
+    "list": "show the bundled tasks",
+    "init": "write a task file from the live ROS graph",
+    "check": "see whether a task can run; moves nothing",
+    "run": "run an agent on a task",
+    "stop": "latch or release the emergency stop",
+    "train": "train a policy, in real time or in lock-step",
+    "serve": "serve a task to a remote agent",
+    "keys": "make the keys for serving beyond this host",
+    "replay": "run a Task again over a bag",
+    "report": "write a bag's report as one HTML page",
+    "export": "write a bag as a Minari dataset",
+    "repair": "finish a bag whose recorder was killed",
+    "bench": "measure reaction, jitter and CPU on this machine",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if "--ros-args" in arguments:  # the environment finds them in sys.argv
+        arguments = arguments[: arguments.index("--ros-args")]
+    parser = argparse.ArgumentParser(
+        prog="rtrl", description="A live ROS 2 robot as a Gymnasium environment."
+    )
+    parser.add_argument("--version", action="version", version=f"rtrl_ros {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    try:
+        for name, summary in COMMANDS.items():
+            subparser = subparsers.add_parser(name, help=summary, description=summary)
+            if arguments[:1] == [name]:  # only the chosen command is imported
+                command = import_module(f"rtrl_ros.cli.{name}")
+                command.add_arguments(subparser)
+        args = parser.parse_args(arguments)
+        return command.run(args) or 0
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return 130
+    except (ValueError, RobotFault, OSError) as error:
+        if _raised_by_user_code(error):
+            raise
+        print(f"rtrl: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ValueError) else 1
+
+
+def _raised_by_user_code(error: BaseException) -> bool:
+    """A bug in an agent or a Task needs its traceback. Our own errors say everything in their message."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    home = trace.tb_frame.f_globals.get("__name__", "") if trace else ""
+    return not home.startswith("rtrl_ros") and not isinstance(error, OSError)

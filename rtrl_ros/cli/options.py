@@ -1,0 +1,54 @@
+"""The arguments of every command that runs a task."""
+
+import argparse
+import os
+import signal
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rtrl_ros.config import TaskConfig
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", help="a task file, or a name from `rtrl list`")
+    parser.add_argument("--dt", type=float, help="seconds a step")
+    parser.add_argument("--namespace", help="of relative topic names")
+    parser.add_argument(
+        "--sim", action=argparse.BooleanOptionalAction, help="start the task's simulated robot"
+    )
+    parser.add_argument("--use-sim-time", action=argparse.BooleanOptionalAction, help="follow /clock")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="any other top-level key, as YAML"
+    )
+
+
+def task_config(args: argparse.Namespace, **more: Any) -> "TaskConfig":
+    """The task that the arguments describe, with those of `more` that are not None."""
+    from ruamel.yaml import YAML, YAMLError
+
+    from rtrl_ros.config import load_config
+
+    overrides = {key: getattr(args, key) for key in ("dt", "namespace", "sim", "use_sim_time")} | more
+    overrides = {key: value for key, value in overrides.items() if value is not None}
+    for setting in args.set:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise ValueError(f"--set needs KEY=VALUE, not '{setting}'")
+        try:
+            overrides[key] = YAML(typ="safe", pure=True).load(text)
+        except YAMLError:
+            raise ValueError(f"--set {key}: '{text}' is not valid YAML") from None
+    return load_config(args.task, **overrides)
+
+
+def positive(text: str) -> int:
+    """An argument's type: a whole number from 1."""
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1")
+    return int(text)
+
+
+def interrupt_on_sigterm() -> None:
+    """End as on Ctrl-C, with a summary and a closed environment. `ros2 launch` sends both signals."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in background jobs
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))

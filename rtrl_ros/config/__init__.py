@@ -1,0 +1,14 @@
+"""The task file: its model, and how it is read."""
+
+from rtrl_ros.config.load import bundled_tasks, load_config
+from rtrl_ros.config.model import ActuatorConfig, Hold, RequireConfig, SensorConfig, TaskConfig
+
+__all__ = [
+    "ActuatorConfig",
+    "Hold",
+    "RequireConfig",
+    "SensorConfig",
+    "TaskConfig",
+    "bundled_tasks",
+    "load_config",
+]

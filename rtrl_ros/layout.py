@@ -1,0 +1,62 @@
+"""The shape of a sensor's samples, and where each field lies in one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import did_you_mean
+
+
+@dataclass(frozen=True)
+class Layout:
+    """An image is height × width × channels. Any other sample is a flat row of float64."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float64"
+    columns: Mapping[str, slice] = field(default_factory=dict)
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+
+class Sample:
+    """One sample: `sample.position`, `sample["twist.linear.x"]`, or all of it in `sample.values`."""
+
+    def __init__(self, values: np.ndarray, columns: Mapping[str, slice]) -> None:
+        self.values, self.columns = values, columns
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.columns:
+            raise KeyError(f"no field '{name}'." + did_you_mean(name, self.columns))
+        return self.values[self.columns[name]]
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        columns = self.__dict__.get("columns", {})
+        if name not in columns:
+            raise AttributeError(f"no field '{name}'." + did_you_mean(name, columns))
+        return self.values[columns[name]]
+
+
+def find_field(
+    reference: str, config: TaskConfig, layouts: Mapping[str, Layout], *keys: str
+) -> tuple[str, slice]:
+    """The sensor and columns of `sensor.field`, or of a whole `sensor`. An error blames `keys`."""
+    known: dict[str, tuple[str, slice]] = {}
+    for sensor, layout in layouts.items():
+        if not layout.is_image:
+            known[sensor] = sensor, slice(0, layout.shape[0])
+            known.update({f"{sensor}.{name}": (sensor, columns) for name, columns in layout.columns.items()})
+    if reference not in known:
+        raise config.error(f"'{reference}' is no sensor's field." + did_you_mean(reference, known), *keys)
+    return known[reference]
+
+
+def actuator_columns(config: TaskConfig) -> dict[str, slice]:
+    """Where each actuator's values lie among all of them, in file order."""
+    columns, start = {}, 0
+    for name, actuator in config.actuators.items():
+        columns[name] = slice(start, start := start + len(actuator.low))
+    return columns
