@@ -1,0 +1,22 @@
+"""Serialized ROS messages ⇄ arrays, with no message object in between."""
+
+from rtrl_ros.ros.codec.cdr import Malformed, serialize
+from rtrl_ros.ros.codec.decoders import Decoder, make_decoder, make_requirement
+from rtrl_ros.ros.codec.encoders import Encoder, make_encoder
+from rtrl_ros.ros.codec.readers import FieldReader
+from rtrl_ros.ros.codec.schema import DEVICE_TYPE, interface_class
+from rtrl_ros.ros.codec.template import Template
+
+__all__ = [
+    "DEVICE_TYPE",
+    "Decoder",
+    "Encoder",
+    "FieldReader",
+    "Malformed",
+    "Template",
+    "interface_class",
+    "make_decoder",
+    "make_encoder",
+    "make_requirement",
+    "serialize",
+]

@@ -1,0 +1,110 @@
+"""An actuator's values as the message that its task file describes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rtrl_ros.config import ActuatorConfig, TaskConfig
+from rtrl_ros.errors import ConfigError
+from rtrl_ros.ros.codec.cdr import Payload
+from rtrl_ros.ros.codec.paths import (
+    FieldPath,
+    blame,
+    default_fields,
+    joint_names,
+    joint_widths,
+    resolve_numbers,
+    share_out,
+    trajectory_point,
+)
+from rtrl_ros.ros.codec.pattern import assign, check_range, make_room
+from rtrl_ros.ros.codec.readers import FieldReader, JointReader
+from rtrl_ros.ros.codec.schema import DEVICE_TYPE, message_class
+from rtrl_ros.ros.codec.template import Template
+
+
+class Encoder:
+    """`encode(values, stamp_ns)` gives the serialized command."""
+
+    def __init__(self, cls: Any, template: Template, reader: FieldReader | JointReader) -> None:
+        self._class, self._reader, self.encode = cls, reader, template.encode
+
+    def message(self, values: Sequence[float], stamp_ns: int) -> Any:
+        """The command as an rclpy object: a message, a service's request or an action's goal."""
+        from rclpy.serialization import deserialize_message
+
+        return deserialize_message(self.encode(values, stamp_ns), self._class)
+
+    def decode(self, payload: Payload) -> tuple[float, ...]:
+        """The values in someone else's command of the same type. Raises Malformed."""
+        return self._reader.read(payload)
+
+
+def make_encoder(config: TaskConfig, name: str) -> Encoder:
+    """The encoder of an actuator. Raises ConfigError where the task file does not fit the type."""
+    actuator, where = config.actuators[name], ("actuators", name)
+    type_name = actuator.type or DEVICE_TYPE
+    with blame(config, *where, "type"):
+        cls = message_class(type_name)
+    message, point = cls(), trajectory_point(cls)
+    with blame(config, *where, "fields"):
+        fields = _fields(actuator, cls)
+        paths = resolve_numbers(cls, fields)
+    with blame(config, *where, "joints"):
+        names = joint_names(cls)
+        if names and actuator.joints:
+            assign(message, names.text, actuator.joints)
+        elif names and not any(path.startswith(names.text) for path in actuator.constants):
+            raise ConfigError(f"needs joints: the names that a {cls.__name__} is sent with")
+    with blame(config, *where, "time_from_start"):
+        if point:
+            assign(message, "time_from_start", actuator.time_from_start or config.dt)
+        elif actuator.time_from_start:
+            raise ConfigError(f"goes with a trajectory, and {cls.__name__} is none")
+    for path, value in actuator.constants.items():
+        with blame(config, *where, "constants", path):
+            assign(message, path, value)
+    with blame(config, *where, "low"):
+        sizes = _sizes(actuator, cls, paths)
+    with blame(config, *where, "fields"):
+        for resolved, size in zip(paths, sizes, strict=True):
+            make_room(message, resolved.steps, size // resolved.size)
+        # To a trajectory controller a zero stamp means now. Any other would be read on the robot's clock.
+        stamped = not point and not any("stamp" in path.split(".") for path in actuator.constants)
+        template = Template(message, fields, stamped)
+        if len(template.codes) != len(actuator.low):
+            raise ConfigError(f"hold {len(template.codes)} values, but low has {len(actuator.low)}")
+    labels = [path for path, size in zip(fields, sizes, strict=True) for _ in range(size)]
+    for key in ("low", "high", "stop"):
+        if isinstance(values := getattr(actuator, key), list):
+            with blame(config, *where, key):
+                for code, value, label in zip(template.codes, values, labels, strict=True):
+                    check_range(code, value, label)
+    if names and actuator.joints:
+        return Encoder(cls, template, JointReader(type_name, fields, actuator.joints))
+    return Encoder(cls, template, FieldReader(type_name, fields, sizes))
+
+
+def _fields(actuator: ActuatorConfig, cls: Any) -> list[str]:
+    if actuator.communicator:
+        return ["data"]
+    if actuator.fields:
+        return actuator.fields
+    fields = default_fields(cls, by_joint=joint_names(cls) is not None)
+    if fields == ["position"] and actuator.stop == "zero":
+        raise ConfigError("needs fields, such as [velocity]: with the default, zero would be a position")
+    return fields
+
+
+def _sizes(actuator: ActuatorConfig, cls: Any, paths: list[FieldPath]) -> list[int]:
+    """Where a type has no names, as a forward controller has none, `joints` only documents the values."""
+    count = len(actuator.joints)
+    if not (count and joint_names(cls)):
+        if count and len(actuator.low) % count:
+            raise ConfigError(f"has {len(actuator.low)} values for {count} joints")
+        return share_out(paths, len(actuator.low))
+    sizes = [width * count for width in joint_widths(cls, paths)]
+    if sum(sizes) != len(actuator.low):
+        raise ConfigError(
+            f"has {len(actuator.low)} values, but the fields of {count} joints hold {sum(sizes)}"
+        )
+    return sizes

@@ -1,0 +1,92 @@
+"""Image and CompressedImage messages as frames of a sensor's shape."""
+
+import io
+import struct
+from collections.abc import Callable
+
+import numpy as np
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.layout import Layout
+from rtrl_ros.ros.codec.cdr import Malformed, Payload, text
+from rtrl_ros.ros.codec.pixels import MAX_PIXELS, Converter, Frame, check_size
+from rtrl_ros.ros.codec.readers import BulkReader
+
+_DEPTH_HEADER = struct.Struct("<4x2f")  # of compressedDepth: the two constants of its quantization
+
+
+def make_image_reader(config: TaskConfig, name: str) -> tuple[Layout, Callable[[Payload], np.ndarray]]:
+    sensor, where = config.sensors[name], ("sensors", name)
+    assert sensor.type
+    given = sensor.shape or []
+    shape = (*given, 1) if len(given) == 2 else tuple(given)
+    if len(shape) != 3 or shape[2] not in (1, 3) or shape[0] * shape[1] > MAX_PIXELS:
+        message = f"an image needs shape: [height, width, 3 or 1], with at most {MAX_PIXELS} pixels"
+        raise config.error(message, *where, "shape")
+    if sensor.depth and shape[2] != 1:
+        raise config.error("depth has one channel", *where, "shape")
+    if sensor.crop and not all(sensor.crop[2:]):
+        raise config.error("is [top, left, height, width], and leaves no pixel", *where, "crop")
+    named_depth = shape[2] == 1 and "depth" in f"{name} {sensor.topic}".lower()
+    converter = Converter(shape, sensor.crop, named_depth if sensor.depth is None else sensor.depth)
+    reader = (CompressedReader if sensor.type.endswith("CompressedImage") else RawReader)(converter)
+    return Layout(shape, "float32" if converter.is_depth else "uint8"), reader.read
+
+
+class RawReader:
+    def __init__(self, converter: Converter) -> None:
+        fields = ["height", "width", "encoding", "is_bigendian", "step", "data"]
+        self._read, self._convert = BulkReader("sensor_msgs/msg/Image", fields).read, converter.convert
+
+    def read(self, payload: Payload) -> np.ndarray:
+        (height, width, encoding, big_endian, step), data = self._read(payload)
+        return self._convert(Frame(data, height, width, step, big_endian), text(encoding))
+
+
+class CompressedReader:
+    """Formats are image_transport's: `jpeg`, `rgb8; png compressed bgr8`, `32FC1; compressedDepth`."""
+
+    def __init__(self, converter: Converter) -> None:
+        self._read = BulkReader("sensor_msgs/msg/CompressedImage", ["format", "data"]).read
+        self._converter = converter
+
+    def read(self, payload: Payload) -> np.ndarray:
+        (raw_format,), data = self._read(payload)
+        original, _, method = text(raw_format).partition(";")
+        has_header = "compressedDepth" in original + method
+        is_mosaic = original.startswith("bayer")
+        pixels = self._decompress(data[_DEPTH_HEADER.size :] if has_header else data, is_mosaic)
+        if pixels.ndim == 3:
+            encoding = "rgb8"
+        elif is_mosaic:
+            encoding = original.rstrip("168") + str(8 * pixels.itemsize)
+        elif pixels.itemsize == 1:
+            encoding = "mono8"
+        elif has_header and original == "32FC1":
+            scale, shift = _DEPTH_HEADER.unpack_from(data.data)
+            with np.errstate(all="ignore"):
+                pixels, encoding = np.where(pixels, scale / (pixels - np.float32(shift)), 0), original
+        else:
+            encoding = "16UC1" if has_header or original == "16UC1" else "mono16"
+        height, width = pixels.shape[:2]
+        frame = Frame(pixels.reshape(-1).view(np.uint8), height, width, pixels.strides[0], big_endian=False)
+        return self._converter.convert(frame, encoding)
+
+    def _decompress(self, data: np.ndarray, is_mosaic: bool) -> np.ndarray:
+        file = data.tobytes()
+        if not file.startswith((b"\xff\xd8", b"\x89PNG")):
+            raise Malformed("'data' is neither JPEG nor PNG")
+        try:
+            image = (JpegImageFile if file[0] == 0xFF else PngImageFile)(io.BytesIO(file))
+            check_size(image.height, image.width)
+            if not (self._converter.crop or is_mosaic):
+                image.draft(None, (self._converter.width, self._converter.height))  # JPEG decodes smaller
+            if image.mode.startswith("I"):
+                return np.asarray(image).astype("<u2", copy=False)
+            return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+        except Malformed:
+            raise
+        except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
+            raise Malformed(f"'data' is a broken image: {error}") from None

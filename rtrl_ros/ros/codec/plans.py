@@ -1,0 +1,74 @@
+"""The fast path: a survey compiled to `struct` calls, and proved against each message."""
+
+import struct
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from rtrl_ros.ros.codec.cdr import SIZES, Payload, Run, Survey, count_values, singles
+
+MAX_PLANS = 8
+Plan = TypeVar("Plan")
+Unpack = Callable[[Payload], tuple[Any, ...]]
+
+
+class Plans(Generic[Plan]):
+    """What `compile` made of the last few arrangements of a message's strings and arrays."""
+
+    def __init__(self, compile: Callable[[Payload], tuple[Survey, Plan]]) -> None:
+        self._compile = compile
+        self._known: list[tuple[int, Unpack, tuple[Any, ...], Plan]] = []
+
+    def find(self, payload: Payload) -> Plan:
+        size = len(payload)
+        for least_size, unpack_guards, guards, plan in self._known:
+            if size >= least_size and unpack_guards(payload) == guards:
+                return plan
+        survey, plan = self._compile(payload)
+        unpack_guards = _struct(survey.order, _joined(sorted(survey.guards))).unpack_from
+        self._known = [(survey.end, unpack_guards, unpack_guards(payload), plan), *self._known][:MAX_PLANS]
+        return plan
+
+
+def tuple_unpacker(order: str, runs: Sequence[Run]) -> Unpack:
+    """A function from a message to the values of `runs`, which may be in any order and may overlap."""
+    if all(first.end <= second.offset for first, second in pairwise(runs)):
+        return _struct(order, runs).unpack_from
+    wanted = singles(runs)
+    places = {run: place for place, run in enumerate(sorted(set(wanted)))}
+    unpack, pick = _struct(order, list(places)).unpack_from, itemgetter(*(places[run] for run in wanted))
+    return lambda payload: pick(unpack(payload))
+
+
+def array_unpacker(order: str, runs: Sequence[Run]) -> Callable[[Payload], Any]:
+    """Likewise, but long runs come as one array, which may be a view into the message."""
+    runs = _joined(runs)
+    if count_values(runs) < 64 * len(runs):
+        return tuple_unpacker(order, runs)
+    views = [(np.dtype(order + code), length, offset) for offset, code, length in runs]
+    if len(views) == 1:
+        dtype, length, offset = views[0]
+        return lambda payload: np.frombuffer(payload, dtype, length, offset).astype(np.float64, copy=False)
+    return lambda payload: np.concatenate([np.frombuffer(payload, *view) for view in views], dtype=np.float64)
+
+
+def _joined(runs: Sequence[Run]) -> list[Run]:
+    joined: list[Run] = []
+    for run in runs:
+        if joined and joined[-1].end == run.offset and joined[-1].code == run.code:
+            joined[-1] = Run(joined[-1].offset, run.code, joined[-1].length + run.length)
+        else:
+            joined.append(run)
+    return joined
+
+
+def _struct(order: str, runs: Sequence[Run]) -> struct.Struct:
+    """It skips all between the runs: padding on the wire is uninitialised memory."""
+    parts, end = [order], 0
+    for offset, code, length in runs:
+        parts.append(f"{offset - end}x{length}{code}")
+        end = offset + length * SIZES[code]
+    return struct.Struct("".join(parts))

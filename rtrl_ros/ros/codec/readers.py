@@ -1,0 +1,162 @@
+"""Values out of serialized messages: by field path, by joint name, or as one bulky array."""
+
+from collections.abc import Callable, Sequence
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtrl_ros.ros.codec.cdr import SIZES, Malformed, Payload, Run, Survey, count_values, singles, text
+from rtrl_ros.ros.codec.paths import joint_names, joint_widths, resolve, resolve_numbers
+from rtrl_ros.ros.codec.plans import Plans, Unpack, array_unpacker, tuple_unpacker
+from rtrl_ros.ros.codec.schema import message_class
+
+
+class FieldReader:
+    """The numbers at `paths`, in that order. With `sizes`, each path must hold just that many."""
+
+    _unpacker = staticmethod(tuple_unpacker)
+
+    def __init__(self, type_name: str, paths: Sequence[str], sizes: Sequence[int] | None = None) -> None:
+        self._class = message_class(type_name)
+        self._paths, self._sizes = resolve_numbers(self._class, paths), sizes
+        self._find = Plans(self._compile).find
+
+    def read(self, payload: Payload) -> tuple[float, ...]:
+        """Raises Malformed if a value is missing, NaN or infinite."""
+        values = self._find(payload)(payload)
+        if not isfinite(sum(values)):
+            self._check_each(payload, values)
+        return values
+
+    def _compile(self, payload: Payload) -> tuple[Survey, Unpack]:
+        survey = Survey(payload, self._class, self._paths)
+        for path, runs, size in zip(self._paths, survey.runs, self._sizes or (), strict=False):
+            _check_count(path.text, count_values(runs), size)
+        return survey, self._unpacker(survey.order, [run for runs in survey.runs for run in runs])
+
+    def _check_each(self, payload: Payload, values: Any) -> None:
+        start = 0
+        for path, runs in zip(self._paths, Survey(payload, self._class, self._paths).runs, strict=True):
+            own = values[start : (start := start + count_values(runs))]
+            for index, value in enumerate(own):
+                if not isfinite(value):
+                    raise Malformed(f"'{path.text}' is {value}" + f" at index {index}" * (len(own) > 1))
+
+
+class RowReader(FieldReader):
+    """For long rows, which come as an array where that is quicker than a tuple."""
+
+    _unpacker = staticmethod(array_unpacker)
+
+    def read(self, payload: Payload) -> Any:
+        values = self._find(payload)(payload)
+        if not (isfinite(sum(values)) if type(values) is tuple else np.isfinite(values).all()):
+            self._check_each(payload, values)
+        return values
+
+
+def _check_count(name: str, count: int, needed: int, why: str = "") -> None:
+    if count != needed:
+        found = f"has {count} values" if count else "is empty"
+        raise Malformed(f"'{name}' {found}, but should have {needed}{why}")
+
+
+class JointPlan(NamedTuple):
+    unpack: Unpack
+    part: tuple[str, ...]  # those of our joints that the message has
+    columns: list[int]  # where its values belong in a row of all our joints
+
+
+class JointReader:
+    """The numbers of `joints`, field by field, wherever a message has them."""
+
+    def __init__(self, type_name: str, paths: Sequence[str], joints: Sequence[str]) -> None:
+        self._class, self.joints = message_class(type_name), tuple(joints)
+        self._paths = resolve_numbers(self._class, paths)
+        self._widths = joint_widths(self._class, self._paths)
+        self._names = joint_names(self._class)
+        self.sizes = [width * len(joints) for width in self._widths]
+        self._labels = [
+            f"'{path}' of joint '{joint}'"
+            for path, width in zip(paths, self._widths, strict=True)
+            for joint in joints
+            for _ in range(width)
+        ]
+        self.find = Plans(self._compile).find
+
+    def read(self, payload: Payload) -> tuple[float, ...]:
+        """The values of a message that must have all the joints."""
+        plan = self.find(payload)
+        if missing := [joint for joint in self.joints if joint not in plan.part]:
+            raise Malformed(f"the message lacks the joint '{missing[0]}'")
+        values = plan.unpack(payload)
+        self.check_each(plan, values)
+        return values
+
+    def check_each(self, plan: JointPlan, values: Sequence[float]) -> None:
+        for column, value in zip(plan.columns, values, strict=True):
+            if not isfinite(value):
+                raise Malformed(f"{self._labels[column]} is {value}")
+
+    def _compile(self, payload: Payload) -> tuple[Survey, JointPlan]:
+        assert self._names
+        survey = Survey(payload, self._class, [self._names, *self._paths])
+        survey.guards += survey.runs[0]
+        names = [text(bytes(payload[run.offset : run.end])) for run in survey.runs[0]]
+        places = {name: place for place, name in enumerate(names)}
+        part = tuple(joint for joint in self.joints if joint in places)
+        if len(places) < len(names) and (twice := next((j for j in part if names.count(j) > 1), None)):
+            raise Malformed(f"'{self._names.text}' has the joint '{twice}' twice")
+        picked: list[Run] = []
+        columns, column = [], 0
+        for path, width, runs in zip(self._paths, self._widths, survey.runs[1:], strict=True) if part else ():
+            why = f" for {len(names)} joints, '{part[0]}' among them"
+            _check_count(path.text, count_values(runs), width * len(names), why)
+            numbers = singles(runs)
+            for joint in self.joints:
+                if joint in places:
+                    picked += numbers[places[joint] * width :][:width]
+                    columns += range(column, column + width)
+                column += width
+        return survey, JointPlan(tuple_unpacker(survey.order, picked), part, columns)
+
+
+class BulkReader:
+    """Single values and strings, in the message's order, and then an array whose length may vary."""
+
+    def __init__(self, type_name: str, paths: Sequence[str]) -> None:
+        self._class = message_class(type_name)
+        self._paths = [resolve(self._class, path) for path in paths]
+        self._find = Plans(self._compile).find
+
+    def read(self, payload: Payload) -> tuple[list[Any], np.ndarray]:
+        unpack, dtype, offset = self._find(payload)
+        *values, length = unpack(payload)
+        if offset + length * dtype.itemsize > len(payload):
+            name = self._paths[-1].text
+            raise Malformed(f"'{name}' claims {length} elements, in a message of {len(payload)} bytes")
+        return values, np.frombuffer(payload, dtype, length, offset)
+
+    def _compile(self, payload: Payload) -> tuple[Survey, tuple[Unpack, np.dtype, int]]:
+        survey, code = Survey(payload, self._class, self._paths, bulk=True), self._paths[-1].leaf.code
+        assert SIZES[code] <= 4, "wider elements may have padding before them"
+        unpack = tuple_unpacker(survey.order, [runs[0] for runs in survey.runs])
+        return survey, (unpack, np.dtype(survey.order + code), survey.end)
+
+
+def value_reader(type_name: str, path: str) -> Callable[[Payload], Any]:
+    """A function from a message to the one number, truth value or string at `path`."""
+    cls = message_class(type_name)
+    paths = [resolve(cls, path)]
+
+    def compile(payload: Payload) -> tuple[Survey, Unpack]:
+        survey = Survey(payload, cls, paths)
+        return survey, tuple_unpacker(survey.order, survey.runs[0])
+
+    def read(payload: Payload) -> Any:
+        (value,) = plans.find(payload)(payload)
+        return text(value) if isinstance(value, bytes) else value
+
+    plans = Plans(compile)
+    return read

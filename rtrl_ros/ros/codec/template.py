@@ -1,0 +1,59 @@
+"""Serialized messages from a pattern, at the speed of one `struct.pack`."""
+
+import struct
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+from rtrl_ros.errors import ConfigError
+from rtrl_ros.ros.codec.cdr import Survey, serialize, singles
+from rtrl_ros.ros.codec.paths import resolve, resolve_numbers
+
+_STAMPS = {"std_msgs/Header": ("header", "header.stamp"), "builtin_interfaces/Time": ("stamp", "stamp")}
+
+
+class Template:
+    """Messages like `message`, with other numbers at `paths` and, if `stamped`, another stamp.
+
+    Strings and the lengths of arrays stay as they are. `codes` has the `struct` code of each value.
+    """
+
+    def __init__(self, message: Any, paths: Sequence[str], stamped: bool = True) -> None:
+        cls, pattern = type(message), serialize(message)
+        survey = Survey(pattern, cls, resolve_numbers(cls, paths))
+        slots = singles([run for runs in survey.runs for run in runs])
+        if len(set(slots)) < len(slots):
+            raise ConfigError(f"the fields [{', '.join(paths)}] overlap")
+        stamp = singles(Survey(pattern, cls, [resolve(cls, path)]).runs[0]) if (path := _stamp(cls)) else []
+        self.codes = [slot.code for slot in slots]
+        self._whole = [index for index, code in enumerate(self.codes) if code not in "fd"]
+
+        # `encode` lines up the values, the stamp and the constant stretches; `_pick` sorts them for packing.
+        sources = {slot: len(slots) + index for index, slot in enumerate(stamp if stamped else [])}
+        sources.update({slot: index for index, slot in enumerate(slots)})
+        constants: list[bytes] = []
+        codes, picks, end = [survey.order], [], 0
+        for slot in [*sorted(sources), None]:
+            if constant := pattern[end : slot.offset if slot else None]:
+                codes.append(f"{len(constant)}s")
+                picks.append(len(slots) + 2 + len(constants))
+                constants.append(constant)
+            if slot:
+                codes.append(slot.code)
+                picks.append(sources[slot])
+                end = slot.end
+        self._constants, self._pack = tuple(constants), struct.Struct("".join(codes)).pack
+        self._pick = itemgetter(*picks) if len(picks) > 1 else lambda _: constants
+
+    def encode(self, values: Sequence[float], stamp_ns: int) -> bytes:
+        if len(values) != len(self.codes):
+            raise ValueError(f"the message takes {len(self.codes)} values, not {len(values)}")
+        line = [*values, stamp_ns // 1_000_000_000, stamp_ns % 1_000_000_000, *self._constants]
+        for index in self._whole:
+            line[index] = round(line[index])  # type: ignore[arg-type]
+        return self._pack(*self._pick(line))
+
+
+def _stamp(cls: Any) -> str | None:
+    types = cls.get_fields_and_field_types()
+    return next((path for kind, (name, path) in _STAMPS.items() if types.get(name) == kind), None)
