@@ -1,0 +1,1 @@
+"""The benchmark robots. Each folder has a model, a simulated driver, Tasks and scripted controllers."""

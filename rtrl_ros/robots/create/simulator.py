@@ -1,0 +1,108 @@
+"""The create_robot driver, with `loop_hz` at the robot's own rate, and standard types for its own."""
+
+from collections.abc import Callable, Sequence
+from math import atan2, cos, hypot, radians, remainder, sin, tau
+from typing import Any
+
+import mujoco
+import numpy as np
+from nav_msgs.msg import Odometry
+from rclpy.qos import QoSProfile
+from std_msgs.msg import Float32, UInt16, UInt16MultiArray
+
+from rtrl_ros.robots.create import BEAM_BASE, FORCE_FIELD, GREEN_BUOY, MODEL, RED_BUOY, WHEEL_BASE_M
+from rtrl_ros.robots.simulator import Input, Output, Simulator
+from rtrl_ros.ros.codec import FieldReader, Template
+
+PERIOD_NS = 15_000_000
+COMMAND_TIMEOUT_NS = 200_000_000
+MAX_WHEEL_SPEED = 0.5
+RADIUS_M = 0.17
+RECEIVER_AHEAD_M = 0.15
+LIGHT_SENSOR_BEARINGS = [radians(degrees) for degrees in (65, 35, 10, -10, -35, -65)]
+
+_WALLS = np.array([0, 1, 0, 0, 0, 0], np.uint8)  # the model's group 1
+_ODOMETRY_PATHS = [
+    *(f"pose.pose.{name}" for name in ("position.x", "position.y", "orientation.z", "orientation.w")),
+    *(f"twist.twist.{name}" for name in ("linear.x", "angular.z")),
+]
+
+
+class Create(Simulator):
+    model_file = MODEL
+
+    def connect(self) -> None:
+        self._dock_x, self._dock_y, _ = self.model.site("dock").pos.tolist()
+        self._twists = FieldReader("geometry_msgs/msg/Twist", ["linear.x", "angular.z"])
+        odometry = Odometry(child_frame_id="base_footprint")
+        odometry.header.frame_id = "odom"
+        self.outputs = [
+            _output("bumper", UInt16MultiArray(data=[0] * 8), ["data"], self._bumper),
+            _output("ir_omni", UInt16(), ["data"], lambda: [self._infrared_character()]),
+            _output("battery/current", Float32(), ["data"], lambda: [1.25 if self._docked() else -0.25]),
+            _output("odom", odometry, _ODOMETRY_PATHS, self._odometry),
+        ]
+        self.inputs = [Input("cmd_vel", "geometry_msgs/msg/Twist", QoSProfile(depth=100), self._drive)]
+
+    def place(self) -> None:
+        super().place()
+        self._commanded_ns = self.time_ns
+
+    def before_physics(self) -> None:
+        if self.time_ns - self._commanded_ns >= COMMAND_TIMEOUT_NS:
+            self.data.ctrl[:] = 0
+
+    def _drive(self, payload: bytes) -> None:
+        forward, turn = self._twists.read(payload)
+        fastest_wheel = abs(forward) + abs(turn) * WHEEL_BASE_M / 2
+        scale = MAX_WHEEL_SPEED / max(fastest_wheel, MAX_WHEEL_SPEED)
+        self.data.ctrl[:] = forward * scale, 0, turn * scale
+        self._commanded_ns = self.time_ns
+
+    def _odometry(self) -> list[float]:
+        (x, y, heading), (x_speed, y_speed, turn) = self.data.qpos.tolist(), self.data.qvel.tolist()
+        forward = x_speed * cos(heading) + y_speed * sin(heading)
+        return [x, y, sin(heading / 2), cos(heading / 2), forward, turn]
+
+    def _bumper(self) -> list[float]:
+        """The left and right switches, then the six light signals from left to right."""
+        x, y, heading = self.data.qpos.tolist()
+        bearings = [
+            remainder(atan2(contact_y - y, contact_x - x) - heading, tau)
+            for contact_x, contact_y, _ in self.data.contact.pos.tolist()
+        ]
+        left = any(radians(-20) < bearing < radians(80) for bearing in bearings)
+        right = any(radians(-80) < bearing < radians(20) for bearing in bearings)
+        return [left, right, *(self._light_signal(x, y, heading + side) for side in LIGHT_SENSOR_BEARINGS)]
+
+    def _light_signal(self, x: float, y: float, direction: float) -> float:
+        ray, hit = (cos(direction), sin(direction), 0), np.zeros(1, np.int32)
+        gap_m = mujoco.mj_ray(self.model, self.data, (x, y, 0.05), ray, _WALLS, True, -1, hit) - RADIUS_M
+        return 1.6 / (max(gap_m, 0) + 0.02) ** 2  # at most 4000, of the sensor's 4095
+
+    def _receiver_from_dock(self) -> tuple[float, float]:
+        """How far the infrared receiver is in front of the dock, and to the left for one who faces it."""
+        x, y, heading = self.data.qpos.tolist()
+        return self._dock_x - x - RECEIVER_AHEAD_M * cos(heading), y + RECEIVER_AHEAD_M * sin(
+            heading
+        ) - self._dock_y
+
+    def _infrared_character(self) -> int:
+        ahead, left = self._receiver_from_dock()
+        overlap, width = 0.01 + 0.03 * ahead, 0.05 + 0.6 * ahead
+        beams = (
+            GREEN_BUOY * (-overlap < left < width)
+            | RED_BUOY * (-width < left < overlap)
+            | FORCE_FIELD * (hypot(ahead, left) < 0.35)
+        )
+        return beams and BEAM_BASE | beams
+
+    def _docked(self) -> bool:
+        ahead, left = self._receiver_from_dock()
+        return ahead < 0.05 and abs(left) < 0.03 and abs(remainder(self.data.qpos[2], tau)) < radians(20)
+
+
+def _output(topic: str, message: Any, paths: list[str], measure: Callable[[], Sequence[float]]) -> Output:
+    package = type(message).__module__.partition(".")[0]
+    type_name = f"{package}/msg/{type(message).__name__}"
+    return Output(topic, type_name, PERIOD_NS, QoSProfile(depth=30), measure, Template(message, paths).encode)
