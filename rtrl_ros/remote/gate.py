@@ -1,0 +1,152 @@
+"""Which requests reach the environment. Plain logic that is handed the bytes and the clock."""
+
+import logging
+import secrets
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+
+from rtrl_ros import wire
+from rtrl_ros.remote.protocol import MOVING_METHODS, OPTIONAL_METHODS, VERSION
+from rtrl_ros.remote.spaces import describe_space
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Session:
+    family: str
+    """Shared by a client and the copies made from its `spec`, which may take control from one another."""
+    client: str
+    token: str
+    peer: bytes | None
+    """None while the client is gone. It may come back, unless another has claimed control meanwhile."""
+    last_id: int = 0
+    was_reset: bool = False
+
+
+class Gate:
+    """Lets one client at a time call `env`, with each request at most once and never late."""
+
+    def __init__(
+        self, env: gymnasium.Env, max_delay_s: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        if not max_delay_s > 0:
+            raise ValueError(f"the longest delay must be above 0 seconds, not {max_delay_s}")
+        self._env, self._clock = env, clock
+        self._session: _Session | None = None
+        self._may_be_moving = False
+        # Only `pause` is taken from under wrappers: the others would bypass what they do to the data.
+        self._methods: dict[str, Callable[..., Any]] = {
+            name: getattr(owner, name)
+            for name in ("reset", "step", "render", *OPTIONAL_METHODS)
+            if hasattr(owner := env.unwrapped if name == "pause" else env, name)
+        }
+        spaces = describe_space(env.observation_space), describe_space(env.action_space)
+        self._description = {
+            "spaces": spaces,
+            "spaces_crc": zlib.crc32(wire.pack(spaces)),
+            "methods": list(self._methods),
+            "render_mode": env.render_mode,
+            "render_fps": env.metadata.get("render_fps"),
+            "nondeterministic": env.spec is None or env.spec.nondeterministic,
+        }
+        self._max_delay_s = max_delay_s
+
+    @property
+    def controller(self) -> bytes | None:
+        """The peer that is in control."""
+        return self._session.peer if self._session else None
+
+    def answer(self, peer: bytes, data: bytes) -> bytes:
+        """The reply to any bytes at all."""
+        request_id = None
+        try:
+            match request := wire.unpack(data):
+                case {"version": int(version), "id": int(request_id)} if version != VERSION:
+                    raise ConnectionError(
+                        f"the server speaks protocol {VERSION}; install the same rtrl_ros at both ends"
+                    )
+                case {"version": int(), "id": int(request_id), "method": str(), "arguments": dict()}:
+                    result = self._dispatch(peer, request)
+                case _:
+                    raise ValueError("malformed message: a request has version, id, method and arguments")
+            return wire.pack({"id": request_id, "now_s": self._clock(), "result": result})
+        except Exception as error:
+            return wire.pack({"id": request_id, "now_s": self._clock(), "error": wire.describe_error(error)})
+
+    def lose_controller(self) -> None:
+        """Stop the robot, and let another client claim it."""
+        self._stop()
+        if self._session and self._session.peer is not None:
+            self._session.peer = None
+            log.info("The client has left.")
+
+    def _dispatch(self, peer: bytes, request: dict[str, Any]) -> Any:
+        match request:
+            case {"session": str(token), "expires_s": float(expires_s), "method": method}:
+                session = self._admit(peer, token, request["id"])
+                return self._call(session, method, request["arguments"], expires_s)
+            case {"method": "ping"}:
+                return None
+            case {"method": "describe"}:
+                return self._description
+            case {"method": "claim", "arguments": {"family": str(family), "client": str(client)}}:
+                return self._claim(peer, family, client)
+        raise ValueError("malformed message: the method is unknown, or needs a session")
+
+    def _claim(self, peer: bytes, family: str, client: str) -> tuple[str, float, Any]:
+        session = self._session
+        if session and session.peer is not None and session.family != family:
+            raise ConnectionRefusedError("another client controls this environment; close it first")
+        if session is None or session.client != client:
+            self.lose_controller()
+            session = self._session = _Session(family, client, secrets.token_hex(8), peer)
+            log.info("A client has taken control.")
+        session.peer = peer
+        return session.token, self._max_delay_s, self._description["spaces_crc"]
+
+    def _admit(self, peer: bytes, token: str, request_id: int) -> _Session:
+        session = self._session
+        if session is None or session.token != token:
+            raise ConnectionResetError(
+                "this client is not in control: another took over, or the server restarted; call reset()"
+            )
+        if request_id <= session.last_id:
+            raise ValueError("the request was ignored: it is a repeat, or a later one has overtaken it")
+        session.last_id, session.peer = request_id, peer
+        return session
+
+    def _call(self, session: _Session, method: str, arguments: dict[str, Any], expires_s: float) -> Any:
+        if method == "release":
+            return self.lose_controller()
+        if method not in self._methods:
+            raise ValueError(f"the served environment has no method {method[:40]!r}")
+        if method != "pause" and not self._clock() <= expires_s:  # a NaN is late too
+            self._stop()
+            raise TimeoutError(
+                f"{method}() reached the server too late, so it was dropped and the robot was stopped; "
+                "check the network and the load on both hosts"
+            )
+        if not session.was_reset and method not in ("reset", "pause"):  # the episode is another client's
+            raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
+        self._may_be_moving |= method in MOVING_METHODS
+        if method in ("step", "act"):  # by position, since environments name it as they like
+            if arguments.keys() != {"action"}:
+                raise ValueError(f"malformed message: {method} takes an action and nothing else")
+            return self._methods[method](arguments["action"])
+        result = self._methods[method](**arguments)
+        session.was_reset |= method == "reset"
+        return result
+
+    def _stop(self) -> None:
+        if self._may_be_moving and "pause" in self._methods:
+            try:
+                self._methods["pause"]()
+            except Exception as error:  # nobody is there to be told, and the next client can reset
+                log.error("The environment could not be paused: %s", error)
+        self._may_be_moving = False

@@ -1,0 +1,178 @@
+"""The client's end of a connection: one request at a time, each with a time-out."""
+
+import math
+import threading
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from rtrl_ros import wire
+from rtrl_ros.remote import protocol
+from rtrl_ros.remote.keys import secure_client
+
+_MAX_DRIFT = 1e-3  # NTP slews each of two clocks by 0.05% at most
+_FRESH_S = 1.0
+_RELEASE_TIMEOUT_S = 1.0
+_POLL_S = 0.1  # how soon a `close()` from another thread is noticed
+_REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+_KEYS_HINT = "Give keys= if and only if the server has --keys, and take them from that same folder."
+
+
+class ServerClock:
+    """A bound that the server's clock has surely reached, from the readings in its replies.
+
+    A deadline set by it can only come early, however the two clocks are set.
+    """
+
+    def __init__(self) -> None:
+        self._server_s, self._local_s = -math.inf, 0.0
+
+    def at_least(self, local_s: float) -> float:
+        return self._server_s + (local_s - self._local_s) * (1 - _MAX_DRIFT)
+
+    def update(self, sent_s: float, server_s: float, received_s: float) -> None:
+        """The server read `server_s` at some moment between our `sent_s` and `received_s`."""
+        is_tighter = server_s > self.at_least(received_s)
+        has_jumped_back = server_s < self.at_least(sent_s)  # its host has slept or restarted
+        if is_tighter or has_jumped_back:
+            self._server_s, self._local_s = server_s, received_s
+
+
+class Link:
+    def __init__(self, address: str, keys: str | Path | None, timeout_s: float) -> None:
+        host, port = protocol.resolve(address)
+        self._address, self._timeout_s = address, timeout_s
+        context = zmq.Context()  # its own, so that a forked worker can make one too
+        self._socket = protocol.open_socket(context, zmq.DEALER, host, wire.MAX_BYTES)
+        self._events = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | _REFUSED)
+        self._destroy = weakref.finalize(self, _destroy, self._socket, self._events)
+        self._poller = zmq.Poller()
+        self._poller.register(self._socket, zmq.POLLIN)
+        self._poller.register(self._events, zmq.POLLIN)
+        self._lock = threading.RLock()
+        self._closing = False
+        self._clock = ServerClock()
+        self._last_id = 0
+        self._fresh_until_s = -math.inf
+        self._session, self._max_delay_s = "", 0.0
+        if keys is not None:
+            secure_client(self._socket, keys)
+        self._socket.connect(protocol.endpoint(host, port))
+
+    def ask(self, method: str, **arguments: Any) -> Any:
+        """Send a request that needs no control, and does no harm if it is repeated."""
+        with self._lock:
+            return self._exchange({"method": method, "arguments": arguments}, self._timeout_s)
+
+    def claim(self, family: str, client: str) -> int:
+        """Take or keep control. Returns the checksum of the served spaces."""
+        self._session, self._max_delay_s, spaces_crc = self.ask("claim", family=family, client=client)
+        return spaces_crc
+
+    def command(self, method: str, timeout_s: float | None = None, **arguments: Any) -> Any:
+        """Call the environment. It starts on the request at most once, and not after this has raised."""
+        if not self._session:
+            raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
+        timeout_s = timeout_s or self._timeout_s
+        with self._lock:
+            if time.monotonic() > self._fresh_until_s:  # the clocks have drifted, or the link has dropped
+                self.ask("ping")
+            lifetime_s = min(timeout_s, self._max_delay_s)
+            expires_s = self._clock.at_least(time.monotonic() + lifetime_s)
+            return self._exchange(self._request(method, arguments, expires_s), timeout_s, lifetime_s)
+
+    def _request(self, method: str, arguments: dict[str, Any], expires_s: float) -> dict[str, Any]:
+        return {"method": method, "arguments": arguments, "session": self._session, "expires_s": expires_s}
+
+    def _exchange(self, request: dict[str, Any], timeout_s: float, lifetime_s: float | None = None) -> Any:
+        self._check_open(request["method"])
+        self._last_id += 1
+        data = wire.pack(request | {"version": protocol.VERSION, "id": self._last_id})
+        if len(data) > protocol.MAX_REQUEST_BYTES:
+            raise ValueError(
+                f"a request of {len(data)} bytes is beyond the limit of {protocol.MAX_REQUEST_BYTES}"
+            )
+        self._fresh_until_s = -math.inf
+        sent_s = time.monotonic()
+        self._send(data)
+        deadline_s, dropped = sent_s + timeout_s, False
+        while True:
+            self._check_open(request["method"])
+            left_s = deadline_s - time.monotonic()
+            ready = dict(self._poller.poll(math.ceil(max(min(left_s, _POLL_S), 0) * 1e3)))
+            if self._events in ready:
+                self._raise_if_refused()
+                dropped = True
+                if lifetime_s is None:
+                    self._send(data)
+                else:  # it may yet arrive over a new connection, so wait until it has expired
+                    deadline_s = sent_s + lifetime_s
+            elif self._socket in ready and (reply := self._receive()):
+                break
+            if left_s <= 0:
+                raise self._no_answer(request["method"], timeout_s, dropped)
+        self._clock.update(sent_s, reply["now_s"], time.monotonic())
+        self._fresh_until_s = sent_s + _FRESH_S
+        if "error" in reply:
+            raise wire.rebuild_error(reply["error"])
+        return reply["result"]
+
+    def _send(self, data: bytes) -> None:
+        # A full queue means that nobody has been there for a long time, which the time-out will say.
+        with suppress(zmq.Again):
+            self._socket.send(data, zmq.DONTWAIT)
+
+    def _receive(self) -> dict[str, Any] | None:
+        """The next message, unless it is a probe or the reply to a request that was given up."""
+        message = self._socket.recv(copy=False).buffer
+        if not message:
+            return None
+        match reply := wire.unpack(message):
+            case {"id": request_id, "now_s": float()} if "result" in reply or "error" in reply:
+                return reply if request_id == self._last_id else None
+        raise ValueError(f"malformed message: {self._address} is not an rtrl_ros server")
+
+    def _raise_if_refused(self) -> None:
+        if recv_monitor_message(self._events)["event"] & _REFUSED:
+            raise PermissionError(f"{self._address} refused this client. {_KEYS_HINT}")
+
+    def _no_answer(self, method: str, timeout_s: float, dropped: bool) -> OSError:
+        if not dropped:
+            return TimeoutError(
+                f"no answer to '{method}' from {self._address} in {timeout_s:g} s. "
+                "Is `rtrl serve` running there, and can this host reach it?"
+            )
+        if not self._session:  # a server that cannot decrypt our greeting just hangs up
+            return ConnectionError(f"{self._address} hung up. {_KEYS_HINT}")
+        return ConnectionError(
+            f"lost the connection to {self._address} in '{method}'; call reset() once it is back"
+        )
+
+    def _check_open(self, method: str) -> None:
+        if self._closing and method != "release":
+            raise gymnasium.error.ClosedEnvironmentError(f"the connection to {self._address} is closed")
+
+    def close(self) -> None:
+        """Give up control and hang up. A call that another thread is waiting in raises."""
+        self._closing = True
+        with self._lock:
+            try:
+                # Hanging up does the same, but the reply says that the next client is now welcome.
+                if self._session and self._destroy.alive:
+                    with suppress(OSError):
+                        self._exchange(self._request("release", {}, 0.0), _RELEASE_TIMEOUT_S, 0.0)
+            finally:
+                self._destroy()
+
+
+def _destroy(sock: zmq.Socket, events: zmq.Socket) -> None:
+    sock.disable_monitor()
+    events.close(linger=0)
+    sock.close()
+    sock.context.term()

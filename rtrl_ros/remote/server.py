@@ -1,0 +1,124 @@
+"""Serve any Gymnasium environment over ZeroMQ."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium
+import zmq
+from zmq.auth.thread import ThreadAuthenticator
+
+from rtrl_ros.remote import protocol
+from rtrl_ros.remote.gate import Gate
+from rtrl_ros.remote.keys import secure_server
+
+_IDLE_MS = 100  # how soon `stop()` is noticed
+_PROBES, _PROBE_INTERVAL_MS = 50, 5
+
+
+class Server:
+    """Listens from the moment it is built; `run()` answers. The caller keeps `env`, and closes it.
+
+    A request that took more than `max_delay_s` to reach `env` is dropped. When that happens, and when the
+    client leaves or vanishes, `env.unwrapped.pause()` is called if there is one.
+    Any address but loopback needs `keys`, a folder made by `rtrl keys`.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env,
+        address: str = protocol.DEFAULT_ADDRESS,
+        *,
+        keys: str | Path | None = None,
+        max_delay_s: float = protocol.MAX_DELAY_S,
+    ) -> None:
+        host, port = protocol.resolve(address)
+        if keys is None and not host.is_loopback:
+            raise ValueError(
+                f"anyone who reaches {address} could drive the robot; "
+                "make keys with `rtrl keys DIR` and serve with `--keys DIR`"
+            )
+        self._gate = Gate(env, max_delay_s)
+        self._stopping = threading.Event()
+        with ExitStack() as cleanup:
+            context = zmq.Context()
+            cleanup.callback(context.destroy, linger=_IDLE_MS)  # for the last reply to leave
+            self._socket = protocol.open_socket(context, zmq.ROUTER, host, protocol.MAX_REQUEST_BYTES)
+            self._socket.router_mandatory = True  # sending to a peer that has gone fails
+            if keys is not None:
+                clients = secure_server(self._socket, keys)
+                authenticator = ThreadAuthenticator(context)
+                authenticator.configure_curve_callback(credentials_provider=clients)
+                authenticator.start()
+                cleanup.callback(authenticator.stop)
+            self._disconnects = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+            cleanup.callback(self._socket.disable_monitor)
+            try:
+                self._socket.bind(protocol.endpoint(host, port))
+            except zmq.ZMQError as error:
+                reason = os.strerror(error.errno or 0)
+                raise OSError(f"cannot listen on {address}: {reason}; choose another address") from None
+            self.address = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+            """Where it listens, with the port that was chosen for port 0."""
+            self._cleanup = cleanup.pop_all()
+
+    def run(self) -> None:
+        """Answer requests until `stop()` or an interrupt, then stop the robot."""
+        poller = zmq.Poller()
+        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._disconnects, zmq.POLLIN)
+        probes_left = 0
+        try:
+            while not self._stopping.is_set():
+                ready = dict(poller.poll(_PROBE_INTERVAL_MS if probes_left else _IDLE_MS))
+                if self._disconnects in ready:
+                    # The event does not say who left, and comes a little before the route is removed.
+                    self._disconnects.recv_multipart()
+                    probes_left = _PROBES
+                if probes_left and (controller := self._gate.controller):
+                    self._send([controller, b""])
+                if self._socket in ready:
+                    *route, request = self._socket.recv_multipart()
+                    self._send([*route, self._gate.answer(route[0], request)])
+                probes_left = max(probes_left - (not ready), 0)
+        finally:
+            self._gate.lose_controller()
+
+    def _send(self, frames: list[bytes]) -> None:
+        try:
+            self._socket.send_multipart(frames, zmq.DONTWAIT, copy=False)
+        except zmq.ZMQError as error:
+            if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
+                raise
+            if frames[0] == self._gate.controller:
+                self._gate.lose_controller()
+
+    def stop(self) -> None:
+        """Make `run()` return. Any thread may call this."""
+        self._stopping.set()
+
+    def close(self) -> None:
+        """Stop listening, once `run()` has returned."""
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def serve_in_background(env: gymnasium.Env, address: str, **options: Any) -> Iterator[str]:
+    """Run a `Server` on a thread while the block lasts, and give the address that it listens on."""
+    with Server(env, address, **options) as server:
+        thread = threading.Thread(target=server.run, name="rtrl_ros server", daemon=True)
+        thread.start()
+        try:
+            yield server.address
+        finally:
+            server.stop()
+            thread.join()
