@@ -1,6 +1,7 @@
 """Where things lie in a serialized message. This is the slow path: `plans` caches what it finds."""
 
 import struct
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ class Survey:
         self.guards = [Run(0, "s", 2)]
         self.end = _HEADER
         self._bulk = paths[-1].leaf if bulk else None
-        self._fields_left = MAX_FIELDS
+        self.visited, self._limit = 0, MAX_FIELDS
         self._walk(cls, [(number, path.steps) for number, path in enumerate(paths)])
         for path, runs in zip(paths, self.runs, strict=True):
             if (count := count_values(runs)) > MAX_VALUES:
@@ -66,11 +67,11 @@ class Survey:
             if not (finish or ahead):
                 return
             ahead.discard(name)
-            here = [want for want in wants if not want[1] or want[1][0].field is field]
+            here = [want for want in wants if not want[1] or want[1][0].field.name == name]
             self._field(field, here, finish or bool(ahead))
 
     def _field(self, field: Field, wants: _Wants, finish: bool) -> None:
-        if field is self._bulk:
+        if self._bulk and field == self._bulk:
             self.runs[-1].append(Run(self._take(4, 1, field.name), "I", 1))
             return
         length = field.length or self._length(field.name)
@@ -128,10 +129,10 @@ class Survey:
         """Step over `count` values of `size` bytes, and the padding before them. Return their offset."""
         start = self.end + (_HEADER - self.end) % size
         self.end = start + size * count
-        self._fields_left -= 1
+        self.visited += 1
         if self.end > len(self.payload):
             raise Malformed(f"the message ends inside '{name}', after {len(self.payload)} bytes")
-        if self._fields_left < 0:
+        if self.visited > self._limit:
             raise Malformed(f"'{name}' lies beyond the limit of {MAX_FIELDS} fields")
         return start
 
@@ -140,7 +141,7 @@ class _Scrub(Survey):
     """A walk through a whole message of our own that zeroes its padding."""
 
     def _walk(self, cls: Any, wants: _Wants) -> None:
-        self._fields_left = 2 * len(self.payload)
+        self._limit = sys.maxsize
         self._message(cls, wants, finish=True)
 
     def _may_leap(self, cls: Any) -> bool:

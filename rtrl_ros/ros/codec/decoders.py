@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from math import isfinite, prod
+from math import hypot, prod
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from rtrl_ros.errors import ConfigError
 from rtrl_ros.layout import Layout
 from rtrl_ros.ros.codec.cdr import Payload
 from rtrl_ros.ros.codec.paths import blame, default_fields, joint_names, resolve, resolve_numbers, share_out
-from rtrl_ros.ros.codec.readers import FieldReader, JointReader, RowReader, value_reader
+from rtrl_ros.ros.codec.pattern import assign
+from rtrl_ros.ros.codec.readers import LARGEST, FieldReader, JointReader, RowReader, value_reader
 from rtrl_ros.ros.codec.scans import SCAN_TYPE, ScanReader
-from rtrl_ros.ros.codec.schema import DEVICE_TYPE, MESSAGE, STRING, WSTRING, message_class
+from rtrl_ros.ros.codec.schema import DEVICE_TYPE, MESSAGE, WSTRING, message_class
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 Values = tuple[float, ...] | np.ndarray
@@ -23,7 +24,7 @@ Values = tuple[float, ...] | np.ndarray
 class Decoder:
     """`decode(payload)` gives a sample, or None if the message completes none. It raises Malformed.
 
-    An array may be a view into the payload. `part` has those of our joints that the last message carried.
+    An image may be a view into the payload. `part` has those of our joints that the last message carried.
     """
 
     part: tuple[str, ...] = ()
@@ -50,7 +51,7 @@ class JointDecoder(Decoder):
         self.part = ()
         unpack, self.part, columns = plan = self._find(payload)
         values = unpack(payload)
-        if not isfinite(sum(values)):
+        if not hypot(*values) <= LARGEST:
             self._reader.check_each(plan, values)
         if len(values) == self._size:
             self._row = values
@@ -143,7 +144,5 @@ def make_requirement(config: TaskConfig, index: int) -> Callable[[Payload], bool
         if path.leaf.code in (MESSAGE, WSTRING) or any(f.is_array and item is None for f, item in path.steps):
             raise ConfigError(f"'{require.field}' is not one number, truth value or string")
     with blame(config, "require", index, "equals"):
-        if isinstance(require.equals, str) != (path.leaf.code == STRING):
-            kind = {STRING: "a string", "?": "true or false"}.get(path.leaf.code, "a number")
-            raise ConfigError(f"{require.equals!r} can never equal '{require.field}', which is {kind}")
+        assign(cls(), require.field, require.equals)  # refuses a value that the field cannot hold
     return value_reader(require.type, require.field)

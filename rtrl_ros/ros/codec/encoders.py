@@ -53,7 +53,7 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
         names = joint_names(cls)
         if names and actuator.joints:
             assign(message, names.text, actuator.joints)
-        elif names and not any(path.startswith(names.text) for path in actuator.constants):
+        elif names and _needs_names(actuator, names, paths):
             raise ConfigError(f"needs joints: the names that a {cls.__name__} is sent with")
     with blame(config, *where, "time_from_start"):
         if point:
@@ -62,6 +62,8 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
             raise ConfigError(f"goes with a trajectory, and {cls.__name__} is none")
     for path, value in actuator.constants.items():
         with blame(config, *where, "constants", path):
+            if names and actuator.joints and path.startswith(names.text):
+                raise ConfigError("is already set by joints")
             assign(message, path, value)
     with blame(config, *where, "low"):
         sizes = _sizes(actuator, cls, paths)
@@ -69,16 +71,13 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
         for resolved, size in zip(paths, sizes, strict=True):
             make_room(message, resolved.steps, size // resolved.size)
         # To a trajectory controller a zero stamp means now. Any other would be read on the robot's clock.
-        stamped = not point and not any("stamp" in path.split(".") for path in actuator.constants)
+        stamped = not point and not _sets_stamp(actuator.constants)
         template = Template(message, fields, stamped)
         if len(template.codes) != len(actuator.low):
             raise ConfigError(f"hold {len(template.codes)} values, but low has {len(actuator.low)}")
-    labels = [path for path, size in zip(fields, sizes, strict=True) for _ in range(size)]
-    for key in ("low", "high", "stop"):
-        if isinstance(values := getattr(actuator, key), list):
-            with blame(config, *where, key):
-                for code, value, label in zip(template.codes, values, labels, strict=True):
-                    check_range(code, value, label)
+    _check_limits(
+        config, name, template.codes, [f for f, n in zip(fields, sizes, strict=True) for _ in range(n)]
+    )
     if names and actuator.joints:
         return Encoder(cls, template, JointReader(type_name, fields, actuator.joints))
     return Encoder(cls, template, FieldReader(type_name, fields, sizes))
@@ -95,14 +94,35 @@ def _fields(actuator: ActuatorConfig, cls: Any) -> list[str]:
     return fields
 
 
+def _sets_stamp(constants: dict[str, Any]) -> bool:
+    paths = [*constants, *(f"header.{key}" for key in constants.get("header", ()))]
+    return any(path.startswith(("header.stamp", "stamp")) for path in paths)
+
+
+def _needs_names(actuator: ActuatorConfig, names: FieldPath, paths: list[FieldPath]) -> bool:
+    in_arrays = any(step.field.is_array for path in paths for step in path.steps)
+    return in_arrays and not any(path.startswith(names.text) for path in actuator.constants)
+
+
+def _check_limits(config: TaskConfig, name: str, codes: list[str], labels: list[str]) -> None:
+    for key, outward in (("low", -1), ("high", 1), ("stop", 0)):
+        if not isinstance(values := getattr(config.actuators[name], key), list):
+            continue
+        with blame(config, "actuators", name, key):
+            for code, value, label in zip(codes, values, labels, strict=True):
+                check_range(code, value, label)
+                if code not in "fd" and (round(value) - value) * outward > 0:
+                    raise ConfigError(f"'{label}' is whole, so {value} would be sent as {round(value)}")
+
+
 def _sizes(actuator: ActuatorConfig, cls: Any, paths: list[FieldPath]) -> list[int]:
     """Where a type has no names, as a forward controller has none, `joints` only documents the values."""
-    count = len(actuator.joints)
-    if not (count and joint_names(cls)):
+    count, names = len(actuator.joints), joint_names(cls)
+    if not (count and names):
         if count and len(actuator.low) % count:
             raise ConfigError(f"has {len(actuator.low)} values for {count} joints")
         return share_out(paths, len(actuator.low))
-    sizes = [width * count for width in joint_widths(cls, paths)]
+    sizes = [width * count for width in joint_widths(names, paths)]
     if sum(sizes) != len(actuator.low):
         raise ConfigError(
             f"has {len(actuator.low)} values, but the fields of {count} joints hold {sum(sizes)}"

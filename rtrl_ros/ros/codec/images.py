@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable
 
 import numpy as np
+from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
@@ -14,6 +15,7 @@ from rtrl_ros.ros.codec.cdr import Malformed, Payload, text
 from rtrl_ros.ros.codec.pixels import MAX_PIXELS, Converter, Frame, check_size
 from rtrl_ros.ros.codec.readers import BulkReader
 
+MAX_JPEG_SCANS = 100  # a progressive file has about ten, and each is a pass over all pixels
 _DEPTH_HEADER = struct.Struct("<4x2f")  # of compressedDepth: the two constants of its quantization
 
 
@@ -75,11 +77,8 @@ class CompressedReader:
         return self._converter.convert(frame, encoding)
 
     def _decompress(self, data: np.ndarray, is_mosaic: bool) -> np.ndarray:
-        file = data.tobytes()
-        if not file.startswith((b"\xff\xd8", b"\x89PNG")):
-            raise Malformed("'data' is neither JPEG nor PNG")
         try:
-            image = (JpegImageFile if file[0] == 0xFF else PngImageFile)(io.BytesIO(file))
+            image = _open(data.tobytes())
             check_size(image.height, image.width)
             if not (self._converter.crop or is_mosaic):
                 image.draft(None, (self._converter.width, self._converter.height))  # JPEG decodes smaller
@@ -90,3 +89,20 @@ class CompressedReader:
             raise
         except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
             raise Malformed(f"'data' is a broken image: {error}") from None
+
+
+def _open(file: bytes) -> ImageFile:
+    if file.startswith(b"\xff\xd8"):
+        if file.count(b"\xff\xda") > MAX_JPEG_SCANS:
+            raise Malformed(f"'data' is a JPEG with more than {MAX_JPEG_SCANS} scans")
+        return JpegImageFile(io.BytesIO(file))
+    if not file.startswith(b"\x89PNG"):
+        raise Malformed("'data' is neither JPEG nor PNG")
+    # Only the chunks that make the pixels: Pillow would unpack any number of compressed notes and profiles.
+    kept, start = [file[:8]], 8
+    while start < len(file):
+        size, kind = struct.unpack_from(">I4s", file, start)
+        if kind in (b"IHDR", b"PLTE", b"IDAT", b"IEND"):
+            kept.append(file[start : start + size + 12])
+        start = len(file) if kind == b"IEND" else start + size + 12
+    return PngImageFile(io.BytesIO(b"".join(kept)))

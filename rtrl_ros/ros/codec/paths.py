@@ -10,6 +10,7 @@ from rtrl_ros.errors import ConfigError, did_you_mean
 from rtrl_ros.ros.codec.schema import MESSAGE, STRING, Field, fields_of
 
 MAX_VALUES = 1 << 20
+_MAX_MESSAGES = 10_000  # of an array, that an index may reach
 _NAME_LISTS = ("name", "joint_names", "names")
 
 
@@ -42,9 +43,10 @@ def resolve(cls: Any, text: str) -> FieldPath:
     """The path `text`, such as `points[0].x` or `points.0.x`, in the message class `cls`."""
     if not re.fullmatch(r"[A-Za-z]\w*(\.[A-Za-z]\w*|\.\d{1,7}|\[\d{1,7}\])*", text, re.ASCII):
         raise ConfigError(f"'{text}' is no field path such as pose.position.x or points[0].x")
-    words = re.findall(r"\w+", text)
-    steps = _implied_steps(cls, words[0])
-    for word in words:
+    words = list(re.finditer(r"\w+", text))
+    steps = _implied_steps(cls, words[0].group())
+    for match in words:
+        word = match.group()
         if word.isdigit():
             steps[-1] = _indexed(steps[-1], int(word), text)
             continue
@@ -52,9 +54,8 @@ def resolve(cls: Any, text: str) -> FieldPath:
             raise ConfigError(f"'{text}' goes too far: '{steps[-1].field.name}' has no fields")
         owner = steps[-1].field.element if steps else cls
         if word not in fields_of(owner):
-            raise ConfigError(
-                f"{owner.__name__} has no field '{word}'." + did_you_mean(word, fields_of(owner))
-            )
+            known = [text[: match.start()] + path for path in _paths_in(owner)]
+            raise ConfigError(f"{owner.__name__} has no field '{word}'." + did_you_mean(text, known))
         steps.append(Step(fields_of(owner)[word], None))
     size, is_open = _contents(steps[-1].field)
     for field, item in steps:
@@ -63,13 +64,19 @@ def resolve(cls: Any, text: str) -> FieldPath:
     return FieldPath(text, tuple(steps), size, is_open)
 
 
+def _paths_in(cls: Any) -> list[str]:
+    fields = fields_of(cls).values()
+    inner = [f"{f.name}.{path}" for f in fields if f.code == MESSAGE for path in _paths_in(f.element)]
+    return [*fields_of(cls), *inner]
+
+
 def _implied_steps(cls: Any, first: str) -> list[Step]:
     """What may be left out at the start: the one field beside a header, or a trajectory's first point."""
     fields = fields_of(cls)
     if first in fields:
         return []
     body = [field for name, field in fields.items() if name != "header"]
-    if len(body) == 1 and body[0].code == MESSAGE and first in fields_of(body[0].element):
+    if len(body) == 1 and body[0].is_one_message and first in fields_of(body[0].element):
         return [Step(body[0], None)]
     point = trajectory_point(cls)
     return point if point and first in fields_of(point[-1].field.element) else []
@@ -81,7 +88,7 @@ def trajectory_point(cls: Any) -> list[Step]:
     if "joint_names" in fields and "points" in fields and fields["points"].code == MESSAGE:
         return [Step(fields["points"], 0)]
     inner = fields.get("trajectory")
-    point = trajectory_point(inner.element) if inner and inner.code == MESSAGE and not inner.is_array else []
+    point = trajectory_point(inner.element) if inner and inner.is_one_message else []
     return [Step(fields["trajectory"], None), *point] if point else []
 
 
@@ -89,7 +96,9 @@ def _indexed(step: Step, item: int, text: str) -> Step:
     field = step.field
     if not field.is_array or step.item is not None:
         raise ConfigError(f"'{text}' has an index where there is no array")
-    if item >= (most := field.length or field.most or MAX_VALUES):
+    if item >= (
+        most := field.length or field.most or (_MAX_MESSAGES if field.code == MESSAGE else MAX_VALUES)
+    ):
         raise ConfigError(f"'{text}' is past the end: '{field.name}' has at most {most} elements")
     return Step(field, item)
 
@@ -134,11 +143,8 @@ def joint_names(cls: Any) -> FieldPath | None:
     return None
 
 
-def joint_widths(cls: Any, paths: Sequence[FieldPath]) -> list[int]:
+def joint_widths(names: FieldPath, paths: Sequence[FieldPath]) -> list[int]:
     """How many numbers each path has for one joint."""
-    names = joint_names(cls)
-    if names is None:
-        raise ConfigError(f"{cls.__name__} has no list of joint names")
     count = names.leaf.length or 1
     for path in paths:
         if path.is_open != names.is_open or path.size % count:

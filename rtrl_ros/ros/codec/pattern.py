@@ -1,5 +1,6 @@
 """Filling in a message object from a task file. rclpy checks no types, and aborts on a wrong one."""
 
+import re
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -38,7 +39,8 @@ def _assign(owner: Any, steps: Sequence[Step], value: Any) -> None:
 
 def make_room(owner: Any, steps: Sequence[Step], length: int) -> None:
     """Lengthen arrays until `steps` exist. Those of no fixed length that are taken whole get `length`."""
-    for field, item in steps[:1] or [Step(field, None) for field in fields_of(type(owner)).values()]:
+    cls: Any = type(owner)
+    for field, item in steps[:1] or [Step(field, None) for field in fields_of(cls).values()]:
         if field.is_text:
             continue
         if field.length is None:
@@ -52,7 +54,7 @@ def make_room(owner: Any, steps: Sequence[Step], length: int) -> None:
 def _lengthen(owner: Any, field: Field, length: int) -> None:
     _check_bound(field, length)
     current = getattr(owner, field.name)
-    blank = {} if field.code == MESSAGE else "" if field.is_text else 0
+    blank: Any = {} if field.code == MESSAGE else "" if field.is_text else 0
     if len(current) < length:
         added = [_converted(field, blank) for _ in range(length - len(current))]
         setattr(owner, field.name, [*current, *added])
@@ -76,7 +78,11 @@ def _converted(field: Field, value: Any) -> Any:
         return message
     if field.is_text:
         most = getattr(field.element, "maximum_size", None)
-        if not isinstance(value, str) or "\0" in value or len(value.encode()) > (most or np.inf):
+        if (
+            not isinstance(value, str)
+            or re.search("[\0\ud800-\udfff]", value)
+            or len(value.encode()) > (most or np.inf)
+        ):
             raise ConfigError(f"'{field.name}' needs a string" + f" of at most {most} bytes" * bool(most))
         return value
     if not isinstance(value, int | float):
@@ -87,7 +93,7 @@ def _converted(field: Field, value: Any) -> Any:
     if value != int(value):
         raise ConfigError(f"'{field.name}' needs a whole number, not {value}")
     as_rclpy = {"boolean": bool, "octet": lambda number: bytes([number]), "char": chr}
-    return as_rclpy.get(field.element.typename, int)(int(value))  # type: ignore[operator]
+    return as_rclpy.get(field.element.typename, int)(int(value))
 
 
 def check_range(code: str, value: float, name: str) -> None:

@@ -98,7 +98,10 @@ class Converter:
         if colours.startswith("bayer"):
             return self._demosaic(pixels, colours[-4:])
         pixels = self._fit(pixels)
-        return pixels[..., 2::-1] if colours.startswith("bgr") else pixels[..., :3]
+        if colours in ("mono", "rgb"):
+            return pixels
+        # Plane by plane: numpy is several times slower at copying a view with its channels reversed.
+        return np.stack([pixels[..., colours.index(colour)] for colour in "rgb"], axis=2)
 
     def _demosaic(self, mosaic: np.ndarray, pattern: str) -> np.ndarray:
         if min(mosaic.shape[:2]) < 2:
@@ -133,7 +136,7 @@ class Converter:
         if (height, width) == (self.height, self.width):
             return plane
         mode = {1: "L", 3: "RGB", 4: "RGBX"}[channels]  # RGBA would weigh the colours by their alpha
-        image = Image.frombuffer(mode, (width, height), np.ascontiguousarray(plane), "raw", mode, 0, 1)  # type: ignore[arg-type]
+        image = Image.frombuffer(mode, (width, height), np.ascontiguousarray(plane), "raw", mode, 0, 1)
         shrinks = height >= self.height and width >= self.width
         method = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
         image = image.resize((self.width, self.height), method, reducing_gap=2.0)

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from rtrl_ros.ros.codec.cdr import SIZES, Payload, Run, Survey, count_values, singles
+from rtrl_ros.ros.codec.cdr import MAX_FIELDS, SIZES, Payload, Run, Survey, count_values, singles
 
-MAX_PLANS = 8
+MAX_PLANS = 32
 Plan = TypeVar("Plan")
 Unpack = Callable[[Payload], tuple[Any, ...]]
 
@@ -29,7 +29,8 @@ class Plans(Generic[Plan]):
                 return plan
         survey, plan = self._compile(payload)
         unpack_guards = _struct(survey.order, _joined(sorted(survey.guards))).unpack_from
-        self._known = [(survey.end, unpack_guards, unpack_guards(payload), plan), *self._known][:MAX_PLANS]
+        room = min(MAX_PLANS, MAX_FIELDS // max(survey.visited, 1))  # large plans are kept in fewer numbers
+        self._known = [(survey.end, unpack_guards, unpack_guards(payload), plan), *self._known][:room]
         return plan
 
 
@@ -44,14 +45,11 @@ def tuple_unpacker(order: str, runs: Sequence[Run]) -> Unpack:
 
 
 def array_unpacker(order: str, runs: Sequence[Run]) -> Callable[[Payload], Any]:
-    """Likewise, but long runs come as one array, which may be a view into the message."""
+    """Likewise, but long runs come as one array."""
     runs = _joined(runs)
     if count_values(runs) < 64 * len(runs):
         return tuple_unpacker(order, runs)
     views = [(np.dtype(order + code), length, offset) for offset, code, length in runs]
-    if len(views) == 1:
-        dtype, length, offset = views[0]
-        return lambda payload: np.frombuffer(payload, dtype, length, offset).astype(np.float64, copy=False)
     return lambda payload: np.concatenate([np.frombuffer(payload, *view) for view in views], dtype=np.float64)
 
 

@@ -1,7 +1,8 @@
 """Values out of serialized messages: by field path, by joint name, or as one bulky array."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from math import isfinite
+from math import hypot
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,10 @@ from rtrl_ros.ros.codec.cdr import SIZES, Malformed, Payload, Run, Survey, count
 from rtrl_ros.ros.codec.paths import joint_names, joint_widths, resolve, resolve_numbers
 from rtrl_ros.ros.codec.plans import Plans, Unpack, array_unpacker, tuple_unpacker
 from rtrl_ros.ros.codec.schema import message_class
+
+# A larger value would be infinite in an observation. `hypot(*values) <= LARGEST` clears a whole sample in
+# one call, of NaN too; only a sample that fails it is checked value by value.
+LARGEST = float(np.finfo(np.float32).max)
 
 
 class FieldReader:
@@ -23,9 +28,9 @@ class FieldReader:
         self._find = Plans(self._compile).find
 
     def read(self, payload: Payload) -> tuple[float, ...]:
-        """Raises Malformed if a value is missing, NaN or infinite."""
+        """Raises Malformed if a value is missing, NaN, or infinite as a float32."""
         values = self._find(payload)(payload)
-        if not isfinite(sum(values)):
+        if not hypot(*values) <= LARGEST:
             self._check_each(payload, values)
         return values
 
@@ -40,7 +45,7 @@ class FieldReader:
         for path, runs in zip(self._paths, Survey(payload, self._class, self._paths).runs, strict=True):
             own = values[start : (start := start + count_values(runs))]
             for index, value in enumerate(own):
-                if not isfinite(value):
+                if not abs(value) <= LARGEST:
                     raise Malformed(f"'{path.text}' is {value}" + f" at index {index}" * (len(own) > 1))
 
 
@@ -51,7 +56,7 @@ class RowReader(FieldReader):
 
     def read(self, payload: Payload) -> Any:
         values = self._find(payload)(payload)
-        if not (isfinite(sum(values)) if type(values) is tuple else np.isfinite(values).all()):
+        if not (hypot(*values) if type(values) is tuple else np.abs(values).max()) <= LARGEST:
             self._check_each(payload, values)
         return values
 
@@ -74,8 +79,9 @@ class JointReader:
     def __init__(self, type_name: str, paths: Sequence[str], joints: Sequence[str]) -> None:
         self._class, self.joints = message_class(type_name), tuple(joints)
         self._paths = resolve_numbers(self._class, paths)
-        self._widths = joint_widths(self._class, self._paths)
-        self._names = joint_names(self._class)
+        names = joint_names(self._class)
+        assert names, "the caller has made sure that the type has joints"
+        self._names, self._widths = names, joint_widths(names, self._paths)
         self.sizes = [width * len(joints) for width in self._widths]
         self._labels = [
             f"'{path}' of joint '{joint}'"
@@ -96,27 +102,28 @@ class JointReader:
 
     def check_each(self, plan: JointPlan, values: Sequence[float]) -> None:
         for column, value in zip(plan.columns, values, strict=True):
-            if not isfinite(value):
+            if not abs(value) <= LARGEST:
                 raise Malformed(f"{self._labels[column]} is {value}")
 
     def _compile(self, payload: Payload) -> tuple[Survey, JointPlan]:
-        assert self._names
         survey = Survey(payload, self._class, [self._names, *self._paths])
         survey.guards += survey.runs[0]
         names = [text(bytes(payload[run.offset : run.end])) for run in survey.runs[0]]
         places = {name: place for place, name in enumerate(names)}
         part = tuple(joint for joint in self.joints if joint in places)
-        if len(places) < len(names) and (twice := next((j for j in part if names.count(j) > 1), None)):
-            raise Malformed(f"'{self._names.text}' has the joint '{twice}' twice")
+        counts = Counter(names)
+        if twice := [joint for joint in part if counts[joint] > 1]:
+            raise Malformed(f"'{self._names.text}' has the joint '{twice[0]}' twice")
         picked: list[Run] = []
-        columns, column = [], 0
+        columns: list[int] = []
+        column = 0
         for path, width, runs in zip(self._paths, self._widths, survey.runs[1:], strict=True) if part else ():
             why = f" for {len(names)} joints, '{part[0]}' among them"
             _check_count(path.text, count_values(runs), width * len(names), why)
             numbers = singles(runs)
             for joint in self.joints:
                 if joint in places:
-                    picked += numbers[places[joint] * width :][:width]
+                    picked += numbers[places[joint] * width : (places[joint] + 1) * width]
                     columns += range(column, column + width)
                 column += width
         return survey, JointPlan(tuple_unpacker(survey.order, picked), part, columns)
@@ -156,6 +163,8 @@ def value_reader(type_name: str, path: str) -> Callable[[Payload], Any]:
 
     def read(payload: Payload) -> Any:
         (value,) = plans.find(payload)(payload)
+        if paths[0].leaf.code == "f":
+            return float(str(np.float32(value)))  # 0.1 as it was typed, not 0.10000000149
         return text(value) if isinstance(value, bytes) else value
 
     plans = Plans(compile)

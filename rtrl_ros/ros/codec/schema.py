@@ -43,6 +43,10 @@ class Field(NamedTuple):
     def is_text(self) -> bool:
         return self.code in (STRING, WSTRING)
 
+    @property
+    def is_one_message(self) -> bool:
+        return self.code == MESSAGE and not self.is_array
+
 
 def interface_class(type_name: str) -> Any:
     """The rclpy class of `package/msg/Name`, `package/srv/Name` or `package/action/Name`."""
@@ -50,7 +54,7 @@ def interface_class(type_name: str) -> Any:
     if not parts:
         raise ConfigError(f"'{type_name}' is no type name of the form package/msg/Name")
     package, kind, name = parts.groups()
-    spec = importlib.util.find_spec(package) if package not in sys.builtin_module_names else None
+    spec = importlib.util.find_spec(package)
     if not any(_has_interfaces(Path(folder)) for folder in (spec and spec.submodule_search_locations) or ()):
         installed = {module.parent.name for folder in sys.path for module in Path(folder).glob(f"*/{kind}")}
         raise ConfigError(
@@ -59,7 +63,11 @@ def interface_class(type_name: str) -> Any:
         )
     module_name = f"{package}.{kind}"
     members = vars(importlib.import_module(module_name)) if importlib.util.find_spec(module_name) else {}
-    known = {f"{package}/{kind}/{key}": value for key, value in members.items() if isinstance(value, type)}
+    known = {
+        f"{package}/{kind}/{key}": value
+        for key, value in members.items()
+        if isinstance(value, type) and "_" not in key  # as SetBool_Request, which is only a part
+    }
     if type_name not in known:
         raise ConfigError(f"{package} has no {kind} '{name}'." + did_you_mean(type_name, known))
     return known[type_name]
@@ -72,10 +80,8 @@ def _has_interfaces(folder: Path) -> bool:
 
 def message_class(type_name: str) -> Any:
     """The class of what is sent: a message, a service's request or an action's goal."""
-    cls = interface_class(type_name)
-    return {"srv": lambda: cls.Request, "action": lambda: cls.Goal}.get(
-        type_name.split("/")[1], lambda: cls
-    )()
+    cls, kind = interface_class(type_name), type_name.split("/")[1]
+    return cls.Request if kind == "srv" else cls.Goal if kind == "action" else cls
 
 
 @cache

@@ -48,9 +48,9 @@ class Template:
     def encode(self, values: Sequence[float], stamp_ns: int) -> bytes:
         if len(values) != len(self.codes):
             raise ValueError(f"the message takes {len(self.codes)} values, not {len(values)}")
-        line = [*values, stamp_ns // 1_000_000_000, stamp_ns % 1_000_000_000, *self._constants]
+        line: list[Any] = [*values, stamp_ns // 1_000_000_000, stamp_ns % 1_000_000_000, *self._constants]
         for index in self._whole:
-            line[index] = round(line[index])  # type: ignore[arg-type]
+            line[index] = round(line[index])
         return self._pack(*self._pick(line))
 
 

@@ -1,0 +1,233 @@
+"""What a task file's sensors make of joints, plain fields, devices and scans."""
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import Transform, Vector3
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy import inf, nan
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import BatteryState, JointState, Joy, LaserScan, MultiDOFJointState
+from std_msgs.msg import Bool, Float32MultiArray, Float64MultiArray, Header, String
+
+from rtrl_ros.config import TaskConfig, load_config
+from rtrl_ros.errors import ConfigError
+from rtrl_ros.ros.codec import Malformed, make_decoder, make_requirement, serialize
+
+BASE = {"topic": "cmd_vel", "type": "geometry_msgs/Twist", "fields": ["linear.x"], "low": -1, "high": 1}
+
+
+def decoder(type, **sensor):
+    sensors = {"it": ({"topic": "topic", "type": type} if type else {}) | sensor}
+    return make_decoder(TaskConfig(dt=0.1, sensors=sensors, actuators={"base": BASE}), "it")
+
+
+def joint_decoder(*joints):
+    return decoder("sensor_msgs/JointState", joints=list(joints), fields=["position", "velocity"])
+
+
+def state(**positions):
+    values = list(positions.values())
+    return serialize_message(JointState(name=list(positions), position=values, velocity=[-v for v in values]))
+
+
+@given(st.lists(st.tuples(st.permutations(["a", "b", "other", "c_joint"]), st.text("xy", max_size=9))))
+def test_joints_are_picked_by_name_whatever_their_order(arrangements):
+    arm, positions = joint_decoder("c_joint", "a", "b"), {"a": 1, "b": 2, "c_joint": 3, "other": nan}
+    for names, frame in arrangements:
+        values = np.array([positions[name] for name in names])
+        message = JointState(header=Header(frame_id=frame), name=names, position=values, velocity=-values)
+        assert arm.decode(serialize_message(message)) == (3, 1, 2, -3, -1, -2)
+        assert arm.part == ("c_joint", "a", "b")
+    assert arm.layout.columns == {"position": slice(0, 3), "velocity": slice(3, 6)}
+
+
+def test_an_arm_and_a_gripper_are_merged_by_name():
+    robot = joint_decoder("a", "grip", "b")
+    assert (robot.decode(state(b=2, a=1)), robot.part) == (None, ("a", "b"))
+    assert (robot.decode(state(grip=9)), robot.part) == ((1, 9, 2, -1, -9, -2), ("grip",))
+    assert (robot.decode(serialize(JointState(name=["wheel"]))), robot.part) == (None, ())
+    assert robot.decode(state(a=5, b=6, grip=7)) == (5, 7, 6, -5, -7, -6)
+    assert robot.decode(state(b=4, a=3)) == (3, 7, 4, -3, -7, -4)
+    robot.forget()
+    assert robot.decode(state(b=2, a=1)) is None
+
+
+@pytest.mark.parametrize(
+    ("message", "complaint"),
+    [
+        (JointState(name=["a", "b"], position=[1, 2]), "'velocity' is empty"),
+        (JointState(name=["a", "b"], position=[1], velocity=[1, 2]), "'position' has 1 values"),
+        (JointState(name=["b", "a"], position=[1, 2], velocity=[nan, 2]), "'velocity' of joint 'b' is nan"),
+        (JointState(name=["b"], position=[inf], velocity=[0]), "'position' of joint 'b' is inf"),
+        (JointState(name=["a", "a"], position=[1, 2], velocity=[1, 2]), "'a' twice"),
+    ],
+)
+def test_a_bad_joint_state_names_the_field_and_leaves_nothing_behind(message, complaint):
+    arm = joint_decoder("a", "b")
+    with pytest.raises(Malformed, match=complaint):
+        arm.decode(serialize(message))
+    assert arm.decode(state(a=1)) is None
+
+
+def test_joints_work_for_any_type_with_parallel_arrays():
+    moves = [Transform(translation=Vector3(x=x, z=-x)) for x in (1.0, 2.0)]
+    payload = serialize(MultiDOFJointState(joint_names=["a", "b"], transforms=moves))
+    bodies = decoder("sensor_msgs/MultiDOFJointState", joints=["b", "a"], fields=["transforms.translation"])
+    assert bodies.decode(payload) == (2, 0, -2, 1, 0, -1)
+
+
+def test_fields_have_defaults():
+    assert decoder("sensor_msgs/JointState", joints=["a"]).decode(state(a=4)) == (4,)
+    assert decoder("std_msgs/Bool").decode(serialize(Bool(data=True))) == (1,)
+
+
+def test_a_shape_is_shared_out_among_arrays_of_no_fixed_length():
+    joy = decoder("sensor_msgs/Joy", fields=["axes", "buttons[1]"], shape=[3])
+    assert joy.layout.columns == {"axes": slice(0, 2), "buttons[1]": slice(2, 3)}
+    assert joy.decode(serialize(Joy(axes=[0.5, 1], buttons=[0, 7, 0]))) == (0.5, 1, 7)
+    with pytest.raises(Malformed, match="'axes' has 3 values, but should have 2"):
+        joy.decode(serialize(Joy(axes=[0, 0, 0], buttons=[0, 0])))
+
+
+@pytest.mark.parametrize("cls", [Float32MultiArray, Float64MultiArray])
+def test_a_long_row_is_a_validated_array_of_its_own(cls):
+    skin, data = decoder(f"std_msgs/{cls.__name__}", shape=[10, 100]), np.arange(1000.0)
+    payload = bytearray(serialize(cls(data=data)))
+    row = skin.decode(memoryview(payload))
+    payload[:] = bytes(len(payload))
+    assert (skin.layout.shape, row.dtype, row.tolist()) == ((1000,), np.float64, data.tolist())
+    data[700] = nan
+    with pytest.raises(Malformed, match="'data' is nan at index 700"):
+        skin.decode(serialize(cls(data=data)))
+
+
+def test_the_fields_of_a_device_split_its_row():
+    servo = decoder(None, communicator="servo:Servo", shape=[4], fields=["position", "load"])
+    assert servo.layout.columns == {"position": slice(0, 2), "load": slice(2, 4)}
+    assert servo.decode(serialize(Float64MultiArray(data=[1, 2, 3, 4]))) == (1, 2, 3, 4)
+
+
+def sectors(count, ranges, first=-1.0, last=1.0, increment=None, **limits):
+    increment = (last - first) / (len(ranges) - 1) if increment is None else increment
+    limits = {"range_min": 0.25, "range_max": 8.0} | limits
+    scan = LaserScan(angle_min=first, angle_max=last, angle_increment=increment, ranges=ranges, **limits)
+    return decoder("sensor_msgs/LaserScan", shape=[count]).decode(serialize(scan)).tolist()
+
+
+def test_a_sector_is_its_nearest_return():
+    pairs = [(3, 2), (inf, inf), (4, -inf), (nan, 5), (0, 6), (nan, 0), (99, 99), (-1, 0.125)]
+    assert sectors(8, np.ravel(pairs)) == [2, 8, 0.25, 5, 6, 8, 8, 8]
+    assert sectors(1, [0, 3], range_min=0.0) == [3]
+
+
+@pytest.mark.parametrize("turn", [1, -1])
+def test_an_obstacle_stays_in_its_sector_whatever_the_number_and_direction_of_beams(turn):
+    for beams in range(240, 261):
+        angles = np.linspace(-np.pi, np.pi, beams)[::turn]
+        row = sectors(36, np.where(abs(angles - np.radians(45)) < 0.05, 1, inf), angles[0], angles[-1])
+        assert row == [8] * 22 + [1] + [8] * 13
+
+
+@pytest.mark.parametrize("last_degree", [359, 360])
+def test_whole_beams_fall_evenly_whichever_way_angle_max_is_meant(last_degree):
+    ranges = 1 + np.arange(360) / 64
+    assert sectors(36, ranges, 0.0, np.radians(last_degree), np.radians(1)) == ranges[::10].tolist()
+    assert sectors(360, ranges, 0.0, np.radians(last_degree), np.radians(1)) == ranges.tolist()
+
+
+def test_a_sector_that_no_beam_falls_in_is_range_max():
+    assert sectors(4, [1, 2]) == [1, 8, 8, 2]
+    assert sectors(2, [1, 2], increment=0.25) == [1, 8]
+
+
+@pytest.mark.parametrize(
+    ("scan", "complaint"),
+    [
+        ({"ranges": [], "increment": 0.1}, "'ranges' has 0 beams"),
+        ({"ranges": [1, 2], "range_max": inf}, "range_max"),
+        ({"ranges": [1, 2], "increment": nan}, "angle_increment"),
+    ],
+)
+def test_a_scan_that_means_nothing_is_malformed(scan, complaint):
+    with pytest.raises(Malformed, match=complaint):
+        sectors(2, **scan)
+
+
+@pytest.mark.parametrize(
+    ("type", "sensor", "complaint"),
+    [
+        ("sensor_msgs/JointStat", {}, "type.*Did you mean"),
+        ("sensor_msgs/JointState", {}, "shape.*name the joints"),
+        ("sensor_msgs/JointState", {"joints": "a", "fields": "velocty"}, "fields.*Did you mean 'velocity'"),
+        ("sensor_msgs/JointState", {"joints": "a", "fields": "position[0]"}, "for each joint"),
+        ("sensor_msgs/JointState", {"joints": "a", "shape": 2}, "shape.*the joints have 1"),
+        ("sensor_msgs/Imu", {}, "needs fields.*orientation"),
+        ("sensor_msgs/Imu", {"fields": "orientation", "joints": "a"}, "joints.*no joint names"),
+        ("sensor_msgs/Imu", {"fields": "orientation", "shape": 3}, "gives 3 values.*hold 4"),
+        ("sensor_msgs/Joy", {"fields": ["axes", "buttons"], "shape": 3}, "hold 2, 4, 6"),
+        ("sensor_msgs/LaserScan", {}, r"shape: \[sectors\]"),
+        ("sensor_msgs/Image", {"shape": [8, 8, 2]}, "3 or 1"),
+        ("sensor_msgs/Image", {"shape": [8, 8, 3], "depth": True}, "one channel"),
+        ("sensor_msgs/Image", {"shape": [8, 8], "crop": [0, 0, 0, 4]}, "leaves no pixel"),
+        ("std_msgs/Float64MultiArray", {"shape": 10**9}, "the limit is"),
+        ("std_msgs/Bool", {"crop": [0, 0, 1, 1]}, "crop.*image only"),
+        ("std_msgs/Bool", {"event": {"initial": [0, 0]}}, "initial.*a sample has 1"),
+        (None, {"communicator": "a:B", "shape": 3, "fields": ["a", "b"]}, "split evenly"),
+    ],
+)
+def test_a_sensor_that_does_not_fit_its_type_is_refused_with_no_robot(type, sensor, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        decoder(type, **sensor)
+
+
+def test_a_mistake_is_blamed_on_its_line(tmp_path):
+    lines = ["dt: 0.1", "sensors:", "  imu:", "    topic: imu", "    type: sensor_msgs/Imu"]
+    (file := tmp_path / "task.yaml").write_text(
+        "\n".join([*lines, "    fields: [x]", f"actuators: {{b: {BASE}}}"])
+    )
+    with pytest.raises(ConfigError, match=r"task\.yaml, line 6"):
+        make_decoder(load_config(file), "imu")
+
+
+def requirement(type, field, equals):
+    require = {"topic": "mode", "type": type, "field": field, "equals": equals}
+    sensors = {"it": {"topic": "topic", "type": "std_msgs/Bool"}}
+    return make_requirement(
+        TaskConfig(dt=0.1, sensors=sensors, actuators={"base": BASE}, require=[require]), 0
+    )
+
+
+def test_a_requirement_reads_a_truth_value_a_number_or_a_string():
+    assert requirement("std_msgs/Bool", "data", True)(serialize(Bool(data=True))) is True
+    health = requirement("sensor_msgs/BatteryState", "power_supply_health", 1)
+    assert health(serialize(BatteryState(voltage=nan, power_supply_health=2))) == 2
+    mode = requirement("std_msgs/String", "data", "on")
+    assert [mode(serialize(String(data=word))) for word in ("on", "no", "", "läuft")] == [
+        "on",
+        "no",
+        "",
+        "läuft",
+    ]
+
+
+def test_a_requirement_on_a_float32_can_be_met():
+    assert (
+        requirement("sensor_msgs/BatteryState", "voltage", 0.1)(serialize(BatteryState(voltage=0.1))) == 0.1
+    )
+
+
+@pytest.mark.parametrize(
+    ("type", "field", "equals"),
+    [
+        ("std_msgs/Bool", "data", "yes"),
+        ("std_msgs/Bool", "data", 2),
+        ("std_msgs/UInt8", "data", 0.5),
+        ("std_msgs/String", "data", 1),
+        ("sensor_msgs/Joy", "axes", 1),
+        ("sensor_msgs/Joy", "header", 1),
+    ],
+)
+def test_a_requirement_that_can_never_hold_is_refused(type, field, equals):
+    with pytest.raises(ConfigError, match="require"):
+        requirement(type, field, equals)
