@@ -20,6 +20,7 @@ from rtrl_ros import errors
 MAX_BYTES = 1 << 30
 MAX_OUTLINE_BYTES = 4 << 20  # all but the buffers: each of these bytes may become a Python object
 MAX_DEPTH = 32
+MAX_INT_BITS = 4096
 
 _LIST, _TUPLE, _ARRAY, _SCALAR, _BYTES, _BIG_INT = range(6)
 _LENGTH_BYTES = 4
@@ -71,10 +72,16 @@ def _check_size(outline_bytes: int, total_bytes: int) -> None:
         )
 
 
+def _not_too_big(number: int) -> int:
+    if number.bit_length() > MAX_INT_BITS:
+        raise ValueError(f"an integer of {number.bit_length()} bits is beyond the limit of {MAX_INT_BITS}")
+    return number
+
+
 def _outline(value: Any, buffers: list[Any], depth: int) -> Any:
     if type(value) in _PLAIN:
         if type(value) is int and not -(1 << 63) <= value < 1 << 64:
-            return [_BIG_INT, hex(value)]
+            return [_BIG_INT, hex(_not_too_big(value))]
         return value
     if isinstance(value, bytes | bytearray):
         buffers.append(value)
@@ -144,7 +151,7 @@ class _Reader:
                 return bytes(self.take(*parts))
             if tag == _BIG_INT:
                 (digits,) = parts
-                return int(digits, 16)
+                return _not_too_big(int(digits, 16))
             if tag in (_LIST, _TUPLE) and depth:
                 items = [self.value(item, depth - 1) for item in parts]
                 return items if tag == _LIST else tuple(items)

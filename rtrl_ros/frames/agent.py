@@ -1,0 +1,105 @@
+"""What a simulator tells its agent after each frame, and what the agent may answer."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+
+@dataclass(frozen=True)
+class Report:
+    frame: int
+    observation: Any
+    reward: float
+    """0 in an episode's first frame, which no action has led to."""
+    terminated: bool
+    truncated: bool
+    """The frame range is at its end."""
+    info: dict[str, Any]
+    image: np.ndarray | None
+    """In the frames that are rendered."""
+
+    @property
+    def ended(self) -> bool:
+        return self.terminated or self.truncated
+
+
+@dataclass(frozen=True)
+class Step:
+    """Compute the next frame under this action. With None, nothing is applied."""
+
+    action: Any
+
+
+@dataclass(frozen=True)
+class Restart:
+    """Begin a new episode."""
+
+    seed: int | None = None
+    options: dict[str, Any] | None = None
+
+
+class Driver(ABC):
+    """An agent as the simulator's thread sees it. It need not answer at once."""
+
+    @abstractmethod
+    def ask(self, wait_s: float) -> Step | Restart | None:
+        """What to do in the coming frame, or None if there is to be no frame yet."""
+
+    @abstractmethod
+    def tell(self, report: Report) -> None: ...
+
+    @abstractmethod
+    def fail(self, error: Exception) -> None:
+        """A hook has raised `error`, which has ended the episode."""
+
+
+class CallableDriver(Driver):
+    def __init__(self, agent: Callable[[Report], Step | Restart], space: Space) -> None:
+        self._agent, self._space = agent, space
+        self._answer: Step | Restart = Restart()
+
+    def ask(self, wait_s: float) -> Step | Restart:
+        return self._answer
+
+    def tell(self, report: Report) -> None:
+        self._answer = Restart()
+        match answer := self._agent(report):
+            case Restart():
+                self._answer = answer
+            case Step(action):
+                if not report.ended:
+                    self._answer = answer if action is None else Step(checked_action(self._space, action))
+            case _:
+                raise ValueError(f"an agent must answer with Step(action) or Restart(), not {answer!r:.80}")
+
+    def fail(self, error: Exception) -> None:
+        self._answer = Restart()
+        raise error
+
+
+def checked_action(space: Space, action: Any) -> Any:
+    """A copy of `action` that lies in `space`. As for a robot, it is clipped to a Box, or else refused."""
+    match space:
+        case spaces.Box():
+            try:
+                values = np.asarray(action, float)
+            except (TypeError, ValueError, OverflowError):
+                pass
+            else:
+                if values.shape == space.shape and np.isfinite(values).all():
+                    return np.asarray(values.clip(space.low, space.high), space.dtype)
+        case spaces.Dict():
+            if isinstance(action, dict) and action.keys() == space.keys():
+                return {key: checked_action(part, action[key]) for key, part in space.items()}
+        case spaces.Tuple():
+            if isinstance(action, tuple | list) and len(action) == len(space):
+                return tuple(map(checked_action, space, action))
+        case _:
+            if action in space:
+                return copy.deepcopy(action)
+    raise ValueError(f"the action {action!r:.200} is not a finite value of {space}")
