@@ -5,7 +5,6 @@ import fcntl
 import math
 import mmap
 import os
-import platform
 import time
 import weakref
 from multiprocessing import reduction
@@ -14,27 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from rtrl_ros.atomic import NEEDS_FENCE, fence, load, sleep_while_equal, store, wake_all
+
 MAX_BYTES = 8 << 30
-
-# numpy has no fences, so the head is reached through libatomic. PyDLL keeps the GIL.
-_atomic = ctypes.PyDLL("libatomic.so.1")
-_load, _store, _fence = (
-    _atomic["__atomic_load_8"],
-    _atomic["__atomic_store_8"],
-    _atomic["atomic_thread_fence"],
-)
-_load.argtypes, _load.restype = (ctypes.c_void_p, ctypes.c_int), ctypes.c_int64
-_store.argtypes, _store.restype = (ctypes.c_void_p, ctypes.c_int64, ctypes.c_int), None
-_fence.argtypes, _fence.restype = (ctypes.c_int,), None
-_SEQ_CST = 5
-# x86 never reorders a load with a load, nor a store with a store.
-_NEEDS_FENCE = platform.machine() != "x86_64"
-
-_SYS_FUTEX = {"x86_64": 202, "aarch64": 98, "riscv64": 98}.get(platform.machine(), 240)
-_FUTEX_WAIT, _FUTEX_WAKE = 0, 1
-_blocking_call, _quick_call = ctypes.CDLL(None)["syscall"], ctypes.PyDLL(None)["syscall"]
-_blocking_call.argtypes = _quick_call.argtypes = (ctypes.c_long,) * 4 + (ctypes.c_void_p,)
-
 _HEADER_BYTES = 64  # the head, then whether any reader has ever waited
 
 Window = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -87,7 +68,7 @@ class SharedBuffer:
     @property
     def count(self) -> int:
         """How many samples have been written, which is the index of the next."""
-        return _load(self._head, _SEQ_CST)
+        return load(self._head)
 
     def write(self, data: ArrayLike, timestamp: int | None = None, tag: int = 0) -> int:
         """Append a sample, with a 64-bit `tag` of the writer's choice, and return its index."""
@@ -99,11 +80,11 @@ class SharedBuffer:
         self._data[slot] = data
         self._times[slot] = time.monotonic_ns() if timestamp is None else timestamp
         self._tags[slot] = tag
-        _store(self._head, index + 1, _SEQ_CST)
-        if _NEEDS_FENCE:
-            _fence(_SEQ_CST)  # the next slot's bytes must not overtake this head
+        store(self._head, index + 1)
+        if NEEDS_FENCE:
+            fence()  # the next slot's bytes must not overtake this head
         if self._header[1]:
-            _quick_call(_SYS_FUTEX, self._head, _FUTEX_WAKE, 2**31 - 1, None)
+            wake_all(self._head)
         return index
 
     def read(self, n: int = 1) -> Window:
@@ -140,13 +121,12 @@ class SharedBuffer:
     def wait(self, timeout: float | None = None) -> bool:
         """Sleep until `updated()`, or for at most `timeout` seconds. Returns `updated()`."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        _store(self._head + 8, 1, _SEQ_CST)
+        store(self._head + 8, 1)
         while not self.updated():
             left = min(deadline - time.monotonic(), 1.0)  # a killed writer may have owed us a wake
             if left <= 0:
                 return False
-            pause = (ctypes.c_long * 2)(int(left), int(left % 1 * 1e9))
-            _blocking_call(_SYS_FUTEX, self._head, _FUTEX_WAIT, self._cursor & 0xFFFFFFFF, pause)
+            sleep_while_equal(self._head, self._cursor, left)
         return True
 
     def data(self, start: int, end: int) -> np.ndarray:
@@ -160,7 +140,7 @@ class SharedBuffer:
         return self._copy(self._tags, start, end)
 
     def _copy(self, column: np.ndarray, start: int, end: int) -> np.ndarray:
-        if not 0 <= start <= end <= _load(self._head, _SEQ_CST):
+        if not 0 <= start <= end <= (load(self._head) if NEEDS_FENCE else self._header[0]):
             raise ValueError(f"samples {start} to {end} have not been written")
         first = start % self._slots
         last = first + end - start
@@ -168,8 +148,8 @@ class SharedBuffer:
             rows = column[first:last].copy()
         else:
             rows = np.concatenate((column[first:], column[: last - self._slots]))
-        if _NEEDS_FENCE:
-            _fence(_SEQ_CST)  # the copy must not trail the second look at the head
+        if NEEDS_FENCE:
+            fence()  # the copy must not trail the second look at the head
         if self._header[0] - start > self.length and end > start:
             raise Lapped(f"sample {start} has been overwritten")
         return rows

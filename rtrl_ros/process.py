@@ -98,6 +98,18 @@ def wait_readable(fds: Sequence[int], timeout_s: float | None) -> list[int]:
     return [fd for fd, _ in poll.poll(None if timeout_s is None else max(timeout_s, 0) * 1e3)]
 
 
+def new_eventfd() -> int:
+    return os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+
+
+def clear_eventfd(fd: int) -> bool:
+    """Whether it had been signalled."""
+    try:
+        return bool(os.eventfd_read(fd))
+    except BlockingIOError:
+        return False
+
+
 @dataclass
 class Parent:
     settings: dict[str, Any]

@@ -22,25 +22,29 @@ class Sensor(Sample):
     ) -> None:
         self.values, self.columns = window[-1], layout.columns
         self.window, self.age = window, age
-        self._buffer, self._first_new, self._end = buffer, first_new, end
+        self.buffer, self.new_range = buffer, (first_new, end)
+        if len(layout.shape) == 3:  # a camera's ring is too short to be asked later
+            self.times = buffer.timestamps(end - len(window), end) / 1e9
 
     @property
     def indices(self) -> np.ndarray:
         """The running number of each sample of the window."""
-        return np.arange(self._end - len(self.window), self._end)
+        end = self.new_range[1]
+        return np.arange(end - len(self.window), end)
 
     @cached_property
     def times(self) -> np.ndarray:
         """When each sample of the window arrived, in seconds on the step clock."""
-        return self._buffer.timestamps(self._end - len(self.window), self._end) / 1e9
+        end = self.new_range[1]
+        return self.buffer.timestamps(end - len(self.window), end) / 1e9
 
     @cached_property
     def since_last_step(self) -> np.ndarray:
         """Every sample since the last step, oldest first; maybe none. A camera gives at most its window."""
-        count = self._end - self._first_new
-        if count <= len(self.window):
-            return self.window[len(self.window) - count :]
-        return self._buffer.data(self._first_new, self._end)
+        start, end = self.new_range
+        if end - start <= len(self.window):
+            return self.window[len(self.window) - (end - start) :]
+        return self.buffer.data(start, end)
 
 
 class Sensors(dict[str, Sensor]):

@@ -248,6 +248,8 @@ class ActuatorConfig(Section):
         self.stop = self.stop or "zero"
         if self.stop == "keep" and self.type in TWISTS:
             raise Mistake("keeping a velocity does not stop a robot", "stop")
+        if self.stop == "keep" and self.max_rate:
+            raise Mistake("max_rate needs a known start: use {hold: sensor.field}", "stop")
         if isinstance(self.stop, list) and len(self.stop) != len(self.low):
             raise Mistake(f"has {len(self.stop)} values, but low has {len(self.low)}", "stop")
         if isinstance(self.stop, Hold) and not self.max_rate:
@@ -326,6 +328,9 @@ class TaskConfig(Section):
         None,
         description="The sensor that steps tick on; by default the first. With `false`, the clock alone.",
     )
+    follow_sensor: bool = Field(
+        True, description="Where `dt` is a whole number of the sensor's periods, keep to its clock, not ours."
+    )
     task: Code | None = Field(None, description="A `Task` subclass: `module:Class`, or `file.py:Class`.")
     params: dict[str, Any] = Field({}, description="Settings that the Task reads as `self.config.params`.")
     reward: dict[str, RewardTerm] = Field({}, description="Reward terms by name.")
@@ -371,6 +376,10 @@ class TaskConfig(Section):
 
     def actuator_timeout(self, name: str) -> float:
         return self.actuators[name].timeout or max(3 * self.dt, 0.1)
+
+    def as_plain(self) -> dict[str, Any]:
+        """What `load_config` turns into this task again, fit for JSON."""
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def error(self, message: str, *keys: str | int) -> ConfigError:
         """An error that blames the file and line of `keys`."""

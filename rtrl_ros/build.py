@@ -1,0 +1,49 @@
+"""From a task file to its Task and its loop. Nothing here touches a robot."""
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.code import load_code
+from rtrl_ros.layout import Layout
+from rtrl_ros.link import Link
+from rtrl_ros.loop import Loop
+from rtrl_ros.ros.codec import make_decoder, make_encoder, make_requirement
+from rtrl_ros.ros.devices import find_devices
+from rtrl_ros.ros.live import LiveLink
+from rtrl_ros.safety.bounds import Bound
+from rtrl_ros.safety.drive import held_field
+from rtrl_ros.task import Task, make_task
+
+
+def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
+    """Each sensor's layout. Raises `ConfigError` for all that the communicators would stumble on."""
+    layouts = {name: make_decoder(config, name).layout for name in config.sensors}
+    for name, sensor in config.sensors.items():
+        for bound in sensor.bounds:
+            Bound(config, name, bound, layouts[name])
+    commanded: dict[str, str] = {}
+    for name, actuator in config.actuators.items():
+        make_encoder(config, name)
+        held_field(config, name, layouts)
+        if actuator.target and commanded.setdefault(actuator.target, name) != name:
+            raise config.error(
+                f"'{commanded[actuator.target]}' commands {actuator.target} too", "actuators", name
+            )
+        if actuator.takeover and actuator.takeover.topic == actuator.topic:
+            raise config.error("must differ from the command topic", "actuators", name, "takeover", "topic")
+    for index in range(len(config.require)):
+        make_requirement(config, index)
+    find_devices(config)
+    return layouts
+
+
+def build_task(config: TaskConfig) -> Task:
+    return make_task(config, checked_layouts(config))
+
+
+def build_loop(task: Task, ros_args: list[str], bag_begun: bool = False) -> Loop:
+    config = task.config
+    link: Link
+    if config.lockstep:  # by name: simulators are a later layer, and need MuJoCo
+        link = load_code("rtrl_ros.robots.lockstep:LockstepLink")(config, task.layouts, bag_begun)
+    else:
+        link = LiveLink(config, task.layouts, ros_args, bag_begun)
+    return Loop(task, link)

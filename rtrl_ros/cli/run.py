@@ -1,0 +1,98 @@
+"""`rtrl run`."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, task_config
+from rtrl_ros.config.code import load_code
+from rtrl_ros.errors import ConfigError
+from rtrl_ros.tally import Tally
+
+if TYPE_CHECKING:
+    from rtrl_ros.agents import Agent
+    from rtrl_ros.env import RealTimeEnv
+
+_REDRAW_S = 0.2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser)
+    parser.add_argument("--episodes", type=int, default=1, help="how many; 0 runs until Ctrl-C (default: 1)")
+    agent = parser.add_mutually_exclusive_group()
+    agent.add_argument(
+        "--agent",
+        metavar="MODULE:CALLABLE",
+        help="a function from observation to action, or `random` (default: the task's own agent)",
+    )
+    agent.add_argument("--policy", metavar="DIR", help="a folder that `rtrl train` wrote")
+    parser.add_argument("--seed", type=int, help="of the first reset")
+    parser.add_argument("--record", metavar="DIR", help="write a rosbag to this new folder")
+    parser.add_argument(
+        "--lockstep", action="store_true", default=None, help="run the simulator inside each step"
+    )
+    parser.add_argument("--json", action="store_true", help="print only each episode's steps and return")
+
+
+def run(args: argparse.Namespace) -> None:
+    from rtrl_ros.env import RealTimeEnv
+
+    if args.episodes < 0 or (args.seed or 0) < 0:
+        raise ValueError("--episodes and --seed cannot be negative")
+    interrupt_on_sigterm()
+    sys.path.append(str(Path.cwd()))  # as `python -m` would, for the user's own agent and Task
+    tally = Tally()
+    try:
+        # What an agent prints must not spoil the JSON.
+        with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):  # noqa: SIM117
+            with RealTimeEnv(task_config(args, record=args.record, lockstep=args.lockstep)) as env:
+                env.action_space.seed(args.seed)
+                _play(env, _choose_agent(args, env), args, tally)
+    finally:
+        if args.json:
+            print(json.dumps([episode for episode in tally.episodes if episode["steps"]]))
+        elif tally.steps:
+            print(tally.summary())
+
+
+def _choose_agent(args: argparse.Namespace, env: "RealTimeEnv") -> "Agent":
+    from rtrl_ros.agents import Random, load_agent
+
+    if args.policy:
+        return load_code("rtrl_ros.learn.policy:load_policy")(args.policy, env)
+    reference = args.agent or env.config.agent
+    if reference == "random" or (not reference and env.config.simulated):
+        return Random(env)
+    if not reference:
+        raise ConfigError(
+            "this task has no agent of its own. Give --agent module:callable, or `--agent random` if the "
+            "robot may move anywhere within its limits"
+        )
+    return load_agent(reference, env)
+
+
+def _play(env: "RealTimeEnv", agent: "Agent", args: argparse.Namespace, tally: Tally) -> None:
+    live = sys.stderr.isatty() and not args.json
+    drawn_at = 0.0
+    for episode in range(args.episodes) if args.episodes else itertools.count():
+        observation, info = env.reset(seed=None if episode else args.seed)
+        tally.begin_episode()
+        stepped_at = time.monotonic()
+        try:
+            while not info["cause"]:
+                env.act(agent(observation))
+                if live and stepped_at - drawn_at > _REDRAW_S:  # here it delays no command
+                    print(f"\r{tally.progress()}\x1b[K", end="", file=sys.stderr, flush=True)
+                    drawn_at = stepped_at
+                observation, reward, _, _, info = env.sense_wait()
+                tally.add_step(reward, info, -stepped_at + (stepped_at := time.monotonic()))
+        finally:
+            if live:
+                print("\r\x1b[K", end="", file=sys.stderr)
+        if not args.json:
+            print(f"{tally.progress()}  ended by: {info['cause']}", flush=True)

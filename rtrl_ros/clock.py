@@ -1,0 +1,121 @@
+"""When a step ends: plain state machines that are handed the time, in nanoseconds."""
+
+import statistics
+from collections import deque
+from itertools import pairwise
+
+SECOND = 1_000_000_000
+NEVER = 1 << 62
+
+
+def ns(seconds: float) -> int:
+    return round(seconds * SECOND)
+
+
+class Rate:
+    """The period of a stream, from its arrival times."""
+
+    def __init__(self) -> None:
+        self.times: deque[int] = deque(maxlen=256)
+        self.count = 0
+        self.period_ns: float | None = None
+        self._estimate_at = 2
+
+    def add(self, time_ns: int) -> None:
+        self.times.append(time_ns)
+        self.count += 1
+
+    def estimate(self) -> None:
+        """Bring `period_ns` up to date. Cheap unless there is much that is new."""
+        if self.count < self._estimate_at:
+            return
+        self._estimate_at = self.count + min(self.count // 4 + 1, 256)
+        times = list(self.times)
+        # Spans of several samples average the jitter out, and their median ignores a pause.
+        stride = max(1, min(16, len(times) // 4))
+        spans = [late - early for early, late in zip(times, times[stride:], strict=False)]
+        self.period_ns = statistics.median(spans) / stride or None
+
+    def is_steady(self) -> bool:
+        """Whether the last ten samples came as from a timer of at least 2 Hz."""
+        gaps = [late - early for early, late in pairwise(list(self.times)[-10:])]
+        return len(gaps) == 9 and max(gaps) < min(4 * statistics.median(gaps), SECOND // 2)
+
+
+class Pacer:
+    """Plans each step's end, the tick: on the first sample from `gate_ns`, or else at `give_up_ns`."""
+
+    def __init__(self, dt_ns: int, may_follow: bool = True) -> None:
+        self._dt_ns, self._may_follow = dt_ns, may_follow
+        self._due_ns: int | None = None
+        self._step_ns = dt_ns
+        self._followed_period_ns = 0
+        self.gate_ns = self.give_up_ns = NEVER
+
+    def restart(self) -> None:
+        """The next step lasts `dt` from its action, however long that takes to come."""
+        self._due_ns = None
+
+    def plan(self, now_ns: int, period_ns: float | None, last_sample_ns: int) -> None:
+        """Choose the next tick, once `skip_missed` has been told the time."""
+        dt_ns = self._dt_ns
+        periods = dt_ns / period_ns if period_ns else 0.0
+        whole = round(periods)
+        divides = whole > 0 and abs(whole / periods - 1) <= 0.005
+        follow = divides and self._may_follow
+        period = round(period_ns or 0)
+        self._step_ns = whole * period if follow else dt_ns
+        self._followed_period_ns = period if follow else 0
+
+        if self._due_ns is None:
+            self._due_ns = now_ns + dt_ns
+            if follow:
+                self._due_ns -= _nearest_offset(self._due_ns - last_sample_ns, period)
+
+        if divides or periods >= 20:
+            self.gate_ns = self._due_ns - period // 2
+            self.give_up_ns = self._due_ns + (dt_ns * 2 // 5 if follow else period * 3 // 4)
+        else:
+            self.gate_ns = self.give_up_ns = self._due_ns
+
+    def skip_missed(self, now_ns: int) -> int:
+        """Missed ticks are never made up. Returns how long ago the first of them was due, or 0."""
+        if self._due_ns is None or now_ns <= self._due_ns:
+            return 0
+        overrun_ns = now_ns - self._due_ns
+        self._due_ns += (overrun_ns // self._step_ns + 1) * self._step_ns
+        return overrun_ns
+
+    def tick(self, last_sample_ns: int) -> None:
+        if self._due_ns is None:
+            return
+        if self._followed_period_ns and last_sample_ns >= self.gate_ns:
+            # Lock on to the sensor's phase gently, so that one late sample cannot cause a slip.
+            self._due_ns += _nearest_offset(last_sample_ns - self._due_ns, self._followed_period_ns) // 4
+        self._due_ns += self._step_ns
+
+
+def _nearest_offset(span_ns: int, period_ns: int) -> int:
+    """How far `span_ns` is from the nearest whole number of periods."""
+    return (span_ns + period_ns // 2) % period_ns - period_ns // 2
+
+
+class SimClock:
+    """A simulator's `/clock`, without its jumps: it starts at 0 and never runs backwards."""
+
+    def __init__(self, dt_ns: int) -> None:
+        self._largest_step_ns = max(SECOND, 10 * dt_ns)
+        self._time_ns = 0
+        self.ros_time_ns: int | None = None
+        self.advanced_at_ns = 0
+        """On the monotonic clock."""
+
+    def now(self) -> int:
+        return self._time_ns
+
+    def set(self, ros_time_ns: int, monotonic_ns: int) -> None:
+        if ros_time_ns == self.ros_time_ns:
+            return
+        if self.ros_time_ns is not None and 0 < ros_time_ns - self.ros_time_ns <= self._largest_step_ns:
+            self._time_ns += ros_time_ns - self.ros_time_ns
+        self.ros_time_ns, self.advanced_at_ns = ros_time_ns, monotonic_ns

@@ -1,0 +1,284 @@
+"""The loop: windows → step, action → packets. Every run mode, lock-step and replay run this one class."""
+
+import copy
+import json
+import logging
+import time
+from collections.abc import Callable, Generator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from rtrl_ros.clock import ns
+from rtrl_ros.contract import checked_action, finite_values, own_observation, packet_values
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.link import Link, Look
+from rtrl_ros.sensors import Sensors
+from rtrl_ros.step_record import StepRecord, numbers
+from rtrl_ros.task import Packets, Task
+from rtrl_ros.windows import Windows
+
+Transition = tuple[Any, Any, Any, bool, dict[str, Any]]
+
+_log = logging.getLogger("rtrl_ros")
+_WARNING_INTERVAL_S = 10.0
+_P, _R = ParamSpec("_P"), TypeVar("_R")
+
+
+def _stops_on_error(method: Callable[Concatenate["Loop", _P], _R]) -> Callable[Concatenate["Loop", _P], _R]:
+    """The robot is stopped first, then the agent is told."""
+
+    @wraps(method)
+    def guarded(loop: "Loop", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return method(loop, *args, **kwargs)
+        except BaseException as error:
+            loop.pause()
+            if isinstance(error, RobotFault):
+                loop._refusal = type(error)(*error.args)
+            raise
+
+    return guarded
+
+
+class Loop:
+    def __init__(self, task: Task, link: Link) -> None:
+        self.task, self.link, self._config = task, link, task.config
+        self._windows = Windows(task.config, task.layouts, link)
+        # The defaults need neither checks nor copies, and they are what most steps run.
+        self._own_actuate = _overrides(task, "actuate") or _overrides(task, "action_space")
+        self._own_observe = _overrides(task, "observe") or _overrides(task, "observation_space")
+        self._own_reset = _overrides(task, "reset")
+        self._action_shape = (sum(len(actuator.low) for actuator in task.config.actuators.values()),)
+
+        self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
+        self._episode, self._steps, self._seed = -1, 0, 0
+        self._action: Any = None
+        self._sensors = Sensors()
+        self._time_ns = 0
+        self._early_end: Transition | None = None
+        self._late_steps, self._warned_at = 0, -_WARNING_INTERVAL_S
+        self.moving = False
+
+    @_stops_on_error
+    def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        self._refusal = ResetNeeded("the last reset() did not finish")
+        self._action = self._early_end = None
+        self._steps, self._seed, self.moving = 0, seed, False
+        options_json = json.dumps(options, default=_jsonable, skipkeys=True)
+
+        look = self.link.prepare(seed)
+        self._windows.restart()
+        if self._own_reset:
+            self._advance(look)
+            driver = self.task.reset(self._sensors, np.random.default_rng(seed), options)
+            if isinstance(driver, Generator):
+                self._drive(driver)
+        look = self._advance(self.link.begin(refresh=self._own_reset))
+
+        observation, info = self._observe(self.task, self._sensors), self._info(look, self._sensors)
+        self._episode += 1
+        self._refusal = None
+        self._report(look, (observation, 0.0, False, False, info), look.time_ns, options_json)
+        return observation, info
+
+    def _drive(self, driver: Generator[Packets, Sensors, None]) -> None:
+        timeout_s = self._config.reset.timeout
+        deadline_ns = self._time_ns + ns(timeout_s)
+        try:
+            packets = next(driver)
+            while self._time_ns < deadline_ns:
+                self.link.send(packet_values(self._config, {} if packets is None else packets, may_omit=True))
+                look = self._advance(self.link.wait(self._windows.copy_frames))
+                if look.breach:
+                    raise RobotFault(f"the reset drove the robot further out of bounds: {look.breach}")
+                packets = driver.send(self._sensors)
+        except StopIteration:
+            return
+        finally:
+            driver.close()
+        raise RobotFault(f"the Task's reset timed out after {timeout_s:g} s. Is the robot blocked?")
+
+    @_stops_on_error
+    def step(self, action: Any) -> Transition:
+        self._act(action)
+        return self._sense_wait()
+
+    @_stops_on_error
+    def act(self, action: Any) -> None:
+        self._act(action)
+
+    @_stops_on_error
+    def sense_wait(self) -> Transition:
+        return self._sense_wait()
+
+    def _act(self, action: Any) -> None:
+        if self._early_end:
+            return
+        if self._refusal:
+            raise self._refusal.with_traceback(None)
+        if self._own_actuate:
+            packets = self.task.actuate(checked_action(self.task.action_space, action), self._sensors)
+            self.link.send(packet_values(self._config, packets))
+            self._action = copy.copy(action)
+        else:
+            self._action = finite_values(action, self._action_shape, "the action")
+            self.link.send(self._action)
+        self.moving = True
+
+    def _sense_wait(self) -> Transition:
+        if self._early_end:
+            transition, self._early_end = self._early_end, None
+            return transition
+        if self._refusal:
+            raise self._refusal.with_traceback(None)
+        return self._finish_step(self.link.wait(self._windows.copy_frames))
+
+    def _finish_step(self, look: Look) -> Transition:
+        began_ns = self._time_ns
+        look = self._advance(look)
+        self._steps += 1
+        transition = self._judge(self.task, look, self._sensors)
+        if transition[4]["cause"]:
+            self.pause()
+            self._refusal = ResetNeeded("the episode has ended: call reset()")
+        if look.overrun_ns:
+            self._warn_late(look)
+        self._report(look, transition, began_ns)
+        self._action = None
+        return transition
+
+    @_stops_on_error
+    def sense(self) -> Transition:
+        if self._episode < 0 or isinstance(self._refusal, RobotFault):
+            raise self._refusal or ResetNeeded()
+        # A copy, so that what the Task keeps from step to step is left alone.
+        return self._judge(copy.copy(self.task), *self._windows.read(self.link.peek(), advance=False))
+
+    @_stops_on_error
+    def watch(self) -> None:
+        """While the agent is busy: end the episode now if the Task would, and keep that step for it."""
+        look, sensors = self._windows.read(self.link.peek(), advance=False)
+        if np.any(copy.copy(self.task).evaluate(sensors)[1]):
+            self._early_end = self._finish_step(look)
+
+    def pause(self) -> None:
+        self.moving = False
+        self.link.stop()
+
+    def render(self) -> np.ndarray | None:
+        if not self._sensors:
+            raise ResetNeeded("call reset() before render()")
+        return self.task.render(self._sensors)
+
+    def close(self) -> None:
+        self._refusal = ResetNeeded("the environment is closed: call reset() to connect again")
+        self.moving = False
+        try:
+            self.link.close()
+        finally:
+            self.task.close()
+
+    def _advance(self, look: Look) -> Look:
+        look, self._sensors = self._windows.read(look, advance=True)
+        self._time_ns = look.time_ns
+        return look
+
+    def _observe(self, task: Task, sensors: Sensors) -> Any:
+        observation = task.observe(sensors)
+        return (
+            own_observation(task.observation_space, observation, sensors)
+            if self._own_observe
+            else observation
+        )
+
+    def _judge(self, task: Task, look: Look, sensors: Sensors) -> Transition:
+        observation = self._observe(task, sensors)
+        reward, terminated = task.evaluate(sensors)
+        if type(reward) is not float:
+            reward = np.array(reward, np.float64) if np.ndim(reward) else float(reward)
+        ended = terminated
+        if type(terminated) is not bool:
+            ended = bool(np.any(terminated))
+            terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
+
+        info, truncated = self._info(look, sensors), False
+        if look.breach:
+            info["cause"] = f"bounds: {look.breach}"
+            if self._config.bounds_penalty is None:
+                truncated = not ended
+            else:
+                reward, terminated = reward - abs(self._config.bounds_penalty), terminated | True
+        elif ended:
+            info["cause"] = "task"
+        elif self._steps == self._config.episode_steps:
+            info["cause"], truncated = "step limit", True
+        return observation, reward, terminated, truncated, info
+
+    def _info(self, look: Look, sensors: Sensors) -> dict[str, Any]:
+        applied = np.array(look.applied)
+        info = {
+            "age": {name: sensor.age for name, sensor in sensors.items()},
+            "applied": applied,
+            "overrun": look.overrun_ns / 1e9,
+            "reaction": look.reaction_ns / 1e9,
+            "stalled": look.stalled,
+            "takeover": look.takeover,
+            "cause": "",
+        }
+        if self._action is not None:
+            info["applied_action"] = self.task.applied_action(self._action, applied)
+        return info
+
+    def _report(self, look: Look, transition: Transition, began_ns: int, options_json: str = "") -> None:
+        looks = self._windows.take_marks()
+        if not looks:
+            return
+        observation, reward, terminated, truncated, info = transition
+        acted, action_space = self._action is not None, self.task.action_space
+        record = StepRecord(
+            look.ros_time_ns,
+            self._episode,
+            self._steps,
+            numbers(self.task.observation_space, observation),
+            numbers(action_space, self._action) if acted else b"",
+            numbers(action_space, info["applied_action"]) if acted else b"",
+            reward if type(reward) is float else reward.ravel().tolist(),
+            terminated if type(terminated) is bool else terminated.ravel().tolist(),
+            truncated,
+            info["cause"],
+            look.stalled,
+            look.takeover,
+            (look.time_ns - began_ns) / 1e9,
+            info["overrun"],
+            info["reaction"],
+            list(info["age"].values()),
+            self._seed,
+            options_json,
+            looks,
+        )
+        self.link.report(record.pack())
+
+    def _warn_late(self, look: Look) -> None:
+        self._late_steps += 1
+        if (now := time.monotonic()) - self._warned_at >= _WARNING_INTERVAL_S:
+            _log.warning(
+                "the agent overran its step of %g ms by %.1f ms%s (late steps so far: %d)",
+                self._config.dt * 1e3,
+                look.overrun_ns / 1e6,
+                ", and the robot was stopped meanwhile" if look.stalled else "",
+                self._late_steps,
+            )
+            self._warned_at = now
+
+
+def _overrides(task: Task, name: str) -> bool:
+    if name.endswith("_space"):
+        return getattr(task, name) != getattr(Task, name).func(task)
+    return getattr(type(task), name) is not getattr(Task, name)
+
+
+def _jsonable(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)

@@ -1,0 +1,67 @@
+"""What the interpreter and the kernel are asked for, so that a control thread runs when it should."""
+
+import logging
+import os
+import sys
+import threading
+
+from rtrl_ros.config import TaskConfig
+
+_log = logging.getLogger("rtrl_ros")
+
+
+def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
+    """Give the calling thread the task's `priority` and `cpus`, or say why not.
+
+    With `inherit`, threads that it starts later get the priority too.
+    """
+    if config.priority:
+        policy = os.SCHED_FIFO | (0 if inherit else os.SCHED_RESET_ON_FORK)
+        try:
+            os.sched_setscheduler(0, policy, os.sched_param(config.priority))
+        except PermissionError:
+            _log.warning(
+                "priority %d is not permitted, so it is not in effect: allow `rtprio` in "
+                "/etc/security/limits.conf, or give a container CAP_SYS_NICE",
+                config.priority,
+            )
+    if config.cpus:
+        try:
+            os.sched_setaffinity(0, config.cpus)
+        except (OSError, OverflowError):
+            allowed = sorted(os.sched_getaffinity(0))
+            _log.warning(
+                "cpus %s are not permitted, so nothing is pinned: choose from %s", config.cpus, allowed
+            )
+
+
+class SwitchInterval:
+    """Shortens the interpreter's switch interval while any environment's episode runs.
+
+    Beside a busy thread, each return from a wait costs one interval: 5 ms by default.
+    """
+
+    _lock = threading.Lock()
+    _holders = 0
+    _original_s = 0.0
+
+    def __init__(self, interval_s: float | None) -> None:
+        self._interval_s = interval_s
+        self.held = False
+
+    def shorten(self) -> None:
+        with self._lock:
+            if self._interval_s and not self.held:
+                if not SwitchInterval._holders:
+                    SwitchInterval._original_s = sys.getswitchinterval()
+                SwitchInterval._holders += 1
+                sys.setswitchinterval(min(self._interval_s, sys.getswitchinterval()))
+            self.held = True
+
+    def restore(self) -> None:
+        with self._lock:
+            if self._interval_s and self.held:
+                SwitchInterval._holders -= 1
+                if not SwitchInterval._holders:
+                    sys.setswitchinterval(self._original_s + 1e-9)  # it is rounded down to a microsecond
+            self.held = False

@@ -1,0 +1,21 @@
+"""The step clock and the ROS time of the communicators' process."""
+
+import time
+from collections.abc import Callable
+
+from rtrl_ros.clock import SimClock, ns
+from rtrl_ros.config import TaskConfig
+
+
+class Clocks:
+    def __init__(self, config: TaskConfig) -> None:
+        self.sim = sim = SimClock(ns(config.dt)) if config.use_sim_time else None
+        self.now: Callable[[], int] = sim.now if sim else time.monotonic_ns
+        self.ros: Callable[[], int] = (lambda: sim.ros_time_ns or 0) if sim else time.time_ns
+
+    def arrival(self, received_wall_ns: int, not_before_ns: int) -> tuple[int, int]:
+        """The step time and the ROS time at which DDS received a message that may have been queued."""
+        now_ns, ros_ns = self.now(), self.ros()
+        if self.sim or not received_wall_ns or received_wall_ns > ros_ns:
+            return now_ns, ros_ns
+        return max(not_before_ns, now_ns - (ros_ns - received_wall_ns)), received_wall_ns

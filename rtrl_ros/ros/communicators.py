@@ -1,0 +1,320 @@
+"""The communicators' process: one thread and one `select`, between the robot and the environment."""
+
+import contextlib
+import math
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from functools import partial
+
+from rtrl_ros import dds_litter
+from rtrl_ros.clock import NEVER, Pacer, ns
+from rtrl_ros.config import load_config
+from rtrl_ros.errors import EmergencyStop, RobotFault
+from rtrl_ros.journal import Journal
+from rtrl_ros.process import Parent, adopt, clear_eventfd
+from rtrl_ros.realtime import claim_cpu
+from rtrl_ros.ros import protocol
+from rtrl_ros.ros.claims import NODE_NAME, Claims
+from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.panel import Panel
+from rtrl_ros.ros.resetter import Job, Resetter
+from rtrl_ros.ros.rounds import Rounds, StopRepeater
+from rtrl_ros.ros.tap import Tap
+from rtrl_ros.ros.wiring import Wiring
+
+_ROUND_NS = ns(0.05)
+_JOB_POLL_NS = ns(0.002)
+_KEEPALIVE_NS = ns(0.2)
+
+
+class Communicators:
+    """Between ticks it sleeps, and wakes only for what is urgent. Shortly before a tick it drains every
+    topic in one batch, then handles each sample as it comes, and answers on the one that it waits for.
+    """
+
+    def __init__(
+        self, parent: Parent, wiring: Wiring, panel: Panel, claims: Claims, end_fds: list[int]
+    ) -> None:
+        config = wiring.config
+        self._socket, self._wiring, self._supervisor = parent.socket, wiring, wiring.supervisor
+        self._now, self._ros_time = wiring.clocks.now, wiring.clocks.ros
+        self._codec, self._pacer, self._panel = (
+            protocol.Codec(config),
+            Pacer(ns(config.dt), config.follow_sensor),
+            panel,
+        )
+        self._repeater = StopRepeater(self._supervisor)
+        self._rounds = Rounds(wiring, panel)
+        self._resetter = Resetter(wiring, panel, claims, self._repeater.is_busy)
+        channels = self._supervisor.channels
+        self._sync = next(
+            (channel for channel in channels if channel.name == config.sync_sensor), channels[0]
+        )
+        self._ticks_on_sample = config.sync_sensor is not None and not self._sync.spec.event
+        cameras = [channel for channel in channels if channel.layout.is_image and channel is not self._sync]
+        # About how long the agent takes to copy their windows.
+        self._copy_ns = sum(300_000 + math.prod(c.layout.shape) * c.spec.window // 4 for c in cameras)
+        self._busy_loop = config.busy_loop
+
+        self._running = True
+        self._inlets = [*wiring.inlets, *wiring.teleoperation]
+        self._handlers: dict[int, Callable[[], None]] = dict.fromkeys(end_fds, self._end)
+        self._handlers |= {self._socket.fileno(): self._on_request, panel.fd: self._on_panel}
+        self._control_fds = list(self._handlers)
+        self._handlers |= {inlet.fd: inlet.drain for inlet in self._inlets}
+        self._choose_fds()
+
+        self._owed: int | None = None
+        """The request that waits for a tick, or for `_job`."""
+        self._job: Job | None = None
+        self._wake_ns = NEVER
+        """When to start waiting for the tick's sample; NEVER once that has begun."""
+        self._overrun_ns = self._reaction_ns = self._acted_on_ns = 0
+        self._next_round_ns = self._answered_ns = 0
+
+    def run(self) -> None:
+        try:
+            while self._running:
+                self._wait()
+                self._decide()
+        finally:
+            self._supervisor.halt(self._now())
+            self._repeater.finish()
+
+    def _wait(self) -> None:
+        attentive = self._owed is not None and self._wake_ns == NEVER
+        wall_ns = time.monotonic_ns()
+        until_ns = min(self._next_round_ns, self._repeater.due_ns)
+        if self._job:
+            until_ns = min(until_ns, wall_ns + _JOB_POLL_NS)
+        elif not self._wiring.clocks.sim:  # there each /clock message wakes it
+            tick_ns = self._pacer.give_up_ns if attentive else self._wake_ns
+            until_ns = min(until_ns, tick_ns, self._supervisor.next_deadline_ns)
+        timeout_s = 0 if attentive and self._busy_loop else max(0, until_ns - wall_ns) / 1e9
+        for fd in select.select(self._all_fds if attentive else self._urgent_fds, (), (), timeout_s)[0]:
+            self._handlers[fd]()
+
+    def _decide(self) -> None:
+        supervisor, now_ns = self._supervisor, self._now()
+        if now_ns >= self._wake_ns:
+            self._get_ready()
+            now_ns = self._now()
+        supervisor.check_samples(now_ns)
+        if now_ns >= supervisor.next_deadline_ns:
+            self._drain()
+            supervisor.check_deadlines(now_ns)
+
+        if self._owed is not None:
+            if supervisor.fault:
+                self._answer_fault(supervisor.fault)
+            elif self._job:
+                self._advance(self._job)
+            elif self._wake_ns == NEVER and (
+                self._sync.latest_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
+            ):
+                return self._tick(now_ns)  # and back to sleep at once: the agent may need this core
+
+        wall_ns = time.monotonic_ns()
+        if supervisor.unrepeated or wall_ns >= self._repeater.due_ns:
+            self._repeater.run(wall_ns)
+        if wall_ns >= self._next_round_ns:
+            self._drain()
+            self._round()
+
+    def _on_request(self) -> None:
+        try:
+            data = self._socket.recv(protocol.MAX_BYTES)
+        except ConnectionError:
+            data = b""
+        if not data:
+            return self._end()
+        kind, number = protocol.HEADER.unpack_from(data)
+        if kind != protocol.COMMAND:
+            return self._on_rare_request(kind, number, data)
+        self._supervisor.command(self._codec.unpack_command(data), self._now())
+        now_ns = self._now()
+        self._reaction_ns = now_ns - self._acted_on_ns
+        self._await_tick(number, now_ns)
+
+    def _await_tick(self, number: int, now_ns: int) -> None:
+        pacer, sync = self._pacer, self._sync
+        self._overrun_ns = pacer.skip_missed(now_ns)
+        if self._supervisor.stalled:
+            pacer.restart()
+        period_ns = sync.pace.period_ns if self._ticks_on_sample and not sync.never_stale else None
+        pacer.plan(now_ns, period_ns, sync.pace.times[-1] if sync.pace.times else 0)
+        self._owed, self._job = number, None
+        self._wake_ns = pacer.gate_ns - self._copy_ns
+        if period_ns and self._wake_ns - now_ns < period_ns / 2 and not self._copy_ns:
+            self._wake_ns = NEVER  # a timer would cost more than the samples that come meanwhile
+
+    def _get_ready(self) -> None:
+        self._wake_ns = NEVER
+        self._drain()
+        if self._copy_ns:
+            self._send(protocol.HEADER.pack(protocol.SOON, self._owed))
+        # Now a round delays nothing, unless the tick is now.
+        if (
+            self._pacer.gate_ns < self._pacer.give_up_ns
+            and self._next_round_ns - time.monotonic_ns() < _ROUND_NS // 2
+        ):
+            self._round()
+
+    def _tick(self, now_ns: int) -> None:
+        self._answer(now_ns, self._overrun_ns, self._reaction_ns)
+        self._pacer.tick(self._sync.latest_ns)
+        self._reaction_ns = 0
+
+    def _on_rare_request(self, kind: int, number: int, data: bytes) -> None:
+        supervisor, now_ns = self._supervisor, self._now()
+        if kind == protocol.WAIT:
+            self._await_tick(number, now_ns)
+        elif kind == protocol.FAIL:
+            supervisor.fail(RobotFault(protocol.unpack_text(data)), now_ns)
+        elif kind == protocol.CONFIRM:
+            self._panel.confirmed = True
+        elif kind in (protocol.PREPARE, protocol.BEGIN):
+            self._pacer.restart()
+            self._drain()
+            self._owed, self._wake_ns = number, NEVER
+            ask = partial(self._send, protocol.HEADER.pack(protocol.ASK, number))
+            self._job = (
+                self._resetter.prepare(ask)
+                if kind == protocol.PREPARE
+                else self._resetter.begin(bool(data[-1]))
+            )
+            self._advance(self._job)
+        elif kind == protocol.STOP:
+            supervisor.rest(now_ns)
+            self._pacer.restart()
+            self._owed, self._job, self._wake_ns = None, None, NEVER
+            self._send_look(number, now_ns)
+        else:
+            self._peek(number, ends_step=kind == protocol.CATCH_UP)
+
+    def _peek(self, number: int, ends_step: bool) -> None:
+        supervisor = self._supervisor
+        self._drain()
+        now_ns = self._now()
+        if supervisor.fault:
+            return self._send(_pack_fault(number, supervisor.fault))
+        self._send_look(number, now_ns)
+        if ends_step:
+            self._pacer.skip_missed(now_ns)
+            if supervisor.stalled:
+                self._pacer.restart()
+            supervisor.end_step()
+            self._acted_on_ns = self._sync.latest_ns
+
+    def _advance(self, job: Job) -> None:
+        try:
+            next(job)
+        except StopIteration:
+            self._rounds.connected()
+            self._choose_fds()
+            self._answer(self._now())
+        except RobotFault as fault:
+            if not self._supervisor.watching:  # otherwise a person may still drive it back into bounds
+                self._supervisor.fail(fault, self._now())
+            self._answer_fault(fault)
+
+    def _answer(self, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
+        self._send_look(self._owed or 0, now_ns, overrun_ns, reaction_ns)
+        self._owed = self._job = None
+        self._acted_on_ns = self._sync.latest_ns
+        self._supervisor.end_step()
+
+    def _answer_fault(self, fault: RobotFault) -> None:
+        self._send(_pack_fault(self._owed or 0, fault))
+        self._owed, self._job, self._wake_ns = None, None, NEVER
+
+    def _send_look(self, number: int, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
+        look = self._supervisor.look(now_ns, self._ros_time(), overrun_ns, reaction_ns)
+        self._answered_ns = time.monotonic_ns()
+        self._send(self._codec.pack_look(number, look, self._answered_ns))
+
+    def _send(self, data: bytes) -> None:
+        try:  # noqa: SIM105 (this is the hot path)
+            self._socket.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+        except OSError:  # the agent is dead or deaf; the next select or the watchdog sees to it
+            pass
+
+    def _drain(self) -> None:
+        for inlet in self._inlets:
+            inlet.drain()
+        self._supervisor.check_samples(self._now())
+
+    def _round(self) -> None:
+        wall_ns = time.monotonic_ns()
+        self._next_round_ns = wall_ns + _ROUND_NS
+        self._rounds.run(wall_ns)
+        if self._owed is not None and wall_ns - self._answered_ns > _KEEPALIVE_NS:
+            self._answered_ns = wall_ns
+            self._send(protocol.HEADER.pack(protocol.ALIVE, self._owed))
+        if self._supervisor.fault and self._owed is not None:
+            self._answer_fault(self._supervisor.fault)
+
+    def _choose_fds(self) -> None:
+        """The order is that of handling: a bound that was left must be seen before the next command."""
+        urgent = [inlet.fd for inlet in self._inlets if inlet.urgent]
+        # A frame is in its ring without this thread's help, and matters here only if it is the tick.
+        rest = [
+            i.fd
+            for i in self._inlets
+            if not i.urgent and (self._sync in i.channels or not i.channels[0].layout.is_image)
+        ]
+        self._urgent_fds = [*urgent, *self._control_fds]
+        self._all_fds = [*urgent, *rest, *self._control_fds]
+
+    def _on_panel(self) -> None:
+        clear_eventfd(self._panel.fd)
+        self._rounds.check_emergency()
+
+    def _end(self) -> None:
+        self._supervisor.halt(self._now())
+        self._supervisor.watching = self._running = False
+
+
+def _pack_fault(number: int, fault: RobotFault) -> bytes:
+    return protocol.pack_text(
+        protocol.EMERGENCY if isinstance(fault, EmergencyStop) else protocol.FAULT, number, str(fault)
+    )
+
+
+def _signals_as_fd() -> int:
+    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writable)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    return readable
+
+
+def main() -> None:
+    signals = _signals_as_fd()
+    parent = adopt()
+    settings = parent.settings
+    config = load_config(settings["config"])
+    claim_cpu(config, inherit=True)
+    sensors = len(config.sensors)
+    taps = iter([Tap(Journal(fd=fd)) for fd in parent.fds[sensors:]])
+    agents_files = dds_litter.held_by(os.getppid())
+    place = {"namespace": config.namespace, "domain_id": config.domain_id, "local": config.simulated}
+    with contextlib.ExitStack() as stack:
+        stack.callback(dds_litter.sweep, agents_files)
+        node = stack.enter_context(open_node(NODE_NAME, **place))
+        spun_node = stack.enter_context(open_node("rtrl_panel", **place))
+        wiring = Wiring(config, node, spun_node, parent.fds[:sensors], taps, settings["shared_topics"])
+        panel = stack.enter_context(
+            contextlib.closing(Panel(spun_node, settings["scopes"], not config.simulated))
+        )
+        stack.callback(wiring.close)
+        claims = Claims(node, settings["targets"])
+        Communicators(parent, wiring, panel, claims, [*parent.pidfds, signals]).run()
+
+
+if __name__ == "__main__":
+    main()

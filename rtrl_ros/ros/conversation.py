@@ -1,0 +1,156 @@
+"""The environment's side of the protocol: requests to the communicators, and their answers."""
+
+import contextlib
+import os
+import socket
+import struct
+import sys
+import termios
+import time
+from collections.abc import Callable, Sequence
+
+from rtrl_ros.clock import ns
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import EmergencyStop, RobotFault
+from rtrl_ros.link import Look
+from rtrl_ros.process import wait_readable
+from rtrl_ros.ros import protocol
+
+_PATIENCE_S = 0.5
+_SILENCES_AT_START, _SILENCES = 240, 4  # counted, so that a pause of the whole machine is only one
+
+
+class Gone(Exception):
+    """The communicators have died or hung."""
+
+
+class Conversation:
+    def __init__(self, connection: socket.socket, config: TaskConfig) -> None:
+        self._socket, self._codec = connection, protocol.Codec(config)
+        # The kernel's time-out, not Python's, which would add a poll to every call.
+        connection.setsockopt(
+            socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, int(_PATIENCE_S * 1e6))
+        )
+        self._flags = socket.MSG_DONTWAIT if config.busy_loop else 0
+        self._on_wall_clock = not config.use_sim_time
+        self._stale_ns = max(ns(config.dt) // 2, ns(0.002))
+        self._allowed_silences = _SILENCES_AT_START
+        self._number = 0
+        self._tick_number: int | None = None
+        self._early_tick: bytes | None = None
+        self._missed: Look | None = None
+
+    def command(self, values: Sequence[float]) -> None:
+        unread = self._tick_number
+        self._tick_number = self._number = (self._number + 1) & 0xFFFFFFFF
+        self._send(self._codec.pack_command(self._number, values))
+        if unread is not None:
+            self._skip_tick()
+
+    def _skip_tick(self) -> None:
+        """Two actions with no wait between: the first one's tick, if it came, only lends its flags."""
+        data, self._early_tick = self._early_tick, None
+        with contextlib.suppress(OSError):
+            while (
+                head := self._socket.recv(protocol.HEADER.size, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+            ) and (protocol.HEADER.unpack(head)[1] != self._tick_number):
+                answer = self._socket.recv(protocol.MAX_BYTES)
+                data = answer if answer[0] == protocol.LOOK else data
+        if data and data[0] == protocol.LOOK:
+            self._missed = self._with_missed(self._codec.unpack_look(data)[0])
+
+    def tick(self, soon: Callable[[], None]) -> Look:
+        number = self._tick_number if self._tick_number is not None else self._request(protocol.WAIT)
+        data, self._early_tick, self._tick_number = self._early_tick, None, None
+        look, late_ns = self._look(data or self._receive(number, soon))
+        if late_ns > self._stale_ns:  # the agent was busy or suspended when the tick came
+            self._missed, old = self._with_missed(look), look
+            look = self.ask(protocol.CATCH_UP)
+            look.overrun_ns, look.reaction_ns = old.overrun_ns + late_ns, old.reaction_ns
+        return self._with_missed(look) if self._missed else look
+
+    def _with_missed(self, look: Look) -> Look:
+        if missed := self._missed:
+            look.stalled, look.takeover = look.stalled or missed.stalled, look.takeover or missed.takeover
+        self._missed = None
+        return look
+
+    def ask(self, kind: int, body: bytes = b"") -> Look:
+        if kind != protocol.PEEK:
+            self._tick_number = self._early_tick = None
+        if kind == protocol.PREPARE:
+            self._missed = None
+        return self._look(self._receive(self._request(kind, body), None))[0]
+
+    def fail(self, text: str) -> None:
+        """From any thread."""
+        with contextlib.suppress(Gone):
+            self._send(protocol.pack_text(protocol.FAIL, 0, text))
+
+    def _request(self, kind: int, body: bytes = b"") -> int:
+        self._number = (self._number + 1) & 0xFFFFFFFF
+        self._send(protocol.HEADER.pack(kind, self._number) + body)
+        return self._number
+
+    def _send(self, data: bytes) -> None:
+        try:
+            self._socket.send(data, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+        except OSError:
+            raise Gone from None
+
+    def _look(self, data: bytes) -> tuple[Look, int]:
+        """The look in an answer, and how long ago it was taken."""
+        if data[0] != protocol.LOOK:
+            raise (EmergencyStop if data[0] == protocol.EMERGENCY else RobotFault)(protocol.unpack_text(data))
+        look, sent_ns = self._codec.unpack_look(data)
+        late_ns = time.monotonic_ns() - sent_ns
+        if self._on_wall_clock:
+            look.time_ns += late_ns
+        return look, late_ns
+
+    def _receive(self, number: int, soon: Callable[[], None] | None) -> bytes:
+        asking = False
+        while True:
+            if asking:
+                asking = self._listen_for_enter()
+            data = self._next_answer()
+            kind, answers = protocol.HEADER.unpack_from(data)
+            if kind <= protocol.EMERGENCY:
+                if answers == number:
+                    return data
+                if answers == self._tick_number:
+                    self._early_tick = data
+            elif kind == protocol.SOON and soon:
+                soon()
+            elif kind == protocol.ASK and answers == number:
+                asking = True
+                with contextlib.suppress(termios.error):
+                    termios.tcflush(0, termios.TCIFLUSH)  # an Enter from before confirms nothing
+                print("Reset the robot, then press Enter or call rtrl/confirm.", file=sys.stderr, flush=True)
+
+    def _next_answer(self) -> bytes:
+        silences, since = 0, 0.0
+        while silences < self._allowed_silences:
+            try:
+                data = self._socket.recv(protocol.MAX_BYTES, self._flags)
+            except BlockingIOError:
+                if not self._flags or time.monotonic() - since > _PATIENCE_S:
+                    silences, since = silences + 1, time.monotonic()
+                os.sched_yield()
+                continue
+            except OSError:
+                break
+            if not data:
+                break
+            self._allowed_silences = _SILENCES
+            return data
+        raise Gone
+
+    def _listen_for_enter(self) -> bool:
+        """Until an answer can be read. Returns whether to go on listening."""
+        if 0 not in wait_readable([0, self._socket.fileno()], _PATIENCE_S):
+            return True
+        with contextlib.suppress(OSError), open(0, "rb", buffering=0, closefd=False) as keyboard:
+            if keyboard.readline():
+                self._request(protocol.CONFIRM)
+        return False

@@ -1,0 +1,119 @@
+"""The environment's own node: it publishes the steps, and stops the robot if the communicators cannot."""
+
+import contextlib
+import json
+import secrets
+import sys
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Mapping
+
+from rclpy.duration import Duration
+from std_msgs.msg import String
+
+from rtrl_ros import __version__
+from rtrl_ros.buffer import SharedBuffer
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.layout import Layout
+from rtrl_ros.msg import Step
+from rtrl_ros.ros import graph, names
+from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.devices import device_topic, find_devices
+from rtrl_ros.ros.rounds import StopRepeater
+from rtrl_ros.ros.steps import FORMAT_VERSION, STATUS, STEP, TASK, serialize_step
+from rtrl_ros.ros.wiring import make_outlets
+from rtrl_ros.safety.drive import Drive
+from rtrl_ros.step_record import StepRecord
+
+
+def ros_arguments() -> list[str]:
+    """Remappings and parameters, as `ros2 run` and `ros2 launch` hand them to this process."""
+    return sys.argv[sys.argv.index("--ros-args") :] if "--ros-args" in sys.argv else []
+
+
+class EnvironmentNode:
+    def __init__(self, config: TaskConfig, ros_args: list[str]) -> None:
+        self._stack = contextlib.ExitStack()
+        self.prefix = f"{config.namespace}/sim_{secrets.token_hex(4)}" if config.simulated else ""
+        self._node = node = self._stack.enter_context(
+            open_node(
+                "rtrl_environment",
+                self.prefix or config.namespace,
+                domain_id=config.domain_id,
+                local=config.simulated,
+                ros_args=[] if config.simulated else ros_args,  # a remapping could lead to a real robot
+            )
+        )
+        self.config = self._resolve(config)
+        """With absolute names."""
+        self.run = uuid.uuid4().hex
+        self.sensor_topics = {
+            name: spec.topic or device_topic(node, name, "sensor")
+            for name, spec in self.config.sensors.items()
+        }
+        self.shared_topics = {
+            name: node.resolve_topic_name(f"{self.prefix}/{name}") for name in ("clock", "diagnostics")
+        }
+
+        self._steps = node.create_publisher(Step, STEP, graph.qos(True, False, 1000))
+        self._task = node.create_publisher(String, TASK, graph.qos(True, True, 1))
+        self._status = node.create_publisher(String, STATUS, graph.qos(True, True, 1))
+        self.step_topic, self.task_topic = self._steps.topic_name, self._task.topic_name
+        self.listeners = self._steps.handle.get_subscription_count
+        self.unpublished: deque[bytes] = deque()
+        self._publishing = threading.Lock()
+
+        self.clocks = Clocks(self.config)
+        self._devices = find_devices(self.config)
+        # Made now: once the communicators have died there is no time for discovery.
+        self._outlets = make_outlets(self.config, node, node, self._devices, self.clocks, None)
+
+    def _resolve(self, config: TaskConfig) -> TaskConfig:
+        node = self._node
+        if self.prefix:
+            resolved = names.prefixed(config, self.prefix)
+        else:
+            resolved = names.rename(config, node.resolve_topic_name, node.resolve_service_name)
+        resolved.namespace = node.get_namespace().rstrip("/")
+        resolved.use_sim_time |= bool(node.get_parameter("use_sim_time").value)
+        return resolved
+
+    def describe(self, seed: int) -> str:
+        """Publish, and return, all that a replay must know of this run."""
+        description = {"format": FORMAT_VERSION, "version": __version__, "run": self.run, "seed": seed}
+        text = json.dumps(description | {"task": self.config.as_plain()})
+        self._task.publish(String(data=text))
+        return text
+
+    def set_status(self, text: str) -> None:
+        self._status.publish(String(data=text))
+
+    def publish_steps(self) -> None:
+        with self._publishing:
+            while self.unpublished:
+                record = StepRecord.unpack(self.unpublished.popleft())
+                self._steps.publish(serialize_step(record, self.run, self.sensor_topics))
+
+    def stop_robot(self, layouts: Mapping[str, Layout], buffers: Mapping[str, SharedBuffer]) -> None:
+        drives = [
+            Drive(self.config, name, layouts, buffers, outlet.send) for name, outlet in self._outlets.items()
+        ]
+        for device in self._devices:
+            if device.actuator:
+                device.start()
+        stopped = [drive for drive in drives if drive.stop()]
+        for _ in range(StopRepeater.REPEATS):
+            time.sleep(StopRepeater.INTERVAL_NS / 1e9)
+            for drive in stopped:
+                drive.repeat_stop()
+        for outlet in self._outlets.values():
+            outlet.flush()
+
+    def close(self) -> None:
+        with self._stack:
+            self.publish_steps()
+            if self.listeners():
+                self._steps.wait_for_all_acked(Duration(seconds=0.5))

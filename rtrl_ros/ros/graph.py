@@ -1,0 +1,103 @@
+"""Questions to the ROS graph, and the sentences that explain a missing topic."""
+
+import difflib
+from collections.abc import Sequence
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.topic_endpoint_info import TopicEndpointInfo
+
+Endpoints = Sequence[TopicEndpointInfo]
+
+# Nodes that subscribe to look or to record. A command that only they hear moves nothing.
+_BYSTANDERS = ("rosbag2_recorder", "_ros2cli", "rqt_", "rviz", "foxglove_bridge", "plotjuggler", "rtrl_check")
+
+
+class Hopeless(str):
+    """A reason for not being ready that waiting will not mend."""
+
+
+def qos(reliable: bool, latched: bool, depth: int) -> QoSProfile:
+    return QoSProfile(
+        depth=depth,
+        reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+        durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+    )
+
+
+def offered(publishers: Endpoints) -> tuple[bool, bool]:
+    """The most that a subscription may ask and still match them all: `(reliable, latched)`."""
+    profiles = [publisher.qos_profile for publisher in publishers]
+    return (
+        all(profile.reliability == ReliabilityPolicy.RELIABLE for profile in profiles),
+        all(profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for profile in profiles),
+    )
+
+
+def publishers(node: Node, topic: str, type_name: str) -> tuple[Endpoints, str]:
+    """The publishers of that topic and type, or else why there are none."""
+    return _of_type(node, node.get_publishers_info_by_topic(topic), topic, type_name, "publishes")
+
+
+def listeners(node: Node, topic: str, type_name: str) -> tuple[Endpoints, str]:
+    """The subscribers that could be the robot, or else why there are none."""
+    found = node.get_subscriptions_info_by_topic(topic)
+    drivers = [endpoint for endpoint in found if not endpoint.node_name.startswith(_BYSTANDERS)]
+    return _of_type(node, drivers, topic, type_name, "listens to")
+
+
+def _of_type(
+    node: Node, endpoints: Endpoints, topic: str, type_name: str, verb: str
+) -> tuple[Endpoints, str]:
+    if matching := [endpoint for endpoint in endpoints if endpoint.topic_type == type_name]:
+        return matching, ""
+    if endpoints:
+        other = endpoints[0]
+        return [], Hopeless(
+            f"{full_name(other)} {verb} {topic} as {other.topic_type}, but the task says {type_name}"
+        )
+    return [], f"nobody {verb} {topic}"
+
+
+def nearest_topics(node: Node, topic: str, type_name: str) -> str:
+    """A sentence on the topics that exist and could have been meant."""
+    types = {name: kinds for name, kinds in node.get_topic_names_and_types() if name != topic}
+    names = [
+        name
+        for name in types
+        if "/rtrl/" not in name and name not in ("/rosout", "/parameter_events", "/diagnostics")
+    ]
+    if not names:
+        return "No other topic is in sight: is the driver running, with the same ROS_DOMAIN_ID?"
+
+    def likeness(name: str) -> float:
+        same_end = name.rpartition("/")[2] == topic.rpartition("/")[2]
+        return (
+            difflib.SequenceMatcher(None, topic, name).ratio()
+            + 0.3 * (type_name in types[name])
+            + 0.3 * same_end
+        )
+
+    return "The nearest topics are " + ", ".join(sorted(names, key=likeness, reverse=True)[:3]) + "."
+
+
+def full_name(endpoint: TopicEndpointInfo) -> str:
+    return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"
+
+
+class Peers:
+    """The far ends of a topic as they were at the last reset, to tell when a driver has restarted."""
+
+    def __init__(self, endpoints: Endpoints = ()) -> None:
+        self._nodes = {bytes(endpoint.endpoint_gid): full_name(endpoint) for endpoint in endpoints}
+
+    def have_left(self, endpoints: Endpoints) -> bool:
+        return bool(self._nodes) and not any(bytes(now.endpoint_gid) in self._nodes for now in endpoints)
+
+    def have_a_double(self, endpoints: Endpoints) -> bool:
+        """A killed node stays in the graph for a while, beside its successor in another participant."""
+        participants = {gid[:12] for gid in self._nodes}
+        names = set(self._nodes.values()) - {"_NODE_NAMESPACE_UNKNOWN_/_NODE_NAME_UNKNOWN_"}
+        return any(
+            full_name(now) in names and bytes(now.endpoint_gid)[:12] not in participants for now in endpoints
+        )

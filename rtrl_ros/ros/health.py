@@ -1,0 +1,70 @@
+"""Tells the outside how the robot is doing: `/diagnostics`, and each stop's reason on `rtrl/events`."""
+
+from collections.abc import Callable
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+from rclpy.time import Time
+from std_msgs.msg import String
+
+from rtrl_ros.ros import graph
+from rtrl_ros.ros.codec import serialize
+from rtrl_ros.ros.tap import Tap
+from rtrl_ros.safety.supervisor import Supervisor
+
+EVENTS = "rtrl/events"
+
+
+class Health:
+    def __init__(
+        self, node: Node, diagnostics_topic: str, ros_time: Callable[[], int], tap: Tap | None
+    ) -> None:
+        self._namespace, self._ros_time = node.get_namespace(), ros_time
+        self._diagnostics = node.create_publisher(DiagnosticArray, diagnostics_topic, 10)
+        self._events = node.create_publisher(String, EVENTS, graph.qos(True, False, 100))
+        self._record = tap and tap.topic(self._events.topic_name, "std_msgs/msg/String", True, False)
+
+    def announce(self, kind: str, text: str) -> None:
+        payload = serialize(String(data=f"{kind}: {text}"))
+        self._events.publish(payload)
+        if self._record:
+            self._record(payload, self._ros_time())
+
+    def publish(self, supervisor: Supervisor, now_ns: int) -> None:
+        if not self._diagnostics.get_subscription_count():
+            return
+        message = DiagnosticArray(status=[self._status("robot", *_robot_state(supervisor))])
+        message.header.stamp = Time(nanoseconds=self._ros_time()).to_msg()
+        for channel in supervisor.channels:
+            problem = (
+                channel.malformed or channel.silence(now_ns) or ("" if channel.count else "no message yet")
+            )
+            period_ns = channel.pace.period_ns
+            status = self._status(
+                f"sensor {channel.name}",
+                DiagnosticStatus.ERROR if problem else DiagnosticStatus.OK,
+                problem or "ok",
+                topic=channel.spec.topic or channel.spec.communicator or "",
+                rate_hz=f"{1e9 / period_ns:.1f}" if period_ns else "",
+                age_s=f"{(now_ns - channel.latest_ns) / 1e9:.3f}" if channel.count else "",
+            )
+            message.status.append(status)
+        self._diagnostics.publish(message)
+
+    def _status(self, name: str, level: bytes, text: str, **values: str) -> DiagnosticStatus:
+        pairs = [KeyValue(key=key, value=value) for key, value in values.items()]
+        return DiagnosticStatus(
+            level=level, name=f"rtrl_ros: {name}", message=text, hardware_id=self._namespace, values=pairs
+        )
+
+
+def _robot_state(supervisor: Supervisor) -> tuple[bytes, str]:
+    if supervisor.fault:
+        return DiagnosticStatus.ERROR, str(supervisor.fault)
+    if supervisor.breach:
+        return DiagnosticStatus.WARN, f"stopped: {supervisor.breach}"
+    if supervisor.stalled:
+        return DiagnosticStatus.WARN, "stopped: the agent has stalled"
+    if not supervisor.watching:
+        return DiagnosticStatus.WARN, "waiting for the robot"
+    return DiagnosticStatus.OK, "moving" if any(drive.moving for drive in supervisor.drives) else "stopped"

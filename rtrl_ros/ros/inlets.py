@@ -1,0 +1,156 @@
+"""Topics in: a raw subscription whose QoS follows the publishers, and a descriptor to wait on."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.subscription import Subscription
+
+from rtrl_ros.process import clear_eventfd, new_eventfd, wait_readable
+from rtrl_ros.ros import graph
+from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros.codec import interface_class
+from rtrl_ros.ros.rcl import LargeTaker, signal_messages
+from rtrl_ros.ros.tap import Tap
+from rtrl_ros.safety.channel import Channel
+
+Sink = Callable[[Any, int], None]
+
+
+class Inlet:
+    """Hands each message of a topic, with its time of arrival, to `sinks`, whenever it is drained."""
+
+    depth = 2000  # a quarter of a second at 8 kHz; it is drained five times as often
+
+    def __init__(self, node: Node, topic: str, type_name: str, clocks: Clocks, tap: Tap | None) -> None:
+        self.topic, self.type_name = topic, type_name
+        self._node, self._clocks, self._tap = node, clocks, tap
+        self._class = interface_class(type_name)
+        self.sinks: list[Sink] = []
+        self.channels: list[Channel] = []
+        self.urgent = False
+        """Its messages cannot wait for the next tick."""
+        self.fd = self._arrivals = new_eventfd()
+        """Readable when there is something to drain."""
+        self._subscription: Subscription | None = None
+        self._qos: tuple[bool, bool] | None = None
+        self._record: Sink | None = None
+        self._last_ns = 0
+        self._publishers: graph.Endpoints = ()
+        self._peers = graph.Peers()
+        self._was_matched = False
+
+    def feed(self, channel: Channel) -> None:
+        self.channels.append(channel)
+        self.sinks.append(channel.receive)
+
+    def subscribe(self, reliable: bool, latched: bool) -> None:
+        self.unsubscribe()
+        self._qos = reliable, latched
+        for channel in self.channels:
+            channel.subscribed(latched)
+        if self._tap:
+            self._record = self._tap.topic(self.topic, self.type_name, reliable, latched)
+        profile = graph.qos(reliable, latched, self.depth)
+        self._subscription = self._node.create_subscription(
+            self._class, self.topic, _unused, profile, raw=True
+        )
+        signal_messages(self._subscription, self._arrivals)
+
+    def unsubscribe(self) -> None:
+        if self._subscription:
+            signal_messages(self._subscription, None)
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None
+
+    def drain(self) -> None:
+        if clear_eventfd(self.fd) and self._subscription:
+            take, message_class = self._subscription.handle.take_message, self._class
+            while taken := take(message_class, True):
+                received_ns = taken[1]["received_timestamp"]
+                if not received_ns:  # this RMW does not stamp arrivals, so only waking at once can
+                    self.urgent = True
+                self._deliver(taken[0], received_ns)
+
+    def _deliver(self, payload: bytes | memoryview, received_wall_ns: int) -> None:
+        self._last_ns, ros_ns = self._clocks.arrival(received_wall_ns, self._last_ns)
+        if self._record:  # first: no Step may name a message that the bag has not been given
+            self._record(payload, ros_ns)
+        for sink in self.sinks:
+            sink(payload, self._last_ns)
+
+    def follow_graph(self) -> str:
+        """Subscribe as the publishers need it. Returns why no message can arrive, if none can."""
+        self._publishers, problem = graph.publishers(self._node, self.topic, self.type_name)
+        if self._publishers and (offer := graph.offered(self._publishers)) != self._qos:
+            self.subscribe(*offer)
+        if self._subscription and self._subscription.get_publisher_count():
+            self._was_matched = True
+            return ""
+        if self._was_matched and self.channels and all(channel.never_stale for channel in self.channels):
+            return ""
+        return problem or f"the publisher of {self.topic} does not answer"
+
+    def remember_peers(self) -> None:
+        streams = any(not channel.never_stale for channel in self.channels)
+        self._peers = graph.Peers(self._publishers if streams else ())
+
+    def trouble(self) -> str:
+        """What has gone wrong in the graph since `remember_peers`."""
+        self.follow_graph()
+        if self._peers.have_left(self._publishers) or self._peers.have_a_double(self._publishers):
+            return f"the driver that publishes {self.topic} has stopped or restarted"
+        return ""
+
+    def peer_count(self) -> int:
+        return self._subscription.get_publisher_count() if self._subscription else 0
+
+    def close(self) -> None:
+        self.unsubscribe()
+
+
+class CameraInlet(Inlet):
+    """Drains itself on a thread, so that no frame delays a command. `fd` tells of each finished frame."""
+
+    depth = 8
+
+    def __init__(self, node: Node, topic: str, type_name: str, clocks: Clocks, tap: Tap | None) -> None:
+        super().__init__(node, topic, type_name, clocks, tap)
+        self.fd = new_eventfd()
+        self._lock = threading.RLock()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name=f"rtrl {topic}", daemon=True)
+        self._thread.start()
+
+    def subscribe(self, reliable: bool, latched: bool) -> None:
+        with self._lock:
+            super().subscribe(reliable, latched)
+
+    def drain(self) -> None:
+        clear_eventfd(self.fd)
+
+    def _run(self) -> None:
+        taker = LargeTaker()
+        while wait_readable([self._arrivals], None) and not self._closed:
+            os.eventfd_read(self._arrivals)
+            while not self._closed and self._take_one(taker):
+                os.eventfd_write(self.fd, 1)
+
+    def _take_one(self, taker: LargeTaker) -> bool:
+        with self._lock:
+            taken = self._subscription and taker.take(self._subscription)
+            if taken:
+                self._deliver(*taken)
+            return bool(taken)
+
+    def close(self) -> None:
+        self._closed = True
+        os.eventfd_write(self._arrivals, 1)
+        self._thread.join()
+        super().close()
+
+
+def _unused(message: bytes) -> None:
+    """rclpy wants a callback, but no executor ever spins this node."""

@@ -1,0 +1,221 @@
+"""The link to a live robot: it starts the other processes, and keeps watch over them."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import NoReturn
+
+from rtrl_ros.buffer import SharedBuffer
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.layout import Layout
+from rtrl_ros.link import Look
+from rtrl_ros.process import Child, new_eventfd, wait_readable
+from rtrl_ros.realtime import claim_cpu
+from rtrl_ros.ros import names, protocol
+from rtrl_ros.ros.conversation import Conversation, Gone
+from rtrl_ros.ros.environment_node import EnvironmentNode
+from rtrl_ros.ros.recording import Recording
+from rtrl_ros.safety.channel import make_buffer
+
+_PUBLISH_INTERVAL_S = 0.05
+
+
+class LiveLink:
+    """Touches nothing until `prepare`."""
+
+    def __init__(
+        self, config: TaskConfig, layouts: Mapping[str, Layout], ros_args: list[str], bag_begun: bool = False
+    ) -> None:
+        self._config, self._layouts, self._ros_args, self._bag_begun = config, layouts, ros_args, bag_begun
+        self.buffers: Mapping[str, SharedBuffer] = {}
+        self.wants_steps = False
+        self._node: EnvironmentNode | None = None
+        self._recording: Recording | None = None
+        self._simulator: Child | None = None
+        self._communicators: Child | None = None
+        self._talk: Conversation | None = None
+        self._guard: _Guard | None = None
+        self._has_listeners = self._may_be_moving = False
+
+    def prepare(self, seed: int) -> Look:
+        children = (self._communicators, self._simulator, self._recording and self._recording.child)
+        if not self._guard or not all(child.alive() for child in children if child):
+            self._start(seed)
+        assert self._node
+        self._node.set_status("resetting")
+        look = self._ask(protocol.PREPARE)
+        if not self._may_be_moving:
+            self._may_be_moving = True  # the robot is ours now, and so is the duty to stop it
+            for child in filter(None, (self._communicators, self._simulator)):
+                child.note_dds_files()
+        self._note_listeners()
+        return look
+
+    def _start(self, seed: int) -> None:
+        """Start whatever is not running."""
+        self._end_guard()
+        self._node = node = self._node or EnvironmentNode(self._config, self._ros_args)
+        config = node.config
+        if config.record and not self._recording:
+            settings = {"description": node.describe(seed), "step_topic": node.step_topic}
+            settings |= {"task_topic": node.task_topic, "sensor_topics": node.sensor_topics}
+            self._recording = Recording(config, self._layouts, settings)
+        elif not config.record:
+            node.describe(seed)
+
+        if config.simulated and not _is_running(self._simulator):
+            self._simulator = Child(
+                "rtrl_ros.robots.node", {"config": self._config.as_plain(), "prefix": node.prefix}
+            )
+        if not _is_running(self._communicators):
+            self._may_be_moving = False
+            self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
+            rings = [*self.buffers.values(), *(self._recording.journals[1:] if self._recording else ())]
+            # A simulator's prefix is new each time, and an emergency stop must outlast a restart.
+            lasting = (
+                names.prefixed(self._config, f"{self._config.namespace}/sim") if config.simulated else config
+            )
+            settings = {"config": config.as_plain(), "shared_topics": node.shared_topics}
+            settings |= {"targets": names.targets(config), "scopes": names.targets(lasting)}
+            self._communicators = Child(
+                "rtrl_ros.ros.communicators", settings, [ring.fileno() for ring in rings]
+            )
+            self._talk = Conversation(self._communicators.socket, config)
+        if self._recording:
+            self._recording.ensure_running(self._bag_begun)
+            self._bag_begun = True
+
+        deaths: dict[int, Callable[[], None]] = {}
+        for child, react in (
+            (self._communicators, self._stop_in_their_place),
+            (self._simulator, self._simulator_died),
+            (self._recording and self._recording.child, self._recorder_died),
+        ):
+            if child:
+                deaths[child.pidfd] = react
+        self._guard = _Guard(deaths, node.publish_steps)
+        claim_cpu(config)
+
+    def _stop_in_their_place(self) -> None:
+        if self._node and self._may_be_moving:
+            self._node.stop_robot(self._layouts, self.buffers)
+            self._may_be_moving = False
+
+    def _simulator_died(self) -> None:
+        if self._talk and self._simulator:
+            self._talk.fail(f"the simulated robot {self._simulator.how_it_ended()}")
+
+    def _recorder_died(self) -> None:
+        if self._talk and self._recording:
+            self._talk.fail(self._recording.last_words())
+
+    def begin(self, refresh: bool) -> Look:
+        look = self._ask(protocol.BEGIN, bytes([refresh]))
+        assert self._node
+        self._node.set_status("running")
+        return look
+
+    def send(self, values: Sequence[float]) -> None:
+        assert self._talk
+        try:
+            self._talk.command(values)
+        except Gone:
+            self._communicators_are_gone()
+
+    def wait(self, soon: Callable[[], None]) -> Look:
+        assert self._talk
+        self._note_listeners()
+        try:
+            return self._talk.tick(soon)
+        except Gone:
+            self._communicators_are_gone()
+
+    def peek(self) -> Look:
+        return self._ask(protocol.PEEK)
+
+    def stop(self) -> None:
+        if self._node and self._guard:
+            with contextlib.suppress(RobotFault):
+                self._ask(protocol.STOP)
+            self._node.set_status("stopped")
+
+    def interrupt(self) -> None:
+        if self._talk:
+            self._talk.fail("the environment was interrupted: call reset()")
+
+    def report(self, step: bytes) -> None:
+        if self._recording:
+            self._recording.add_step(step)
+        if self._node and self._has_listeners:
+            self._node.unpublished.append(step)
+
+    def _note_listeners(self) -> None:
+        self._has_listeners = bool(self._node and self._node.listeners())
+        self.wants_steps = self._has_listeners or self._recording is not None
+
+    def _ask(self, kind: int, body: bytes = b"") -> Look:
+        if not self._talk:
+            raise RobotFault("the environment is closed: call reset()")
+        try:
+            return self._talk.ask(kind, body)
+        except Gone:
+            self._communicators_are_gone()
+
+    def _communicators_are_gone(self) -> NoReturn:
+        child = self._communicators
+        assert child
+        hung = not wait_readable([child.pidfd], 0.01)
+        child.kill()
+        ending = child.how_it_ended()
+        self._end_guard()
+        self._stop_in_their_place()
+        raise RobotFault(
+            f"the communicators' process {'hung' if hung else ending}, and the robot was stopped"
+        )
+
+    def _end_guard(self) -> None:
+        if self._guard:
+            self._guard.close()
+            self._guard = None
+
+    def close(self) -> None:
+        self.stop()
+        self._end_guard()
+        with contextlib.ExitStack() as stack:  # one failure must not skip the others
+            for part in filter(None, (self._node, self._recording, self._simulator, self._communicators)):
+                stack.callback(part.close)
+            self._node = self._recording = self._simulator = self._communicators = self._talk = None
+            self._may_be_moving, self.buffers = False, {}
+
+
+def _is_running(child: Child | None) -> bool:
+    """A child that is not is cleaned up."""
+    if child and not child.alive():
+        child.close()
+        return False
+    return child is not None
+
+
+class _Guard:
+    """A thread that reacts to a child's death while the agent computes, and does `chore` now and then."""
+
+    def __init__(self, deaths: dict[int, Callable[[], None]], chore: Callable[[], None]) -> None:
+        self._deaths, self._chore, self._quit = deaths, chore, new_eventfd()
+        self._thread = threading.Thread(target=self._run, name="rtrl guard", daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        while True:
+            ready = wait_readable([*self._deaths, self._quit], _PUBLISH_INTERVAL_S)
+            for fd in ready:
+                if fd == self._quit:
+                    return
+                self._deaths.pop(fd)()
+            self._chore()
+
+    def close(self) -> None:
+        os.eventfd_write(self._quit, 1)
+        self._thread.join()
+        os.close(self._quit)

@@ -1,0 +1,39 @@
+"""Makes every name in a task absolute, once, so that all processes and the bag agree on them."""
+
+import json
+from collections.abc import Callable
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.ros.devices import find_devices
+
+
+def rename(config: TaskConfig, topic: Callable[[str], str], service: Callable[[str], str]) -> TaskConfig:
+    config = config.model_copy(deep=True)
+    takeovers = [actuator.takeover for actuator in config.actuators.values() if actuator.takeover]
+    for part in (
+        *config.sensors.values(),
+        *config.actuators.values(),
+        *config.require,
+        *takeovers,
+        config.reset,
+    ):
+        for key, resolve in (("topic", topic), ("action", topic), ("service", service)):
+            if name := getattr(part, key, None):
+                setattr(part, key, resolve(name))
+    return config
+
+
+def prefixed(config: TaskConfig, prefix: str) -> TaskConfig:
+    """For a simulated robot: no name, however absolute, can reach a real one."""
+
+    def inside(name: str) -> str:
+        return f"{prefix}/{name.lstrip('/')}"
+
+    return rename(config, inside, inside)
+
+
+def targets(config: TaskConfig) -> list[str]:
+    """What the task commands: ROS names, and for a device its class and options."""
+    devices = [device for device in find_devices(config) if device.actuator]
+    names = [spec.target for spec in config.actuators.values() if spec.target]
+    return names + [f"{device.name} {json.dumps(device.options, sort_keys=True)[:100]}" for device in devices]

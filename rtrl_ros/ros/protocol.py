@@ -1,0 +1,74 @@
+"""What the environment and its communicators say to one another, one datagram each.
+
+Samples travel in the rings. A command is so small that sending it with its wake-up is quicker.
+"""
+
+import struct
+from collections.abc import Sequence
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.link import Look
+
+HEADER = struct.Struct("<BI")  # kind, and the number of the request
+MAX_BYTES = 1 << 16
+
+# Requests. Each of the first seven is answered by a LOOK, a FAULT or an EMERGENCY.
+COMMAND = 1  # send these values, then answer at the tick
+WAIT = 2  # answer at the tick
+PEEK = 3
+CATCH_UP = 4  # a PEEK in place of a tick that was read too late
+STOP = 5
+PREPARE = 6
+BEGIN = 7  # one byte: whether to wait for new windows
+FAIL = 8  # text: stop, and raise this
+CONFIRM = 9  # a person pressed Enter
+
+# Answers.
+LOOK = 10
+FAULT = 11  # text
+EMERGENCY = 12  # text
+SOON = 13  # the tick is near
+ASK = 14  # a person's confirmation is needed
+ALIVE = 15  # sent now and then while an answer is owed
+
+
+class Codec:
+    def __init__(self, config: TaskConfig) -> None:
+        self._sensors = len(config.sensors)
+        values = sum(len(actuator.low) for actuator in config.actuators.values())
+        self._command = struct.Struct(f"<BI{values}d")
+        self._look = struct.Struct(f"<BI5q2?{2 * self._sensors}q{values}d")
+        if self._look.size > MAX_BYTES // 2:
+            raise config.error(f"{values} values are above the limit of 3000", "actuators")
+
+    def pack_command(self, number: int, values: Sequence[float]) -> bytes:
+        return self._command.pack(COMMAND, number, *values)
+
+    def unpack_command(self, data: bytes) -> Sequence[float]:
+        return self._command.unpack(data)[2:]
+
+    def pack_look(self, number: int, look: Look, monotonic_ns: int) -> bytes:
+        times = monotonic_ns, look.time_ns, look.ros_time_ns, look.overrun_ns, look.reaction_ns
+        head = self._look.pack(
+            LOOK, number, *times, look.stalled, look.takeover, *look.ends, *look.latest_ns, *look.applied
+        )
+        return head + look.breach.encode() if look.breach else head
+
+    def unpack_look(self, data: bytes) -> tuple[Look, int]:
+        """The look, and the monotonic time at which it was sent."""
+        _, _, sent_ns, time_ns, ros_ns, overrun_ns, reaction_ns, stalled, takeover, *rest = (
+            self._look.unpack_from(data)
+        )
+        count, breach = self._sensors, data[self._look.size :].decode()
+        ends, latest_ns, applied = rest[:count], rest[count : 2 * count], rest[2 * count :]
+        return Look(
+            time_ns, ros_ns, ends, latest_ns, applied, overrun_ns, reaction_ns, stalled, takeover, breach
+        ), sent_ns
+
+
+def pack_text(kind: int, number: int, text: str) -> bytes:
+    return HEADER.pack(kind, number) + text[:4000].encode(errors="replace")
+
+
+def unpack_text(data: bytes) -> str:
+    return data[HEADER.size :].decode()

@@ -1,0 +1,175 @@
+"""The communicators' part of a reset, as generators that yield whenever they have to wait."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from std_srvs.srv import Empty, Trigger
+
+from rtrl_ros.errors import RobotFault, did_you_mean
+from rtrl_ros.ros import graph
+from rtrl_ros.ros.claims import Claims
+from rtrl_ros.ros.panel import Panel
+from rtrl_ros.ros.wiring import Wiring
+
+Job = Iterator[None]
+
+_HOPELESS_S = 1.5  # discovery may show the wrong endpoint before the right one
+_GRAPH_POLL_S = 0.02
+_LATCHED_DELIVERY_S = 0.1
+_COAST_S, _LONGEST_COAST_S = 0.1, 1.5
+
+
+class Resetter:
+    def __init__(self, wiring: Wiring, panel: Panel, claims: Claims, is_stopping: Callable[[], bool]) -> None:
+        self._wiring, self._panel, self._claims, self._is_stopping = wiring, panel, claims, is_stopping
+        self._config, self._supervisor, self._now = wiring.config, wiring.supervisor, wiring.clocks.now
+        self._client: Any = None
+        self._needs_stop = True
+
+    def prepare(self, ask_person: Callable[[], None]) -> Job:
+        supervisor, reset = self._supervisor, self._config.reset
+        self._needs_stop |= supervisor.fault is not None
+        supervisor.halt(self._now())
+        supervisor.forgive()
+        if emergency := self._panel.emergency():
+            raise emergency
+        deadline = time.monotonic() + self._config.connect_timeout
+        yield from self._connect(deadline)
+        yield from self._fresh_windows(deadline)
+        if self._needs_stop:  # whoever drove it last may have left it moving
+            supervisor.halt(self._now(), even_at_rest=True)
+            self._needs_stop = False
+
+        if reset.service:
+            yield from self._call_service(reset.service)
+        if reset.confirm:
+            yield from self._come_to_rest()
+            self._panel.confirmed = False
+            ask_person()
+            while not self._panel.confirmed:
+                yield
+            supervisor.halt(self._now())
+            supervisor.watching = False
+        if reset.service or reset.confirm:
+            deadline = time.monotonic() + self._config.connect_timeout
+            yield from self._connect(deadline)
+            yield from self._fresh_windows(deadline)
+        yield from self._come_to_rest()
+
+    def begin(self, refresh: bool) -> Job:
+        self._supervisor.rest(self._now())
+        if refresh:
+            yield from self._fresh_windows(time.monotonic() + self._config.connect_timeout)
+        if self._supervisor.breach:
+            raise RobotFault(
+                f"the robot went further out of bounds during the reset: {self._supervisor.breach}"
+            )
+        self._supervisor.enforce_bounds()
+
+    def _connect(self, deadline: float) -> Job:
+        began = time.monotonic()
+        yield from self._until(self._why_unconnected, deadline, _GRAPH_POLL_S, self._with_suggestions)
+        if time.monotonic() - began > _GRAPH_POLL_S and any(
+            sensor.event for sensor in self._config.sensors.values()
+        ):
+            yield from _sleep(
+                _LATCHED_DELIVERY_S
+            )  # a latched value must come before the initial one is shown
+
+    def _why_unconnected(self) -> list[str]:
+        if rival := self._claims.take():
+            return [rival]
+        return [problem for end in self._wiring.ends if (problem := end.follow_graph())]
+
+    def _with_suggestions(self, problem: str) -> str:
+        for end in self._wiring.ends:
+            topic, type_name = getattr(end, "topic", ""), getattr(end, "type_name", "")
+            if problem.startswith("nobody") and problem.endswith(f" {topic}"):
+                return f"{problem}. {graph.nearest_topics(self._wiring.node, topic, type_name)}"
+        return problem
+
+    def _fresh_windows(self, deadline: float) -> Job:
+        channels, sim_clock = self._supervisor.channels, self._wiring.clocks.sim
+        for channel in channels:
+            channel.require_fresh(self._now())
+
+        def why_not() -> list[str]:
+            problems = list(self._wiring.unmet.values())
+            if sim_clock and time.monotonic_ns() - sim_clock.advanced_at_ns > 1e9:
+                return ["use_sim_time is set, but /clock does not advance. Is the simulator paused?"]
+            for channel in channels:
+                channel.update_rates()
+                if problem := channel.why_not_fresh(self._now()):
+                    problems.append(problem if not channel.spoiled else graph.Hopeless(problem))
+            return problems
+
+        yield from self._until(why_not, deadline)
+
+    def _come_to_rest(self) -> Job:
+        """Wait until a robot that is out of bounds no longer coasts outwards, then watch it."""
+        supervisor, deadline = self._supervisor, time.monotonic() + _LONGEST_COAST_S
+        while supervisor.relax_bounds() and time.monotonic() < deadline:
+            yield from _sleep(_COAST_S)
+            if not any(channel.breach for channel in supervisor.channels):
+                break
+        for end in self._wiring.ends:
+            end.remember_peers()
+        supervisor.watching = True
+
+    def _call_service(self, name: str) -> Job:
+        while self._is_stopping():  # a repeated `hold` would fight the service
+            yield
+        yield from self._until(
+            lambda: self._why_no_service(name), time.monotonic() + self._config.connect_timeout
+        )
+        future = self._client.call_async(self._client.srv_type.Request())
+        try:
+            waiting = [f"the reset service {name} does not answer"]
+            yield from self._until(
+                lambda: [] if future.done() else waiting, time.monotonic() + self._config.reset.timeout
+            )
+        finally:
+            self._client.remove_pending_request(future)
+        if not getattr(future.result(), "success", True):
+            raise RobotFault(f"the reset service {name} failed: {future.result().message}")
+
+    def _why_no_service(self, name: str) -> list[str]:
+        if not self._client:
+            services = dict(self._wiring.node.get_service_names_and_types())
+            if name not in services:
+                others = (other for other in services if "parameter" not in other and "/rtrl" not in other)
+                return [f"nobody offers the reset service {name}." + did_you_mean(name, others)]
+            kind = {"std_srvs/srv/Trigger": Trigger, "std_srvs/srv/Empty": Empty}.get(services[name][0])
+            if not kind:
+                return [
+                    graph.Hopeless(
+                        f"the reset service {name} is a {services[name][0]}, not a Trigger or Empty"
+                    )
+                ]
+            self._client = self._wiring.spun_node.create_client(kind, name)
+        return [] if self._client.service_is_ready() else [f"nobody offers the reset service {name}"]
+
+    def _until(
+        self,
+        why_not: Callable[[], list[str]],
+        deadline: float,
+        poll_s: float = 0.0,
+        explain: Callable[[str], str] = str,
+    ) -> Job:
+        began = hopeful_at = time.monotonic()
+        while problems := why_not():
+            now = time.monotonic()
+            if not any(isinstance(problem, graph.Hopeless) for problem in problems):
+                hopeful_at = now
+            if now > min(deadline, hopeful_at + _HOPELESS_S):
+                reasons = "\n".join(map(explain, dict.fromkeys(problems)))
+                raise RobotFault(f"{reasons} (waited {now - began:.1f} s)")
+            yield
+            yield from _sleep(poll_s)
+
+
+def _sleep(seconds: float) -> Job:
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        yield

@@ -1,0 +1,55 @@
+"""A `StepRecord` as the `rtrl_ros/msg/Step` that is published and recorded."""
+
+from array import array
+from collections.abc import Mapping
+
+from rtrl_ros.msg import Samples, Step
+from rtrl_ros.ros.codec import serialize
+from rtrl_ros.step_record import StepRecord
+
+STEP, TASK, STATUS = "rtrl/step", "rtrl/task", "rtrl/status"
+FORMAT_VERSION = 1
+"""Of the JSON on the task topic, and of what a bag's Steps mean."""
+
+
+def serialize_step(record: StepRecord, run: str, topics: Mapping[str, str]) -> bytes:
+    """`topics` has each sensor's, in file order."""
+    reward, terminated, looks = record.reward, record.terminated, record.looks
+    step = Step(
+        run=run,
+        episode=record.episode,
+        index=record.step_index,
+        observation=array("d", record.observation),
+        action=array("d", record.action),
+        applied=array("d", looks[-1].applied),
+        applied_action=array("d", record.applied_action),
+        reward=float(sum(reward)) if isinstance(reward, list) else reward,
+        terminated=any(terminated) if isinstance(terminated, list) else terminated,
+        truncated=record.truncated,
+        rewards=array("d", reward if isinstance(reward, list) else ()),
+        terminations=terminated if isinstance(terminated, list) else [],
+        cause=record.cause,
+        stalled=record.stalled,
+        takeover=record.takeover,
+        duration=record.duration,
+        overrun=record.overrun,
+        reaction=record.reaction,
+        ages=array("d", record.ages),
+        seed=record.seed,
+        options=record.options,
+        look_times=array("q", [look.time_ns for look in looks]),
+        look_applied=array("d", [value for look in looks for value in look.applied]),
+    )
+    step.header.stamp.sec, step.header.stamp.nanosec = divmod(record.ros_time_ns, 10**9)
+    for index, (sensor, topic) in enumerate(topics.items()):
+        marks = [look.sensors[index] for look in looks]
+        samples = Samples(
+            sensor=sensor,
+            topic=topic,
+            counts=array("I", [len(mark.times) // 8 for mark in marks]),
+            ends=array("Q", [mark.end for mark in marks]),
+            times=array("q", b"".join(mark.times for mark in marks)),
+            digests=array("Q", b"".join(mark.digests for mark in marks)),
+        )
+        step.samples.append(samples)
+    return serialize(step)

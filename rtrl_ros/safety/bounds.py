@@ -1,0 +1,89 @@
+"""The ranges that a sensor's samples must stay in."""
+
+import math
+from collections.abc import Callable, Sequence
+from operator import le
+
+import numpy as np
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.code import load_code
+from rtrl_ros.errors import ConfigError, did_you_mean
+from rtrl_ros.layout import Layout, Sample
+
+# Of a bound's span: what noise may add to an excess that is being driven back in.
+MARGIN = 0.02
+
+
+class Bound:
+    """One named range. Once relaxed, a value that is outside may stay so, as long as it gets no worse."""
+
+    def __init__(self, config: TaskConfig, sensor: str, name: str, layout: Layout) -> None:
+        spec, keys = config.sensors[sensor].bounds[name], ("sensors", sensor, "bounds", name)
+        self._name = f"{sensor}.{name}"
+        self._low, self._high = spec.low or [-math.inf], spec.high or [math.inf]
+        self._excess: dict[int, float] = {}
+        self._allowed_excess: dict[int, float] = {}
+        self._measure: Callable[[Sequence[float]], Sequence[float]]
+        self.outside = ""
+        """What is wrong with the latest sample, if anything."""
+        try:
+            if layout.is_image:
+                raise ConfigError("an image cannot have bounds")
+            if spec.function:
+                function = load_code(spec.function)
+                self._measure = lambda row: np.ravel(
+                    function(Sample(np.asarray(row), layout.columns))
+                ).tolist()
+                self._fit(max(len(self._low), len(self._high)))
+            elif columns := layout.columns.get(name):
+                self._measure = lambda row: row[columns]
+                self._fit(columns.stop - columns.start)
+            else:
+                raise ConfigError("is none of this sensor's fields." + did_you_mean(name, layout.columns))
+        except ValueError as error:
+            raise config.error(str(error), *keys) from None
+
+    def _fit(self, size: int) -> None:
+        for limits in (self._low, self._high):
+            if len(limits) not in (1, size):
+                raise ValueError(f"{self._name} has {size} values, but its bounds have {len(limits)}")
+        self._low, self._high = (limits * (size // len(limits)) for limits in (self._low, self._high))
+        if not all(map(le, self._low, self._high)):
+            raise ValueError("low is above high")
+
+    def relax(self) -> None:
+        """Allow the excess of the latest sample."""
+        self._allowed_excess = dict(self._excess)
+
+    def tighten(self) -> None:
+        self._allowed_excess = {}
+
+    def is_breached(self, row: Sequence[float]) -> bool:
+        values = self._measure(row)
+        if len(values) != len(self._low):
+            self._fit(len(values))
+        self.outside, self._excess = "", {}
+        if not (all(map(le, self._low, values)) and all(map(le, values, self._high))):
+            return self._note_excess(values)
+        if self._allowed_excess:
+            self._allowed_excess = dict.fromkeys(self._allowed_excess, 0.0)
+        return False
+
+    def _note_excess(self, values: Sequence[float]) -> bool:
+        allowed, breached = self._allowed_excess, False
+        for index, (value, low, high) in enumerate(zip(values, self._low, self._high, strict=True)):
+            if math.isnan(value):
+                raise ValueError(f"{self._name}[{index}] is NaN")
+            if excess := max(low - value, value - high, 0.0):
+                self._excess[index] = excess
+                if not breached:
+                    self.outside = f"{self._name}[{index}] is {value:.6g}, outside [{low:.6g}, {high:.6g}]"
+                breached |= index not in allowed or excess > allowed[index] + _margin(low, high)
+            if index in allowed:
+                allowed[index] = min(allowed[index], excess)
+        return breached
+
+
+def _margin(low: float, high: float) -> float:
+    return MARGIN * (high - low if math.isfinite(high - low) else min(abs(low), abs(high)) or 1.0)

@@ -1,0 +1,179 @@
+"""Decides who may move the robot, and stops it when nobody may."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from rtrl_ros.clock import NEVER, ns
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.layout import actuator_columns
+from rtrl_ros.link import Look
+from rtrl_ros.safety.channel import Channel
+from rtrl_ros.safety.drive import Drive
+
+
+class Supervisor:
+    """A fault or a breach of bounds stops the robot and refuses every command until `forgive()`."""
+
+    def __init__(
+        self,
+        config: TaskConfig,
+        channels: Sequence[Channel],
+        drives: Sequence[Drive],
+        announce: Callable[[str, str], None] = lambda kind, text: None,
+    ) -> None:
+        self.channels, self.drives, self._announce = channels, drives, announce
+        self._columns = list(actuator_columns(config).values())
+        self._timeout_ns = ns(min(map(config.actuator_timeout, config.actuators)))
+        self._humans: dict[Drive, tuple[Sequence[float], int]] = {}
+        self._applied = [drive.sent for drive in drives]
+        self._watchdog_ns = NEVER
+        self._taken_over = False
+
+        self.watching = False
+        """Sensors are watched, and commands pass, from when a reset has found the robot ready."""
+        self.fault: RobotFault | None = None
+        self.breach = ""
+        self.stalled = False
+        self.unrepeated: set[Drive] = set()
+        """Drives that were stopped since the owner last emptied this set."""
+
+    @property
+    def may_move(self) -> bool:
+        return self.watching and not (self.fault or self.breach)
+
+    @property
+    def next_deadline_ns(self) -> int:
+        if not self._humans:
+            return self._watchdog_ns
+        return min(self._watchdog_ns, *(until_ns for _, until_ns in self._humans.values()))
+
+    def command(self, values: Sequence[float], now_ns: int) -> None:
+        """The agent's values for all actuators. A drive with a value that is not finite is stopped."""
+        may_move = self.may_move
+        for index, drive in enumerate(self.drives):
+            packet = self._humans[drive][0] if drive in self._humans else values[self._columns[index]]
+            if may_move and all(map(math.isfinite, packet)):
+                drive.command(packet, now_ns)
+            elif drive.moving:
+                self._stop_drive(drive, now_ns)
+            self._applied[index] = drive.sent
+        self._watchdog_ns = now_ns + self._timeout_ns
+
+    def take_over(self, drive: Drive, values: Sequence[float], now_ns: int) -> None:
+        """A person's command, which wins until they fall silent."""
+        if not self.may_move or not drive.spec.takeover:
+            return
+        if drive not in self._humans:
+            self._announce("takeover", drive.name)
+        self._humans[drive] = values, now_ns + ns(drive.spec.takeover.timeout)
+        drive.command(values, now_ns)
+        self._applied[self.drives.index(drive)] = drive.sent
+        self._taken_over = True
+
+    def rest(self, now_ns: int) -> None:
+        """Stop what the agent moves, and disarm the watchdog."""
+        self._watchdog_ns = NEVER
+        for index, drive in enumerate(self.drives):
+            if drive.moving and drive not in self._humans:
+                self._stop_drive(drive, now_ns)
+            self._applied[index] = drive.sent
+
+    def halt(self, now_ns: int, even_at_rest: bool = False) -> None:
+        """Stop everything, whoever moves it."""
+        self._watchdog_ns = NEVER
+        self._humans.clear()
+        for drive in self.drives:
+            if drive.moving or even_at_rest:
+                self._stop_drive(drive, now_ns)
+
+    def stall(self, now_ns: int, why: str) -> None:
+        if self._watchdog_ns != NEVER:
+            self.rest(now_ns)
+            self.stalled = True
+            self._announce("stall", why)
+
+    def fail(self, fault: RobotFault, now_ns: int) -> None:
+        self.halt(now_ns)
+        if not self.fault:
+            self.fault = fault
+            self._announce("fault", str(fault))
+
+    def forgive(self) -> None:
+        """Begin a reset: forget what went wrong, and refuse commands until `watching` is set again."""
+        self.fault, self.breach, self.stalled, self.watching = None, "", False, False
+
+    def relax_bounds(self) -> bool:
+        """Let values that are out of bounds come back in. Returns whether there are any."""
+        self.breach = ""
+        bounds = [bound for channel in self.channels for bound in channel.bounds]
+        for bound in bounds:
+            bound.relax()
+        for channel in self.channels:
+            channel.breach = ""
+        return any(bound.outside for bound in bounds)
+
+    def enforce_bounds(self) -> None:
+        """Begin an episode. Raises `RobotFault` if the robot is out of bounds."""
+        bounds = [bound for channel in self.channels for bound in channel.bounds]
+        for bound in bounds:
+            if bound.outside:
+                raise RobotFault(
+                    f"{bound.outside} after the reset. Move the robot back inside its bounds, or give the "
+                    "task a reset that does"
+                )
+        for bound in bounds:
+            bound.tighten()
+        self.stalled = False
+
+    def check_samples(self, now_ns: int) -> None:
+        """Act on what the channels found in the samples that they were just handed."""
+        if not self.watching:
+            return
+        for channel in self.channels:
+            if channel.malformed and not self.fault:
+                self.fail(RobotFault(f"{channel.label} is malformed: {channel.malformed}"), now_ns)
+            if channel.breach and not self.breach:
+                self.breach = channel.breach
+                self.halt(now_ns)
+                self._announce("bounds", self.breach)
+
+    def check_silence(self, now_ns: int) -> None:
+        for channel in self.channels:
+            channel.update_rates()
+        if self.watching and not self.fault:
+            silent = [silence for channel in self.channels if (silence := channel.silence(now_ns))]
+            if silent:
+                self.fail(RobotFault("; ".join(silent) + ". Has its driver died, or the link?"), now_ns)
+
+    def check_deadlines(self, now_ns: int) -> None:
+        if now_ns >= self._watchdog_ns:
+            self.stall(now_ns, f"no command for {self._timeout_ns / 1e9:g} s")
+        for drive, (_, until_ns) in list(self._humans.items()):
+            if now_ns >= until_ns:
+                del self._humans[drive]
+                self._stop_drive(drive, now_ns)
+
+    def look(self, now_ns: int, ros_time_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> Look:
+        return Look(
+            now_ns,
+            ros_time_ns,
+            [channel.count for channel in self.channels],
+            [channel.latest_ns for channel in self.channels],
+            [value for packet in self._applied for value in packet],
+            overrun_ns,
+            reaction_ns,
+            self.stalled,
+            self._taken_over or bool(self._humans),
+            self.breach,
+        )
+
+    def end_step(self) -> None:
+        """The flags of a look cover the time since this was last called."""
+        self.stalled = self._taken_over = False
+
+    def _stop_drive(self, drive: Drive, now_ns: int) -> None:
+        held = next((channel for channel in self.channels if channel.name == drive.held_sensor), None)
+        blind = held is not None and now_ns - held.latest_ns > max(ns(0.05), 3 * (held.pace.period_ns or 0))
+        if drive.stop(blind):
+            self.unrepeated.add(drive)

@@ -1,0 +1,78 @@
+"""Turns a look at the rings into the `Sensors` that a Task sees, and notes which samples those were."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from rtrl_ros.buffer import Lapped
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.layout import Layout
+from rtrl_ros.link import Link, Look
+from rtrl_ros.safety.channel import most_new_samples
+from rtrl_ros.sensors import Sensor, Sensors
+from rtrl_ros.step_record import LookMarks, SensorMarks
+
+
+class Windows:
+    def __init__(self, config: TaskConfig, layouts: Mapping[str, Layout], link: Link) -> None:
+        self._link = link
+        self._sensors = [
+            (name, layout, window := config.sensors[name].window, most_new_samples(window, layout))
+            for name, layout in layouts.items()
+        ]
+        self._early_frames: dict[str, tuple[int, np.ndarray]] = {}
+        self._seen: list[int] | None = None
+        self._marks: list[LookMarks] = []
+
+    def restart(self) -> None:
+        """A new episode sees nothing of the last."""
+        self._seen, self._marks = None, []
+        self._early_frames.clear()
+
+    def copy_frames(self) -> None:
+        """Copy the cameras' windows ahead of the tick, when the time that it takes delays nothing."""
+        for name, layout, window, _ in self._sensors:
+            if layout.is_image:
+                frames, _, indices = self._link.buffers[name].read(window)
+                self._early_frames[name] = int(indices[-1]) + 1, frames
+
+    def read(self, look: Look, advance: bool) -> tuple[Look, Sensors]:
+        """With `advance`, the samples of this look are no longer new at the next."""
+        while True:
+            try:
+                sensors = self._read(look)
+                if advance:
+                    if self._link.wants_steps:
+                        self._marks.append(self._mark(look, sensors))
+                    self._seen = list(look.ends)
+                return look, sensors
+            except Lapped:  # this process was held up for so long that a ring went round
+                now = self._link.peek()
+                look = replace(now, overrun_ns=look.overrun_ns, stalled=look.stalled or now.stalled)
+
+    def take_marks(self) -> list[LookMarks]:
+        """Of the looks since the last call, if the link wants steps."""
+        marks, self._marks = self._marks, []
+        return marks
+
+    def _read(self, look: Look) -> Sensors:
+        sensors, buffers, seen = Sensors(), self._link.buffers, self._seen
+        for index, (name, layout, size, most_new) in enumerate(self._sensors):
+            buffer, end = buffers[name], look.ends[index]
+            early = self._early_frames.pop(name, None)
+            window = early[1] if early and early[0] == end else buffer.data(end - size, end)
+            first_new = max(seen[index], end - most_new) if seen else end - size
+            age = (look.time_ns - look.latest_ns[index]) / 1e9
+            sensors[name] = Sensor(buffer, layout, window, first_new, end, age)
+        sensors.time, sensors.applied = look.time_ns / 1e9, np.array(look.applied)
+        return sensors
+
+    def _mark(self, look: Look, sensors: Sensors) -> LookMarks:
+        marks = []
+        for sensor in sensors.values():
+            buffer, (start, end) = sensor.buffer, sensor.new_range
+            marks.append(
+                SensorMarks(end, buffer.timestamps(start, end).tobytes(), buffer.tags(start, end).tobytes())
+            )
+        return LookMarks(look.time_ns, list(look.applied), marks)
