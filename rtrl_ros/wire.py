@@ -1,7 +1,7 @@
 """Values and errors as bytes, for sockets and pipes. Nothing that arrives is ever executed.
 
 A message is the length of its outline (4 bytes, little-endian), the outline in msgpack, and then the raw
-buffer of each array and `bytes` in it, in order. Every msgpack list of the outline starts with a tag.
+buffer of each array in it, in order. msgpack walks the value, and calls us only for what it does not know.
 """
 
 import builtins
@@ -18,154 +18,140 @@ import numpy as np
 from rtrl_ros import errors
 
 MAX_BYTES = 1 << 30
-MAX_OUTLINE_BYTES = 4 << 20  # all but the buffers: each of these bytes may become a Python object
-MAX_DEPTH = 32
 MAX_INT_BITS = 4096
 
-_LIST, _TUPLE, _ARRAY, _SCALAR, _BYTES, _BIG_INT = range(6)
+_TUPLE, _ARRAY, _SCALAR, _BIG_INT = range(4)  # msgpack extension codes
+_TUPLE_MARK = msgpack.ExtType(_TUPLE, b"")  # the first item of a list that is a tuple
+_LAYOUT = re.compile(rb"[<>|][biufcSU][1-9][0-9]{0,6}( [0-9]{1,10}){0,32}")  # dtype and shape
 _LENGTH_BYTES = 4
-_PLAIN = frozenset({type(None), bool, int, float, str})
-_DTYPE = re.compile(r"[<>|][biufcSU][1-9][0-9]{0,6}")
+_SMALL_BYTES = 512
 
 
-def pack(value: Any) -> bytes:
+def pack(value: Any, max_outline_bytes: int = MAX_BYTES) -> bytes:
     """The message for `value`, or a ValueError.
 
-    It may hold None, bool, int, float, str, bytes, lists, tuples, dicts whose keys are numbers or
-    strings, and numpy arrays and scalars of numbers or text. A subclass arrives as its base.
+    It may hold None, bool, int, float, str, bytes, lists, tuples, dicts, and numpy arrays and scalars of
+    numbers or text, nested some hundreds deep at most. A subclass arrives as its base.
     """
-    buffers: list[Any] = []
-    try:
-        outline = msgpack.packb(_outline(value, buffers, MAX_DEPTH), unicode_errors="surrogatepass")
-    except OverflowError:
-        raise ValueError("cannot send a dict key beyond 64 bits") from None
-    _check_size(len(outline), _LENGTH_BYTES + len(outline) + sum(map(len, buffers)))
-    return b"".join([len(outline).to_bytes(_LENGTH_BYTES, "little"), outline, *buffers])
+    arrays: list[np.ndarray] = []
+
+    def convert(item: Any) -> Any:
+        if isinstance(item, tuple):
+            return [_TUPLE_MARK, *item]
+        if isinstance(item, (np.ndarray, np.number, np.bool_)):
+            arrays.append(np.asarray(item))
+            return _layout_mark(_ARRAY if isinstance(item, np.ndarray) else _SCALAR, item.dtype, item.shape)
+        return _convert_rare(item)
+
+    outline = msgpack.Packer(default=convert, strict_types=True, unicode_errors="surrogatepass").pack(value)
+    size = _LENGTH_BYTES + len(outline)
+    parts: list[Any] = [len(outline).to_bytes(_LENGTH_BYTES, "little"), outline]
+    _check_size(len(outline), max_outline_bytes, size)
+    for array in arrays:
+        size += array.nbytes
+        _check_size(0, 0, size)
+        parts.append(array.tobytes() if array.nbytes < _SMALL_BYTES else np.ascontiguousarray(array))
+    return b"".join(parts)
 
 
-def unpack(data: bytes | bytearray | memoryview) -> Any:
-    """The value in a message, sharing no memory with it. Any other bytes give a ValueError."""
-    reader = _Reader(memoryview(data))
+def unpack(data: bytes | bytearray | memoryview, max_outline_bytes: int = MAX_BYTES) -> Any:
+    """The value in a message, sharing no memory with it. Any other bytes give a ValueError.
+
+    Each byte of the outline may become a Python object, so limit it where the sender is not trusted.
+    """
+    end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
+    loose_marks = 0
+
+    def extension(code: int, payload: bytes) -> Any:
+        nonlocal end, loose_marks
+        if code == _TUPLE:
+            loose_marks += 1
+            return _TUPLE_MARK
+        if code == _BIG_INT and len(payload) * 8 <= MAX_INT_BITS:
+            return int.from_bytes(payload, "little", signed=True)
+        dtype, shape, size = _parse_layout(code, payload)
+        start, end = end, end + size
+        array = np.ndarray(shape, dtype, data, start).copy()
+        if dtype.kind == "U":
+            _check_text(array)
+        return array if code == _ARRAY else array[()]
+
+    def sequence(items: list) -> list | tuple:
+        nonlocal loose_marks
+        if items and items[0] is _TUPLE_MARK:
+            loose_marks -= 1
+            return tuple(items[1:])
+        return items
+
     try:
-        outline = reader.take(int.from_bytes(reader.take(_LENGTH_BYTES), "little"))
-        _check_size(len(outline), len(data))
-        # A dry run first, since msgpack allocates a list as long as its header claims.
-        dry_run = msgpack.Unpacker(max_buffer_size=len(outline))
-        dry_run.feed(outline)
-        dry_run.skip()
-        parsed = msgpack.unpackb(outline, strict_map_key=False, unicode_errors="surrogatepass")
-        value = reader.value(parsed, MAX_DEPTH)
-        if reader.rest:
-            raise ValueError(f"{len(reader.rest)} bytes follow its end")
+        outline = memoryview(data)[_LENGTH_BYTES:end]
+        _check_size(len(outline), max_outline_bytes, len(data))
+        if len(outline) > _SMALL_BYTES:  # a dry run, since msgpack allocates whatever length a list claims
+            dry_run = msgpack.Unpacker(max_buffer_size=len(outline))
+            dry_run.feed(outline)
+            dry_run.skip()
+        value = msgpack.unpackb(
+            outline,
+            ext_hook=extension,
+            list_hook=sequence,
+            strict_map_key=False,
+            timestamp=1,  # as a float: it is the one extension that bypasses the hook
+            unicode_errors="surrogatepass",
+        )
+        if end != len(data) or loose_marks:
+            raise ValueError("its parts do not add up")
     except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
         raise ValueError(f"malformed message: {str(error) or type(error).__name__}") from None
     return value
 
 
-def _check_size(outline_bytes: int, total_bytes: int) -> None:
+def _check_size(outline_bytes: int, max_outline_bytes: int, total_bytes: int) -> None:
     if total_bytes > MAX_BYTES:
         raise ValueError(f"a message of {total_bytes} bytes is beyond the limit of {MAX_BYTES}")
-    if outline_bytes > MAX_OUTLINE_BYTES:
+    if outline_bytes > max_outline_bytes:
         raise ValueError(
-            f"{outline_bytes} bytes of lists, dicts and text are beyond the limit of {MAX_OUTLINE_BYTES}; "
-            "put large data in numpy arrays or bytes"
+            f"{outline_bytes} bytes of lists, dicts and text are beyond the limit of {max_outline_bytes}; "
+            "put large data in numpy arrays"
         )
 
 
-def _not_too_big(number: int) -> int:
-    if number.bit_length() > MAX_INT_BITS:
-        raise ValueError(f"an integer of {number.bit_length()} bits is beyond the limit of {MAX_INT_BITS}")
-    return number
-
-
-def _outline(value: Any, buffers: list[Any], depth: int) -> Any:
-    if type(value) in _PLAIN:
-        if type(value) is int and not -(1 << 63) <= value < 1 << 64:
-            return [_BIG_INT, hex(_not_too_big(value))]
-        return value
-    if isinstance(value, bytes | bytearray):
-        buffers.append(value)
-        return [_BYTES, len(value)]
-    if isinstance(value, np.ndarray | np.number | np.bool_):
-        _check_size(0, value.nbytes)
-        array = np.asarray(value, order="C")
-        code = array.dtype.str
-        _dtype(code)
-        buffers.append(array.reshape(-1).view(np.uint8).data)
-        return [_ARRAY, code, *array.shape] if isinstance(value, np.ndarray) else [_SCALAR, code]
-    if isinstance(value, int | float | str):  # an enum, say: msgpack writes its base
-        return value
-    if not depth:
-        raise ValueError(f"cannot send a value that is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, dict):
-        return {_key(key): _outline(item, buffers, depth - 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        tag = _LIST if isinstance(value, list) else _TUPLE
-        return [tag, *[_outline(item, buffers, depth - 1) for item in value]]
+def _convert_rare(item: Any) -> Any:
+    if type(item) is int:  # beyond 64 bits
+        if item.bit_length() >= MAX_INT_BITS:
+            raise ValueError(f"an integer of {item.bit_length()} bits is beyond the limit of {MAX_INT_BITS}")
+        return msgpack.ExtType(_BIG_INT, item.to_bytes(item.bit_length() // 8 + 1, "little", signed=True))
+    if isinstance(item, str):
+        return str.__str__(item)  # an enum's value, not its name
+    for base in int, float, bytes, list, dict:
+        if isinstance(item, base):
+            return base(item)
     raise ValueError(
-        f"cannot send a {type(value).__name__}: use numbers, text, bytes, lists, tuples, dicts or arrays"
+        f"cannot send a {type(item).__name__}: use numbers, text, bytes, lists, tuples, dicts or arrays"
     )
 
 
-def _key(key: Any) -> Any:
-    if isinstance(key, np.generic):
-        key = key.item()
-    if key is None or isinstance(key, str | int | float | bytes):
-        return key
-    raise ValueError(f"cannot send a dict key that is a {type(key).__name__}: use a string or a number")
+@lru_cache(maxsize=256)
+def _layout_mark(code: int, dtype: np.dtype, shape: tuple[int, ...]) -> msgpack.ExtType:
+    layout = " ".join([dtype.str, *map(str, shape)]).encode()
+    if not _LAYOUT.fullmatch(layout):
+        raise ValueError(f"cannot send an array of {dtype} with shape {shape}: use numbers or text")
+    return msgpack.ExtType(code, layout)
 
 
-@lru_cache(maxsize=64)
-def _dtype(code: str) -> np.dtype:
-    if not _DTYPE.fullmatch(code):
-        raise ValueError(f"only arrays of numbers or text can be sent, not of dtype {code[:20]!r}")
-    return np.dtype(code)
+@lru_cache(maxsize=256)
+def _parse_layout(code: int, layout: bytes) -> tuple[np.dtype, tuple[int, ...], int]:
+    """The dtype, the shape and the size in bytes."""
+    if code not in (_ARRAY, _SCALAR) or not _LAYOUT.fullmatch(layout):
+        raise ValueError("it holds an unknown kind of value")
+    name, *lengths = layout.decode().split()
+    dtype, shape = np.dtype(name), tuple(map(int, lengths))
+    return dtype, shape, math.prod(shape) * dtype.itemsize
 
 
-class _Reader:
-    """Rebuilds a value from its outline, and takes each buffer off the rest of the message."""
-
-    def __init__(self, data: memoryview) -> None:
-        self.rest = data
-
-    def take(self, size: int) -> memoryview:
-        if not 0 <= size <= len(self.rest):
-            raise ValueError(f"it announces {size} bytes where {len(self.rest)} are left")
-        taken, self.rest = self.rest[:size], self.rest[size:]
-        return taken
-
-    def value(self, outline: Any, depth: int) -> Any:
-        if type(outline) in _PLAIN:
-            return outline
-        if type(outline) is dict and depth:
-            if not all(type(key) in _PLAIN or type(key) is bytes for key in outline):
-                raise ValueError("a dict key is neither a string nor a number")
-            return {key: self.value(item, depth - 1) for key, item in outline.items()}
-        if type(outline) is list and outline:
-            tag, *parts = outline
-            if tag == _ARRAY:
-                return self.array(*parts)
-            if tag == _SCALAR:
-                return self.array(*parts)[()]
-            if tag == _BYTES:
-                return bytes(self.take(*parts))
-            if tag == _BIG_INT:
-                (digits,) = parts
-                return _not_too_big(int(digits, 16))
-            if tag in (_LIST, _TUPLE) and depth:
-                items = [self.value(item, depth - 1) for item in parts]
-                return items if tag == _LIST else tuple(items)
-        raise ValueError(f"it holds an unknown kind of value, or is nested more than {MAX_DEPTH} deep")
-
-    def array(self, code: str, *shape: int) -> np.ndarray:
-        dtype = _dtype(code)
-        if len(shape) > MAX_DEPTH or not all(type(length) is int and length >= 0 for length in shape):
-            raise ValueError("an array's shape is not valid")
-        array = np.frombuffer(self.take(math.prod(shape) * dtype.itemsize), dtype)
-        # numpy would make a corrupt str of such a character.
-        if dtype.kind == "U" and (array.view(f"{code[0]}u4") > 0x10FFFF).any():
-            raise ValueError("an array's text is not Unicode")
-        return array.reshape(shape).copy()
+def _check_text(array: np.ndarray) -> None:
+    """numpy would make a corrupt str of a character beyond Unicode's last."""
+    if (np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4") > 0x10FFFF).any():
+        raise ValueError("an array's text is not Unicode")
 
 
 _NEED_MORE_THAN_A_MESSAGE = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)

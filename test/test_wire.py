@@ -1,6 +1,7 @@
 import collections
 import contextlib
 import enum
+import functools
 import json
 import pickle
 import tracemalloc
@@ -58,7 +59,11 @@ def message(outline, buffers=b""):
 
 
 def nested(depth):
-    return [nested(depth - 1)] if depth else 0
+    return functools.reduce(lambda inner, _: [inner], range(depth), 0)
+
+
+def array_mark(layout):
+    return msgpack.ExtType(1, layout.encode())
 
 
 @given(values)
@@ -68,7 +73,16 @@ def test_values_arrive_as_they_left(value):
 
 @pytest.mark.parametrize(
     "value",
-    [2**64 - 1, 2**64, -(2**63) - 1, 2**200, "\udcff", nested(wire.MAX_DEPTH), np.eye(4)[::-2].T],
+    [
+        2**64 - 1,
+        2**64,
+        -(2**63) - 1,
+        2**200,
+        "\udcff",
+        nested(100),
+        {(1, (2,)): 2**70, 2**70: ()},
+        np.eye(4)[::-2].T,
+    ],
 )
 def test_edge_values_arrive_as_they_left(value):
     assert_same(wire.unpack(wire.pack(value)), value)
@@ -76,7 +90,7 @@ def test_edge_values_arrive_as_they_left(value):
 
 def test_subclasses_arrive_as_their_base():
     point = collections.namedtuple("Point", "x y")(enum.IntEnum("Mode", "A").A, np.str_("a"))
-    assert_same(wire.unpack(wire.pack(collections.OrderedDict({np.int8(1): point}))), {1: (1, "a")})
+    assert_same(wire.unpack(wire.pack(collections.OrderedDict({np.int8(1): point}))), {np.int8(1): (1, "a")})
 
 
 def test_arrays_are_the_callers_own():
@@ -87,18 +101,23 @@ def test_arrays_are_the_callers_own():
     assert array.tolist() == [1, 2, 3]
 
 
+def test_the_outline_has_a_limit_of_its_own():
+    assert len(wire.unpack(wire.pack(np.zeros(1000), 100), 100)) == 1000
+    with pytest.raises(ValueError, match="numpy arrays"):
+        wire.pack([0] * 1000, 100)
+    with pytest.raises(ValueError, match="numpy arrays"):
+        wire.unpack(wire.pack([0] * 1000), 100)
+
+
 @pytest.mark.parametrize(
     "value",
     [
         object(),
         {1},
-        {(1, 2): 3},
-        {2**70: 1},
         [1 << wire.MAX_INT_BITS],
         np.array([None]),
         np.zeros(1, "i4,i4"),
-        nested(wire.MAX_DEPTH + 1),
-        ["x" * (wire.MAX_OUTLINE_BYTES + 1)],
+        pytest.param(nested(2000), id="deep"),
         np.broadcast_to(np.uint8(0), wire.MAX_BYTES + 1),
     ],
 )
@@ -112,14 +131,15 @@ MALFORMED = {
     "pickle": pickle.dumps([1]),
     "trailing bytes": wire.pack(1) + b"x",
     "cut short": wire.pack(np.zeros(4))[:-1],
-    "object array": message([2, "|O8", 1], bytes(8)),
-    "huge array": message([2, "<f8", 2**40]),
-    "negative shape": message([2, "<f8", -1, -1], bytes(8)),
-    "bad character": message([2, "<U1", 1], b"\xff" * 4),
-    "huge integer": message([5, "f" * 2000]),
-    "extension": message(msgpack.ExtType(1, b"")),
+    "object array": message(array_mark("|O8 1"), bytes(8)),
+    "huge array": message(array_mark("<f8 9999999999")),
+    "negative shape": message(array_mark("<f8 -1 -1"), bytes(8)),
+    "bad character": message(array_mark("<U1 1"), b"\xff" * 4),
+    "huge integer": message(msgpack.ExtType(3, bytes(2000))),
+    "extension": message(msgpack.ExtType(9, b"")),
+    "loose tuple mark": message([1, msgpack.ExtType(0, b"")]),
     "list as key": message(b"\x81\x90\x00"),
-    "deep lists": message(b"\x92\x00" * 500 + b"\x00"),
+    "deep lists": message(b"\x92\x00" * 5000 + b"\x00"),
     "deep dicts": message(b"\x81\x00" * 5000 + b"\x00"),
     "lists that claim to be long": message(b"\xdd\x00\x01\x00\x00" * 900 + bytes(1 << 16)),
 }

@@ -27,7 +27,7 @@ def connect(
     after `timeout_s`; a reset, which may drive the robot or wait for a person, after `reset_timeout_s`.
     A lost server raises ConnectionError within seconds either way, and `reset()` recovers from both.
     """
-    env = RemoteEnv(address, keys and str(keys), timeout_s, reset_timeout_s, family=secrets.token_hex(8))
+    env = RemoteEnv(address, keys, timeout_s, reset_timeout_s, family=secrets.token_hex(8))
     try:
         env._claim()
     except BaseException:
@@ -47,7 +47,7 @@ class RemoteEnv(gymnasium.Env):
     def __init__(
         self,
         address: str,
-        keys: str | None,
+        keys: str | Path | None,
         timeout_s: float,
         reset_timeout_s: float,
         family: str,

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 
 from rtrl_ros import wire
-from rtrl_ros.remote.protocol import MOVING_METHODS, OPTIONAL_METHODS, VERSION
+from rtrl_ros.remote.protocol import MAX_REQUEST_OUTLINE_BYTES, MOVING_METHODS, OPTIONAL_METHODS, VERSION
 from rtrl_ros.remote.spaces import describe_space
 
 log = logging.getLogger(__name__)
@@ -62,11 +62,11 @@ class Gate:
         """The peer that is in control."""
         return self._session.peer if self._session else None
 
-    def answer(self, peer: bytes, data: bytes) -> bytes:
+    def answer(self, peer: bytes, data: bytes | memoryview) -> bytes:
         """The reply to any bytes at all."""
-        request_id = None
+        request_id: int | None = None
         try:
-            match request := wire.unpack(data):
+            match request := wire.unpack(data, MAX_REQUEST_OUTLINE_BYTES):
                 case {"version": int(version), "id": int(request_id)} if version != VERSION:
                     raise ConnectionError(
                         f"the server speaks protocol {VERSION}; install the same rtrl_ros at both ends"

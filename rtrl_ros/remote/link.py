@@ -93,7 +93,8 @@ class Link:
     def _exchange(self, request: dict[str, Any], timeout_s: float, lifetime_s: float | None = None) -> Any:
         self._check_open(request["method"])
         self._last_id += 1
-        data = wire.pack(request | {"version": protocol.VERSION, "id": self._last_id})
+        request.update(version=protocol.VERSION, id=self._last_id)
+        data = wire.pack(request, protocol.MAX_REQUEST_OUTLINE_BYTES)
         if len(data) > protocol.MAX_REQUEST_BYTES:
             raise ValueError(
                 f"a request of {len(data)} bytes is beyond the limit of {protocol.MAX_REQUEST_BYTES}"

@@ -14,6 +14,8 @@ import zmq
 VERSION = 1
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"
 MAX_REQUEST_BYTES = 16 << 20
+MAX_REQUEST_OUTLINE_BYTES = 256 << 10
+"""All but the arrays. Even junk of this size is parsed in a moment."""
 MAX_DELAY_S = 0.5
 SILENCE_LIMIT_S = 2.0
 """A peer is gone when it leaves a heartbeat unanswered for this long."""

@@ -17,6 +17,7 @@ from rtrl_ros.remote.keys import secure_server
 
 _IDLE_MS = 100  # how soon `stop()` is noticed
 _PROBES, _PROBE_INTERVAL_MS = 50, 5
+_MORE_WITHOUT_WAITING = zmq.SNDMORE | zmq.DONTWAIT
 
 
 class Server:
@@ -79,21 +80,29 @@ class Server:
                     self._disconnects.recv_multipart()
                     probes_left = _PROBES
                 if probes_left and (controller := self._gate.controller):
-                    self._send([controller, b""])
+                    self._send([controller], b"")
                 if self._socket in ready:
-                    *route, request = self._socket.recv_multipart()
-                    self._send([*route, self._gate.answer(route[0], request)])
+                    self._answer()
                 probes_left = max(probes_left - (not ready), 0)
         finally:
             self._gate.lose_controller()
 
-    def _send(self, frames: list[bytes]) -> None:
+    def _answer(self) -> None:
+        # Frame by frame, here and in `_send`: pyzmq's multipart helpers take longer than all our own work.
+        route = []
+        while (frame := self._socket.recv(copy=False)).more:
+            route.append(frame.bytes)
+        self._send(route, self._gate.answer(route[0], frame.buffer))
+
+    def _send(self, route: list[bytes], message: bytes) -> None:
         try:
-            self._socket.send_multipart(frames, zmq.DONTWAIT, copy=False)
+            for part in route:
+                self._socket.send(part, _MORE_WITHOUT_WAITING)
+            self._socket.send(message, zmq.DONTWAIT)
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise
-            if frames[0] == self._gate.controller:
+            if route[0] == self._gate.controller:
                 self._gate.lose_controller()
 
     def stop(self) -> None:
