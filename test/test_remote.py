@@ -96,10 +96,10 @@ def test_a_remote_episode_equals_the_local_one(serve, name):
 
 @pytest.mark.parametrize("render_mode", [None, "ansi"])
 def test_it_passes_gymnasiums_checker(serve, render_mode):
-    with connect(serve(gymnasium.make("FrozenLake-v1", render_mode=render_mode))) as env:
+    with connect(serve(gymnasium.make("FrozenLake-v1", render_mode="ansi")), render_mode=render_mode) as env:
         check_env(env)
         env.reset()
-        assert isinstance(env.render(), str if render_mode else type(None))
+        assert "FHFH" in env.render()
 
 
 def test_it_offers_what_the_served_environment_has(serve, motor):

@@ -23,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="drop a request that was this long on its way (default: %(default)s)",
     )
-    parser.add_argument("--render", action="store_true", help="let the agent call render()")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.INFO)
         config = task_config(args, record=args.record)
-        env = cleanup.enter_context(RealTimeEnv(config, render_mode="rgb_array" if args.render else None))
+        env = cleanup.enter_context(RealTimeEnv(config, render_mode="rgb_array"))
         server = cleanup.enter_context(Server(env, args.address, keys=args.keys, max_delay_s=args.max_delay))
         # `ros2 launch` sends a second signal, which must not cut short the closing of the bag.
         cleanup.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)

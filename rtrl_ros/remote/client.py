@@ -1,6 +1,8 @@
 """A served environment, as the agent sees it."""
 
 import secrets
+import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ from rtrl_ros.remote.link import Link
 from rtrl_ros.remote.protocol import DEFAULT_ADDRESS, OPTIONAL_METHODS
 from rtrl_ros.remote.spaces import rebuild_space
 
+_RESET_POLL_S = 0.005
+
 
 def connect(
     address: str = DEFAULT_ADDRESS,
@@ -20,29 +24,32 @@ def connect(
     keys: str | Path | None = None,
     timeout_s: float = 10.0,
     reset_timeout_s: float = 300.0,
+    render_mode: str | None = None,
 ) -> "RemoteEnv":
     """Take control of the environment that `rtrl serve` offers at `address`.
 
     `keys` is the folder from `rtrl keys`, or a client's secret file in it. A call raises TimeoutError
     after `timeout_s`; a reset, which may drive the robot or wait for a person, after `reset_timeout_s`.
-    A lost server raises ConnectionError within seconds either way, and `reset()` recovers from both.
+    A lost server raises ConnectionError within seconds, and `reset()` recovers from either.
     """
-    env = RemoteEnv(address, keys, timeout_s, reset_timeout_s, family=secrets.token_hex(8))
+    env = RemoteEnv(address, keys, timeout_s, reset_timeout_s, render_mode, family=secrets.token_hex(8))
     try:
         env._claim()
-    except BaseException:
+    except BaseException:  # or the claim might yet succeed, and lock others out
         env.close()
         raise
     return env
 
 
 class RemoteEnv(gymnasium.Env):
-    """What `connect` returns. It has `act`, `sense`, `sense_wait` and `pause` if the served one has them.
+    """What `connect` returns.
 
+    It has `act`, `sense`, `sense_wait`, `pause` and `resetting` where the served environment has them.
     A copy made from its `spec`, as Gymnasium's checker makes them, takes control only when it is reset.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"]}  # noqa: RUF012
+    _offered: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -50,28 +57,24 @@ class RemoteEnv(gymnasium.Env):
         keys: str | Path | None,
         timeout_s: float,
         reset_timeout_s: float,
+        render_mode: str | None,
         family: str,
-        render_mode: str | None = None,
     ) -> None:
         if not (timeout_s > 0 and reset_timeout_s > 0):
             raise ValueError(f"time-outs must be above 0 seconds, not {timeout_s} and {reset_timeout_s}")
         self._reset_timeout_s = reset_timeout_s
         self._family, self._name = family, secrets.token_hex(8)
+        self._reset_pending = False
         self._link = Link(address, keys, timeout_s)
-        try:
-            served = self._link.ask("describe")
-            if render_mode not in (None, served["render_mode"]):
-                raise ValueError(f"{address} has the render mode {served['render_mode']}, not {render_mode}")
-        except BaseException:
-            self._link.close()
-            raise
+        served = self._link.ask("describe")
+        if render_mode not in (None, served["render_mode"]):
+            raise ValueError(f"{address} has the render mode {served['render_mode']}, not {render_mode}")
         self.observation_space, self.action_space = map(rebuild_space, served["spaces"])
         self._spaces_crc = served["spaces_crc"]
-        self.render_mode = served["render_mode"]
-        self.metadata = {
-            "render_modes": [self.render_mode] if self.render_mode else [],
-            "render_fps": served["render_fps"],
-        }
+        self._offered = frozenset(OPTIONAL_METHODS).intersection(served["methods"])
+        self.render_mode = render_mode
+        modes = [render_mode] if render_mode else []
+        self.metadata = {"render_modes": modes, "render_fps": served["render_fps"]}
         self.spec = EnvSpec(
             "rtrl_ros/Remote-v0",
             entry_point=f"{__name__}:RemoteEnv",
@@ -83,39 +86,76 @@ class RemoteEnv(gymnasium.Env):
                 "keys": keys,
                 "timeout_s": timeout_s,
                 "reset_timeout_s": reset_timeout_s,
+                "render_mode": render_mode,
                 "family": family,
             },
         )
-        for method in set(OPTIONAL_METHODS) & set(served["methods"]):
-            setattr(
-                self, method, partial(_send_action if method == "act" else Link.command, self._link, method)
-            )
-
-    def _claim(self) -> None:
-        if self._link.claim(self._family, self._name) != self._spaces_crc:
-            self.close()
-            raise ConnectionError("the server now offers an environment with other spaces; connect() again")
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, blocking: bool = True
     ) -> Any:
         super().reset(seed=seed)
         self._claim()
-        more = {} if blocking else {"blocking": False}  # most environments have no such keyword
-        return self._link.command("reset", self._reset_timeout_s, seed=seed, options=options, **more)
+        if "resetting" not in self._offered:
+            if not blocking:
+                raise ValueError("the served environment has no reset(blocking=False)")
+            return self._link.command("reset", self._reset_timeout_s, seed=seed, options=options)
+        # Never blocking there: the server must be free to stop a reset whose client has vanished.
+        self._reset_pending = True
+        self._link.command("reset", seed=seed, options=options, blocking=False)
+        if blocking:
+            observation, *_, info = self._call("sense_wait")
+            return observation, info
 
     def step(self, action: Any) -> Any:
-        return _send_action(self._link, "step", action)
+        return self._send_action("step", action)
 
     def render(self) -> Any:
-        return self._link.command("render") if self.render_mode else None
+        return self._call("render")
 
     def close(self) -> None:
         """Stop the robot and leave it to the next client. The server keeps running."""
         self._link.close()
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._offered:
+            raise AttributeError(f"the remote environment has no attribute '{name}'")
+        match name:
+            case "resetting":
+                return self._link.command(name)
+            case "pause":  # it ends a reset, and so must not wait for one
+                return partial(self._link.command, name)
+            case "act":
+                return partial(self._send_action, name)
+        return partial(self._call, name)
 
-def _send_action(link: Link, method: str, action: Any) -> Any:
-    if hasattr(action, "__array__") and not isinstance(action, np.generic):  # a tensor, say
-        action = np.asarray(action)
-    return link.command(method, action=action)
+    def _claim(self) -> None:
+        if self._link.claim(self._family, self._name) != self._spaces_crc:
+            self.close()
+            raise ConnectionError("the server now offers an environment with other spaces; connect() again")
+
+    def _send_action(self, method: str, action: Any) -> Any:
+        if hasattr(action, "__array__") and not isinstance(action, np.generic):  # a tensor, say
+            action = np.asarray(action)
+        return self._call(method, action=action)
+
+    def _call(self, method: str, **arguments: Any) -> Any:
+        if self._reset_pending:
+            self._wait_for_reset()
+        return self._link.command(method, **arguments)
+
+    def _wait_for_reset(self) -> None:
+        deadline_s = time.monotonic() + self._reset_timeout_s
+        try:
+            while self.resetting:
+                if time.monotonic() > deadline_s:
+                    self.pause()
+                    raise TimeoutError(
+                        f"the reset took more than {self._reset_timeout_s:g} s and was stopped"
+                    )
+                time.sleep(_RESET_POLL_S)
+        except KeyboardInterrupt:
+            with suppress(OSError):
+                self.pause()
+            raise
+        self._reset_pending = False

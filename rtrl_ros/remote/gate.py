@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -46,6 +47,8 @@ class Gate:
             for name in ("reset", "step", "render", *OPTIONAL_METHODS)
             if hasattr(owner := env.unwrapped if name == "pause" else env, name)
         }
+        if "resetting" in self._methods:
+            self._methods["resetting"] = partial(getattr, env, "resetting")
         spaces = describe_space(env.observation_space), describe_space(env.action_space)
         self._description = {
             "spaces": spaces,
@@ -126,13 +129,14 @@ class Gate:
             return self.lose_controller()
         if method not in self._methods:
             raise ValueError(f"the served environment has no method {method[:40]!r}")
-        if method != "pause" and not self._clock() <= expires_s:  # a NaN is late too
+        if method in MOVING_METHODS and not self._clock() <= expires_s:  # a NaN is late too
             self._stop()
             raise TimeoutError(
                 f"{method}() reached the server too late, so it was dropped and the robot was stopped; "
                 "check the network and the load on both hosts"
             )
-        if not session.was_reset and method not in ("reset", "pause"):  # the episode is another client's
+        # A new client must not go on with the last one's episode.
+        if not session.was_reset and method not in ("reset", "pause", "resetting"):
             raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
         self._may_be_moving |= method in MOVING_METHODS
         if method in ("step", "act"):  # by position, since environments name it as they like

@@ -76,7 +76,7 @@ class Link:
         return spaces_crc
 
     def command(self, method: str, timeout_s: float | None = None, **arguments: Any) -> Any:
-        """Call the environment. It starts on the request at most once, and not after this has raised."""
+        """Call the environment. It acts on the request at most once, and never after a time-out here."""
         if not self._session:
             raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
         timeout_s = timeout_s or self._timeout_s

@@ -21,7 +21,7 @@ SILENCE_LIMIT_S = 2.0
 """A peer is gone when it leaves a heartbeat unanswered for this long."""
 
 MOVING_METHODS = ("reset", "step", "act")
-OPTIONAL_METHODS = ("act", "sense", "sense_wait", "pause")
+OPTIONAL_METHODS = ("act", "sense", "sense_wait", "pause", "resetting")
 
 Host = ipaddress.IPv4Address | ipaddress.IPv6Address
 

@@ -1,0 +1,102 @@
+"""`rtrl serve` around a simulated robot, over real topics."""
+
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from remote_support import address_printed_by, eventually, python, running
+
+from rtrl_ros import connect
+
+SERVE = [sys.executable, "-m", "rtrl_ros", "serve"]
+
+
+@contextmanager
+def serving(*arguments):
+    command = [*SERVE, *arguments, "--address", "127.0.0.1:0", "--max-delay", "30"]
+    with running(*command, stderr=subprocess.PIPE) as server:
+        yield server, address_printed_by(server)
+
+
+@pytest.fixture(scope="module")
+def servo():
+    with serving("dxl_reacher") as (server, address):
+        yield address
+        server.terminate()
+        server.wait()
+
+
+def test_it_passes_gymnasiums_checker(servo):
+    with connect(servo) as env:
+        check_env(env)
+
+
+def test_it_has_the_real_time_methods_and_errors(servo):
+    with connect(servo) as env:
+        assert env.reset(seed=1, blocking=False) is None
+        assert env.sense_wait()[0] in env.observation_space
+        assert not env.resetting
+        env.act(np.float32([0.25]))
+        assert env.sense()[0] in env.observation_space
+        assert env.sense_wait()[4]["applied_action"] == [0.25]
+        env.pause()
+        with pytest.raises(ValueError, match="finite"):
+            env.step([np.nan])
+
+
+ENDLESS_RESET = """
+import pathlib, rtrl_ros
+from rtrl_ros.robots.dynamixel.task import Reacher
+
+class Endless(Reacher):
+    def reset(self, sensors, rng, options):
+        mark = pathlib.Path(options["mark"])
+        mark.touch()
+        try:
+            while True:
+                yield {"servo": [0.01]}
+        finally:
+            mark.unlink()
+"""
+
+
+def test_a_reset_stops_driving_when_its_client_dies_or_gives_up(tmp_path):
+    (tmp_path / "endless.py").write_text(ENDLESS_RESET)
+    driving = tmp_path / "driving"
+    agent = "import sys, rtrl_ros; rtrl_ros.connect(sys.argv[1]).reset(options={'mark': sys.argv[2]})"
+    with serving(
+        "dxl_reacher", "--set", f"task={tmp_path}/endless.py:Endless", "--set", "reset={timeout: 300}"
+    ) as (server, address):
+        with python(agent, address, driving):
+            eventually(driving.exists)
+        eventually(lambda: not driving.exists())
+        with connect(address, reset_timeout_s=0.5) as env:
+            with pytest.raises(TimeoutError, match="was stopped"):
+                env.reset(options={"mark": str(driving)})
+            assert not env.resetting
+        server.terminate()
+        server.wait()
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGINT, signal.SIGTERM]])
+def test_a_signal_ends_it_quietly_with_a_whole_bag(signals, tmp_path):
+    with serving("double_pendulum", "--record", tmp_path / "bag") as (server, address):
+        with connect(address, timeout_s=5) as env:
+            env.reset()
+            env.step([0])
+            for number in signals:
+                server.send_signal(number)
+            assert "Traceback" not in server.communicate()[1]
+            with pytest.raises(OSError, match=address):
+                env.step([0])
+        assert server.returncode == 0
+    assert (tmp_path / "bag/metadata.yaml").exists()
+
+
+def test_it_will_not_listen_beyond_loopback_without_keys():
+    result = subprocess.run([*SERVE, "dxl_reacher", "--address", "0.0.0.0:0"], capture_output=True, text=True)
+    assert (result.returncode, "rtrl keys" in result.stderr, "Traceback" in result.stderr) == (2, True, False)
