@@ -1,7 +1,8 @@
 """Microseconds to decode and encode one message, beside rclpy's conversion to or from a message object.
 
 The caches are warm, and each figure is the best of many short runs. rclpy's leaves out picking the
-fields, validating them and resizing.
+fields or filling them in, validating, decompressing and resizing.
+A frame that is already right is not copied.
 """
 
 import io

@@ -2,13 +2,12 @@
 
 A payload must give a finite sample of the promised shape, or Malformed, within the caps below.
 Its first byte picks the sensor. Decoders live on between inputs, and must agree with a new one,
-so a cached plan that fits the wrong message is a finding too.
+so a cached plan that fits the wrong message is a finding too. The corpus grows in build/fuzz.
 """
 
 import io
 import struct
 import sys
-import tempfile
 from pathlib import Path
 
 import atheris
@@ -96,12 +95,13 @@ def check(data):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as corpus:
-        for number, (_, messages) in enumerate(CASES):
-            for index, message in enumerate(messages):
-                Path(corpus, f"{number}-{index}").write_bytes(bytes([number]) + serialize(message))
-        atheris.Setup([sys.argv[0], *CAPS, *sys.argv[1:], corpus], check)
-        atheris.Fuzz()
+    corpus = Path(__file__).parents[1] / "build" / "fuzz" / "messages"
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, (_, messages) in enumerate(CASES):
+        for index, message in enumerate(messages):
+            (corpus / f"{number}-{index}").write_bytes(bytes([number]) + serialize(message))
+    atheris.Setup([sys.argv[0], *CAPS, f"-artifact_prefix={corpus}-", *sys.argv[1:], str(corpus)], check)
+    atheris.Fuzz()
 
 
 if __name__ == "__main__":

@@ -120,6 +120,7 @@ def test_one_reader_follows_messages_whose_lengths_keep_changing(name, paths):
     rng, reader = np.random.default_rng(0), FieldReader(name, paths)
     messages = [random_message(interface_class(name), rng) for _ in range(50)]
     for message in [*messages, *reversed(messages)]:
+        assert deserialize_message(serialize(message), type(message)) == message
         assert reader.read(serialize_message(message)) == tuple(numbers([getattr(message, p) for p in paths]))
 
 

@@ -1,11 +1,11 @@
 """Serialized ROS messages ⇄ arrays, with no message object in between."""
 
-from rtrl_ros.ros.codec.cdr import Malformed, serialize
+from rtrl_ros.ros.codec.cdr import Malformed
 from rtrl_ros.ros.codec.decoders import Decoder, make_decoder, make_requirement
 from rtrl_ros.ros.codec.encoders import Encoder, make_encoder
 from rtrl_ros.ros.codec.readers import FieldReader
 from rtrl_ros.ros.codec.schema import DEVICE_TYPE, interface_class
-from rtrl_ros.ros.codec.template import Template
+from rtrl_ros.ros.codec.template import Template, serialize
 
 __all__ = [
     "DEVICE_TYPE",

@@ -137,28 +137,20 @@ class Survey:
         return start
 
 
-class _Scrub(Survey):
-    """A walk through a whole message of our own that zeroes its padding."""
+class WholeSurvey(Survey):
+    """A walk through all of a message of our own. `contents` has every byte that is not padding."""
 
     def _walk(self, cls: Any, wants: _Wants) -> None:
-        self._limit = sys.maxsize
+        self.contents, self._limit = [Run(0, "s", 2)], sys.maxsize
         self._message(cls, wants, finish=True)
 
     def _may_leap(self, cls: Any) -> bool:
         return False
 
     def _take(self, size: int, count: int, name: str) -> int:
-        gap, start = self.end, super()._take(size, count, name)
-        self.payload[gap:start] = bytes(start - gap)  # type: ignore[index]
+        start = super()._take(size, count, name)
+        self.contents.append(Run(start, "s", self.end - start))
         return start
-
-
-def serialize(message: Any) -> bytes:
-    """What rclpy makes of `message`, without the uninitialised bytes that it leaves within and after."""
-    from rclpy.serialization import serialize_message  # slow to import, and decoders do without it
-
-    payload = memoryview(bytearray(serialize_message(message)))
-    return bytes(payload[: _Scrub(payload, type(message), ()).end])
 
 
 def count_values(runs: Sequence[Run]) -> int:

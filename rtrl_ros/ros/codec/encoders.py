@@ -45,18 +45,38 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
     type_name = actuator.type or DEVICE_TYPE
     with blame(config, *where, "type"):
         cls = message_class(type_name)
-    message, point = cls(), trajectory_point(cls)
     with blame(config, *where, "fields"):
         fields = _fields(actuator, cls)
         paths = resolve_numbers(cls, fields)
+    message = _constant_parts(config, name, cls, paths)
+    with blame(config, *where, "low"):
+        sizes = _sizes(actuator, cls, paths)
+    with blame(config, *where, "fields"):
+        for path, size in zip(paths, sizes, strict=True):
+            make_room(message, path.steps, size // path.size)
+        # To a trajectory controller a zero stamp means now. Any other would be read on the robot's clock.
+        stamped = not trajectory_point(cls) and not _sets_stamp(actuator.constants)
+        template = Template(message, fields, stamped)
+        if len(template.codes) != len(actuator.low):
+            raise ConfigError(f"hold {len(template.codes)} values, but low has {len(actuator.low)}")
+    labels = [field for field, size in zip(fields, sizes, strict=True) for _ in range(size)]
+    _check_limits(config, name, template.codes, labels)
+    if actuator.joints and joint_names(cls):
+        return Encoder(cls, template, JointReader(type_name, fields, actuator.joints))
+    return Encoder(cls, template, FieldReader(type_name, fields, sizes))
+
+
+def _constant_parts(config: TaskConfig, name: str, cls: Any, paths: list[FieldPath]) -> Any:
+    """A message with all that is the same in every command."""
+    actuator, where = config.actuators[name], ("actuators", name)
+    message, names = cls(), joint_names(cls)
     with blame(config, *where, "joints"):
-        names = joint_names(cls)
         if names and actuator.joints:
             assign(message, names.text, actuator.joints)
         elif names and _needs_names(actuator, names, paths):
             raise ConfigError(f"needs joints: the names that a {cls.__name__} is sent with")
     with blame(config, *where, "time_from_start"):
-        if point:
+        if trajectory_point(cls):
             assign(message, "time_from_start", actuator.time_from_start or config.dt)
         elif actuator.time_from_start:
             raise ConfigError(f"goes with a trajectory, and {cls.__name__} is none")
@@ -65,22 +85,7 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
             if names and actuator.joints and path.startswith(names.text):
                 raise ConfigError("is already set by joints")
             assign(message, path, value)
-    with blame(config, *where, "low"):
-        sizes = _sizes(actuator, cls, paths)
-    with blame(config, *where, "fields"):
-        for resolved, size in zip(paths, sizes, strict=True):
-            make_room(message, resolved.steps, size // resolved.size)
-        # To a trajectory controller a zero stamp means now. Any other would be read on the robot's clock.
-        stamped = not point and not _sets_stamp(actuator.constants)
-        template = Template(message, fields, stamped)
-        if len(template.codes) != len(actuator.low):
-            raise ConfigError(f"hold {len(template.codes)} values, but low has {len(actuator.low)}")
-    _check_limits(
-        config, name, template.codes, [f for f, n in zip(fields, sizes, strict=True) for _ in range(n)]
-    )
-    if names and actuator.joints:
-        return Encoder(cls, template, JointReader(type_name, fields, actuator.joints))
-    return Encoder(cls, template, FieldReader(type_name, fields, sizes))
+    return message
 
 
 def _fields(actuator: ActuatorConfig, cls: Any) -> list[str]:

@@ -28,7 +28,7 @@ class Plans(Generic[Plan]):
             if size >= least_size and unpack_guards(payload) == guards:
                 return plan
         survey, plan = self._compile(payload)
-        unpack_guards = _struct(survey.order, _joined(sorted(survey.guards))).unpack_from
+        unpack_guards = bytes_struct(sorted(survey.guards)).unpack_from
         room = min(MAX_PLANS, MAX_FIELDS // max(survey.visited, 1))  # large plans are kept in fewer numbers
         self._known = [(survey.end, unpack_guards, unpack_guards(payload), plan), *self._known][:room]
         return plan
@@ -51,6 +51,11 @@ def array_unpacker(order: str, runs: Sequence[Run]) -> Callable[[Payload], Any]:
         return tuple_unpacker(order, runs)
     views = [(np.dtype(order + code), length, offset) for offset, code, length in runs]
     return lambda payload: np.concatenate([np.frombuffer(payload, *view) for view in views], dtype=np.float64)
+
+
+def bytes_struct(runs: Sequence[Run]) -> struct.Struct:
+    """For runs of bytes. It packs zeros between them."""
+    return _struct("<", _joined(runs))
 
 
 def _joined(runs: Sequence[Run]) -> list[Run]:

@@ -1,15 +1,36 @@
-"""Serialized messages from a pattern, at the speed of one `struct.pack`."""
+"""Serialized messages: from an object, or from a pattern at the speed of one `struct.pack`."""
 
 import struct
 from collections.abc import Sequence
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.ros.codec.cdr import Survey, serialize, singles
+from rtrl_ros.ros.codec.cdr import Payload, Survey, WholeSurvey, singles
 from rtrl_ros.ros.codec.paths import resolve, resolve_numbers
+from rtrl_ros.ros.codec.plans import Plans, bytes_struct
 
 _STAMPS = {"std_msgs/Header": ("header", "header.stamp"), "builtin_interfaces/Time": ("stamp", "stamp")}
+
+
+def serialize(message: Any) -> bytes:
+    """What rclpy makes of `message`, without the uninitialised bytes that it leaves within and after."""
+    from rclpy.serialization import serialize_message  # slow to import, and decoders do without it
+
+    cls: Any = type(message)
+    payload = serialize_message(message)
+    contents = _contents_of(cls).find(payload)
+    return contents.pack(*contents.unpack_from(payload))
+
+
+@cache
+def _contents_of(cls: Any) -> Plans[struct.Struct]:
+    def compile(payload: Payload) -> tuple[Survey, struct.Struct]:
+        survey = WholeSurvey(payload, cls, ())
+        return survey, bytes_struct(survey.contents)
+
+    return Plans(compile)
 
 
 class Template:
