@@ -19,7 +19,6 @@ from rtrl_ros.remote.keys import secure_client
 _MAX_DRIFT = 1e-3  # NTP slews each of two clocks by 0.05% at most
 _FRESH_S = 1.0
 _RELEASE_TIMEOUT_S = 1.0
-_POLL_S = 0.1  # how soon a `close()` from another thread is noticed
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _KEYS_HINT = "Give keys= if and only if the server has --keys, and take them from that same folder."
 
@@ -52,9 +51,6 @@ class Link:
         self._socket = protocol.open_socket(context, zmq.DEALER, host, wire.MAX_BYTES)
         self._events = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | _REFUSED)
         self._destroy = weakref.finalize(self, _destroy, self._socket, self._events)
-        self._poller = zmq.Poller()
-        self._poller.register(self._socket, zmq.POLLIN)
-        self._poller.register(self._events, zmq.POLLIN)
         self._lock = threading.RLock()
         self._closing = False
         self._clock = ServerClock()
@@ -68,7 +64,9 @@ class Link:
     def ask(self, method: str, **arguments: Any) -> Any:
         """Send a request that needs no control, and does no harm if it is repeated."""
         with self._lock:
-            return self._exchange({"method": method, "arguments": arguments}, self._timeout_s)
+            result = self._exchange({"method": method, "arguments": arguments}, self._timeout_s)
+            self._take_events()  # the answer has put them out of date
+            return result
 
     def claim(self, family: str, client: str) -> int:
         """Take or keep control. Returns the checksum of the served spaces."""
@@ -103,20 +101,17 @@ class Link:
         sent_s = time.monotonic()
         self._send(data)
         deadline_s, dropped = sent_s + timeout_s, False
-        while True:
+        while (reply := self._receive()) is None:
             self._check_open(request["method"])
-            left_s = deadline_s - time.monotonic()
-            ready = dict(self._poller.poll(math.ceil(max(min(left_s, _POLL_S), 0) * 1e3)))
-            if self._events in ready:
-                self._raise_if_refused()
+            if events := self._take_events():
+                if events & _REFUSED:
+                    raise PermissionError(f"{self._address} refused this client. {_KEYS_HINT}")
                 dropped = True
                 if lifetime_s is None:
                     self._send(data)
                 else:  # it may yet arrive over a new connection, so wait until it has expired
                     deadline_s = sent_s + lifetime_s
-            elif self._socket in ready and (reply := self._receive()):
-                break
-            if left_s <= 0:
+            if time.monotonic() > deadline_s:
                 raise self._no_answer(request["method"], timeout_s, dropped)
         self._clock.update(sent_s, reply["now_s"], time.monotonic())
         self._fresh_until_s = sent_s + _FRESH_S
@@ -130,8 +125,11 @@ class Link:
             self._socket.send(data, zmq.DONTWAIT)
 
     def _receive(self) -> dict[str, Any] | None:
-        """The next message, unless it is a probe or the reply to a request that was given up."""
-        message = self._socket.recv(copy=False).buffer
+        """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped."""
+        try:
+            message = self._socket.recv(copy=False).buffer
+        except zmq.Again:
+            return None
         if not message:
             return None
         match reply := wire.unpack(message):
@@ -139,9 +137,12 @@ class Link:
                 return reply if request_id == self._last_id else None
         raise ValueError(f"malformed message: {self._address} is not an rtrl_ros server")
 
-    def _raise_if_refused(self) -> None:
-        if recv_monitor_message(self._events)["event"] & _REFUSED:
-            raise PermissionError(f"{self._address} refused this client. {_KEYS_HINT}")
+    def _take_events(self) -> int:
+        """The ways in which the connection has failed since the last look, as bits."""
+        events = 0
+        while self._events.poll(0):
+            events |= recv_monitor_message(self._events)["event"]
+        return events
 
     def _no_answer(self, method: str, timeout_s: float, dropped: bool) -> OSError:
         if not dropped:

@@ -51,6 +51,7 @@ def open_socket(context: zmq.Context, kind: int, host: Host, max_message_bytes: 
     sock = context.socket(kind)
     sock.ipv6 = host.version == 6
     sock.linger = 0
+    sock.rcvtimeo = 25  # ms; each end then looks for lost peers, time-outs and a call to end
     sock.maxmsgsize = max_message_bytes
     # ZeroMQ's own thread answers heartbeats, so a busy agent or a long reset is not taken for a dead one.
     sock.heartbeat_ivl = 250

@@ -15,8 +15,8 @@ from rtrl_ros.remote import protocol
 from rtrl_ros.remote.gate import Gate
 from rtrl_ros.remote.keys import secure_server
 
-_IDLE_MS = 100  # how soon `stop()` is noticed
-_PROBES, _PROBE_INTERVAL_MS = 50, 5
+_PROBES = 10
+_LINGER_MS = 100  # for the last reply to leave
 _MORE_WITHOUT_WAITING = zmq.SNDMORE | zmq.DONTWAIT
 
 
@@ -46,7 +46,7 @@ class Server:
         self._stopping = threading.Event()
         with ExitStack() as cleanup:
             context = zmq.Context()
-            cleanup.callback(context.destroy, linger=_IDLE_MS)  # for the last reply to leave
+            cleanup.callback(context.destroy, linger=_LINGER_MS)
             self._socket = protocol.open_socket(context, zmq.ROUTER, host, protocol.MAX_REQUEST_BYTES)
             self._socket.router_mandatory = True  # sending to a peer that has gone fails
             if keys is not None:
@@ -68,31 +68,33 @@ class Server:
 
     def run(self) -> None:
         """Answer requests until `stop()` or an interrupt, then stop the robot."""
-        poller = zmq.Poller()
-        poller.register(self._socket, zmq.POLLIN)
-        poller.register(self._disconnects, zmq.POLLIN)
         probes_left = 0
         try:
             while not self._stopping.is_set():
-                ready = dict(poller.poll(_PROBE_INTERVAL_MS if probes_left else _IDLE_MS))
-                if self._disconnects in ready:
-                    # The event does not say who left, and comes a little before the route is removed.
+                peer = self._answer_next()
+                if peer is not None and peer == self._gate.controller:
+                    continue
+                # An event does not say who has left, and comes a little before the route is removed.
+                while self._disconnects.poll(0):
                     self._disconnects.recv_multipart()
                     probes_left = _PROBES
                 if probes_left and (controller := self._gate.controller):
                     self._send([controller], b"")
-                if self._socket in ready:
-                    self._answer()
-                probes_left = max(probes_left - (not ready), 0)
+                    probes_left -= peer is None
         finally:
             self._gate.lose_controller()
 
-    def _answer(self) -> None:
+    def _answer_next(self) -> bytes | None:
+        """The peer that was answered, or None if no request came for a moment."""
         # Frame by frame, here and in `_send`: pyzmq's multipart helpers take longer than all our own work.
         route = []
-        while (frame := self._socket.recv(copy=False)).more:
-            route.append(frame.bytes)
+        try:
+            while (frame := self._socket.recv(copy=False)).more:
+                route.append(frame.bytes)
+        except zmq.Again:
+            return None
         self._send(route, self._gate.answer(route[0], frame.buffer))
+        return route[0]
 
     def _send(self, route: list[bytes], message: bytes) -> None:
         try:
