@@ -5,6 +5,7 @@ import fcntl
 import math
 import mmap
 import os
+import struct
 import time
 import weakref
 from multiprocessing import reduction
@@ -60,6 +61,14 @@ class SharedBuffer:
         self._times = np.ndarray(slots, np.int64, memory, _HEADER_BYTES)
         self._tags = np.ndarray(slots, np.uint64, memory, _HEADER_BYTES + 8 * slots)
         self._data = np.ndarray((slots, *self.shape), self.dtype, memory, _HEADER_BYTES + 16 * slots)
+        # With cold caches a numpy call costs as much as the rest of a write, so rows of floats avoid them.
+        self._bytes, self._data_start = memory, _HEADER_BYTES + 16 * slots
+        self._time_words, self._tag_words = (
+            self._times.data.cast("B").cast("q"),
+            self._tags.data.cast("B").cast("Q"),
+        )
+        self._row_length = self.shape[0] if len(self.shape) == 1 and self.dtype == np.float64 else None
+        self._pack_row = struct.Struct(f"{self._row_length or 0}d").pack_into
         self._cursor = 0
         self._marked_updated = False
         self.lost = 0
@@ -72,19 +81,25 @@ class SharedBuffer:
 
     def write(self, data: ArrayLike, timestamp: int | None = None, tag: int = 0) -> int:
         """Append a sample, with a 64-bit `tag` of the writer's choice, and return its index."""
-        shape = (len(data),) if type(data) is tuple and len(self.shape) == 1 else np.shape(data)
-        if shape != self.shape:
-            raise ValueError(f"a sample of shape {shape} does not fit a buffer of shape {self.shape}")
         index = self._header[0]
         slot = index % self._slots
-        self._data[slot] = data
-        self._times[slot] = time.monotonic_ns() if timestamp is None else timestamp
-        self._tags[slot] = tag
-        store(self._head, index + 1)
-        if NEEDS_FENCE:
+        if type(data) is tuple and len(data) == self._row_length:
+            self._pack_row(self._bytes, self._data_start + slot * 8 * len(data), *data)
+        elif np.shape(data) == self.shape:
+            self._data[slot] = data
+        else:
+            raise ValueError(
+                f"a sample of shape {np.shape(data)} does not fit a buffer of shape {self.shape}"
+            )
+        self._time_words[slot] = time.monotonic_ns() if timestamp is None else timestamp
+        self._tag_words[slot] = tag
+        if NEEDS_FENCE or self._header[1]:
+            store(self._head, index + 1)
             fence()  # the next slot's bytes must not overtake this head
-        if self._header[1]:
-            wake_all(self._head)
+            if self._header[1]:
+                wake_all(self._head)
+        else:
+            self._header[0] = index + 1
         return index
 
     def read(self, n: int = 1) -> Window:
@@ -122,11 +137,13 @@ class SharedBuffer:
         """Sleep until `updated()`, or for at most `timeout` seconds. Returns `updated()`."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         store(self._head + 8, 1)
+        longest_s = 0.001  # the writer may not have seen that flag yet
         while not self.updated():
-            left = min(deadline - time.monotonic(), 1.0)  # a killed writer may have owed us a wake
-            if left <= 0:
+            left_s = min(deadline - time.monotonic(), longest_s)
+            if left_s <= 0:
                 return False
-            sleep_while_equal(self._head, self._cursor, left)
+            sleep_while_equal(self._head, self._cursor, left_s)
+            longest_s = 1.0  # a killed writer may have owed us a wake
         return True
 
     def data(self, start: int, end: int) -> np.ndarray:

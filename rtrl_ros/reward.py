@@ -35,7 +35,7 @@ def _compile_term(name: str, config: TaskConfig, layouts: Mapping[str, Layout]) 
             hint = did_you_mean(subject, config.actuators)
             raise config.error(f"'{subject}' is no actuator.{hint}", "reward", name, kind)
         sent = actuator_columns(config)[subject]
-        return lambda sensors: sum(value * value for value in sensors.applied[sent].tolist())
+        return lambda sensors: sum(value * value for value in sensors.applied_values[sent])
 
     sensor, columns = find_field(subject, config, layouts, "reward", name, kind)
     size = columns.stop - columns.start

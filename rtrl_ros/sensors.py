@@ -1,5 +1,6 @@
 """What a Task sees: each sensor as it stood at one instant."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -20,11 +21,14 @@ class Sensor(Sample):
     def __init__(
         self, buffer: SharedBuffer, layout: Layout, window: np.ndarray, first_new: int, end: int, age: float
     ) -> None:
-        self.values, self.columns = window[-1], layout.columns
-        self.window, self.age = window, age
+        self.columns, self.window, self.age = layout.columns, window, age
         self.buffer, self.new_range = buffer, (first_new, end)
         if len(layout.shape) == 3:  # a camera's ring is too short to be asked later
             self.times = buffer.timestamps(end - len(window), end) / 1e9
+
+    @property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        return self.window[-1]
 
     @property
     def indices(self) -> np.ndarray:
@@ -53,5 +57,9 @@ class Sensors(dict[str, Sensor]):
     time: float
     """Seconds on the step clock."""
 
-    applied: np.ndarray
-    """What the actuators were last sent, in file order: after limits, a stop or a takeover."""
+    applied_values: Sequence[float]
+
+    @property
+    def applied(self) -> np.ndarray:
+        """What the actuators were last sent, in file order: after limits, a stop or a takeover."""
+        return np.array(self.applied_values)

@@ -44,9 +44,13 @@ class Task:
     def observe(self, sensors: Sensors) -> Any:
         """The observation: a new array, or a dict of them."""
         rows = [sensors[name].window for name in self._state_sensors]
+        if len(rows) == 1:
+            state = rows[0].astype(np.float32).ravel()
+        else:
+            state = np.concatenate(rows or [()], axis=None, dtype=np.float32)
         if not self._cameras:
-            return np.concatenate(rows, axis=None, dtype=np.float32)
-        observation = {"state": np.concatenate(rows, axis=None, dtype=np.float32)} if rows else {}
+            return state
+        observation = {"state": state} if rows else {}
         for name in self._cameras:
             frames = sensors[name].window
             observation[name] = frames[0] if len(frames) == 1 else np.concatenate(frames, axis=2)

@@ -1,6 +1,6 @@
 """Turns a look at the rings into the `Sensors` that a Task sees, and notes which samples those were."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +22,7 @@ class Windows:
             for name, layout in layouts.items()
         ]
         self._early_frames: dict[str, tuple[int, np.ndarray]] = {}
-        self._seen: list[int] | None = None
+        self._seen: Sequence[int] | None = None
         self._marks: list[LookMarks] = []
 
     def restart(self) -> None:
@@ -45,7 +45,7 @@ class Windows:
                 if advance:
                     if self._link.wants_steps:
                         self._marks.append(self._mark(look, sensors))
-                    self._seen = list(look.ends)
+                    self._seen = look.ends
                 return look, sensors
             except Lapped:  # this process was held up for so long that a ring went round
                 now = self._link.peek()
@@ -65,7 +65,7 @@ class Windows:
             first_new = max(seen[index], end - most_new) if seen else end - size
             age = (look.time_ns - look.latest_ns[index]) / 1e9
             sensors[name] = Sensor(buffer, layout, window, first_new, end, age)
-        sensors.time, sensors.applied = look.time_ns / 1e9, np.array(look.applied)
+        sensors.time, sensors.applied_values = look.time_ns / 1e9, look.applied
         return sensors
 
     def _mark(self, look: Look, sensors: Sensors) -> LookMarks:

@@ -127,7 +127,7 @@ class Communicators:
 
     def _on_request(self) -> None:
         try:
-            data = self._socket.recv(protocol.MAX_BYTES)
+            data = self._socket.recv(self._codec.max_bytes)
         except ConnectionError:
             data = b""
         if not data:
@@ -177,16 +177,18 @@ class Communicators:
             supervisor.fail(RobotFault(protocol.unpack_text(data)), now_ns)
         elif kind == protocol.CONFIRM:
             self._panel.confirmed = True
-        elif kind in (protocol.PREPARE, protocol.BEGIN):
+        elif kind in (protocol.CONNECT, protocol.PREPARE, protocol.BEGIN):
             self._pacer.restart()
             self._drain()
             self._owed, self._wake_ns = number, NEVER
-            ask = partial(self._send, protocol.HEADER.pack(protocol.ASK, number))
-            self._job = (
-                self._resetter.prepare(ask)
-                if kind == protocol.PREPARE
-                else self._resetter.begin(bool(data[-1]))
-            )
+            if kind == protocol.CONNECT:
+                self._job = self._resetter.connect()
+            elif kind == protocol.PREPARE:
+                self._job = self._resetter.prepare(
+                    partial(self._send, protocol.HEADER.pack(protocol.ASK, number))
+                )
+            else:
+                self._job = self._resetter.begin(refresh=bool(data[-1]))
             self._advance(self._job)
         elif kind == protocol.STOP:
             supervisor.rest(now_ns)

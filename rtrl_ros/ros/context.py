@@ -1,10 +1,11 @@
 """Nodes on a private rclpy context, which leaves the user's own context and signals alone."""
 
 import os
+import random
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import rclpy
 from rclpy.context import Context
@@ -14,7 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 _Key = tuple[int, int | None, bool]
 _contexts: dict[_Key, Context] = {}
 _users: Counter[_Key] = Counter()
-_lock = threading.Lock()
+_lock = threading.RLock()  # a collected environment may close inside another's start
 
 
 @contextmanager
@@ -31,38 +32,28 @@ def open_node(
     The nodes of a process share a context where they can, as each context is a DDS participant.
     """
     key = (os.getpid(), domain_id, local)
-    with _lock:
-        if key not in _contexts:
-            _contexts[key] = _new_context(domain_id, local)
-        _users[key] += 1
-    try:
-        node = Node(
-            name,
-            context=_contexts[key],
-            namespace=namespace or None,
-            cli_args=list(ros_args),
-            enable_rosout=False,
-            start_parameter_services=False,
-        )
-        try:
-            yield node
-        finally:
-            node.destroy_node()
-    finally:
-        with _lock:
-            _users[key] -= 1
-            if not _users[key]:
-                context = _contexts.pop(key)
-                context.try_shutdown()
-                context.destroy()
+    with ExitStack() as stack:
+        with _lock, _undisturbed():
+            if key not in _contexts:
+                _contexts[key] = _new_context(domain_id, local)
+            _users[key] += 1
+            stack.callback(_release, key)
+            node = Node(
+                name,
+                context=_contexts[key],
+                namespace=namespace or None,
+                cli_args=list(ros_args),
+                enable_rosout=False,
+                start_parameter_services=False,
+            )
+        stack.callback(node.destroy_node)
+        yield node
 
 
 def _new_context(domain_id: int | None, local: bool) -> Context:
     context = Context()
-    with (
-        _environment(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_STATIC_PEERS="")
-        if local
-        else _environment()
+    with _environment(
+        {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""} if local else {}
     ):
         rclpy.init(
             args=[], context=context, domain_id=domain_id, signal_handler_options=SignalHandlerOptions.NO
@@ -70,8 +61,39 @@ def _new_context(domain_id: int | None, local: bool) -> Context:
     return context
 
 
+def _release(key: _Key) -> None:
+    with _lock:
+        _users[key] -= 1
+        if not _users[key]:
+            context = _contexts.pop(key)
+            context.try_shutdown()
+            context.destroy()
+
+
 @contextmanager
-def _environment(**values: str) -> Iterator[None]:
+def _undisturbed() -> Iterator[None]:
+    """Keep the threads that start meanwhile from running before this one is done.
+
+    Fast DDS 2.14 announces a new participant before it listens. On one host the robot's only answer
+    mostly comes in between and is dropped, and discovery then waits up to 3 s for the next.
+    """
+    cpus, policy, priority = os.sched_getaffinity(0), os.sched_getscheduler(0), os.sched_getparam(0)
+    older = set(os.listdir("/proc/self/task"))
+    with suppress(PermissionError):
+        os.sched_setaffinity(0, {random.SystemRandom().choice(list(cpus))})
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))  # surer, where it is permitted
+    try:
+        yield
+    finally:
+        for thread in (*map(int, set(os.listdir("/proc/self/task")) - older), 0):
+            with suppress(ProcessLookupError, PermissionError):
+                os.sched_setaffinity(thread, cpus)
+                os.sched_setscheduler(thread, policy, priority)
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
     # rclpy has no argument for discovery: rcl reads these variables as the context starts.
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)

@@ -54,7 +54,7 @@ class Conversation:
             while (
                 head := self._socket.recv(protocol.HEADER.size, socket.MSG_DONTWAIT | socket.MSG_PEEK)
             ) and (protocol.HEADER.unpack(head)[1] != self._tick_number):
-                answer = self._socket.recv(protocol.MAX_BYTES)
+                answer = self._socket.recv(self._codec.max_bytes)
                 data = answer if answer[0] == protocol.LOOK else data
         if data and data[0] == protocol.LOOK:
             self._missed = self._with_missed(self._codec.unpack_look(data)[0])
@@ -132,7 +132,7 @@ class Conversation:
         silences, since = 0, 0.0
         while silences < self._allowed_silences:
             try:
-                data = self._socket.recv(protocol.MAX_BYTES, self._flags)
+                data = self._socket.recv(self._codec.max_bytes, self._flags)
             except BlockingIOError:
                 if not self._flags or time.monotonic() - since > _PATIENCE_S:
                     silences, since = silences + 1, time.monotonic()

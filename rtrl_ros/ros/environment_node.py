@@ -21,7 +21,7 @@ from rtrl_ros.msg import Step
 from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.context import open_node
-from rtrl_ros.ros.devices import device_topic, find_devices
+from rtrl_ros.ros.devices import DeviceOutlet, device_topic, find_devices
 from rtrl_ros.ros.rounds import StopRepeater
 from rtrl_ros.ros.steps import FORMAT_VERSION, STATUS, STEP, TASK, serialize_step
 from rtrl_ros.ros.wiring import make_outlets
@@ -96,6 +96,11 @@ class EnvironmentNode:
             while self.unpublished:
                 record = StepRecord.unpack(self.unpublished.popleft())
                 self._steps.publish(serialize_step(record, self.run, self.sensor_topics))
+
+    def why_it_could_not_stop(self) -> str:
+        """This node is another DDS participant than the communicators', and finds the robot by itself."""
+        outlets = (outlet for outlet in self._outlets.values() if not isinstance(outlet, DeviceOutlet))
+        return next(filter(None, (outlet.follow_graph() for outlet in outlets)), "")
 
     def stop_robot(self, layouts: Mapping[str, Layout], buffers: Mapping[str, SharedBuffer]) -> None:
         drives = [

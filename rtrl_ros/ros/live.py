@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
@@ -45,6 +46,13 @@ class LiveLink:
             self._start(seed)
         assert self._node
         self._node.set_status("resetting")
+        if self._node.why_it_could_not_stop():
+            self._ask(protocol.CONNECT)  # if the robot is missing, this says so best
+            deadline = time.monotonic() + self._config.connect_timeout
+            while problem := self._node.why_it_could_not_stop():
+                if time.monotonic() > deadline:
+                    raise RobotFault(problem)
+                time.sleep(0.01)
         look = self._ask(protocol.PREPARE)
         if not self._may_be_moving:
             self._may_be_moving = True  # the robot is ours now, and so is the duty to stop it

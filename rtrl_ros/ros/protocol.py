@@ -10,26 +10,29 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.link import Look
 
 HEADER = struct.Struct("<BI")  # kind, and the number of the request
-MAX_BYTES = 1 << 16
+_MAX_TEXT_BYTES = 4000
 
-# Requests. Each of the first seven is answered by a LOOK, a FAULT or an EMERGENCY.
+# Requests that are answered by a LOOK, a FAULT or an EMERGENCY.
 COMMAND = 1  # send these values, then answer at the tick
 WAIT = 2  # answer at the tick
 PEEK = 3
 CATCH_UP = 4  # a PEEK in place of a tick that was read too late
 STOP = 5
-PREPARE = 6
-BEGIN = 7  # one byte: whether to wait for new windows
-FAIL = 8  # text: stop, and raise this
-CONFIRM = 9  # a person pressed Enter
+CONNECT = 6
+PREPARE = 7
+BEGIN = 8  # one byte: whether to wait for new windows
+# Requests with no answer.
+FAIL = 9  # text: stop, and raise this
+CONFIRM = 10  # a person pressed Enter
 
 # Answers.
-LOOK = 10
-FAULT = 11  # text
-EMERGENCY = 12  # text
-SOON = 13  # the tick is near
-ASK = 14  # a person's confirmation is needed
-ALIVE = 15  # sent now and then while an answer is owed
+LOOK = 11
+FAULT = 12  # text
+EMERGENCY = 13  # text
+# Said while an answer is owed.
+SOON = 14  # the tick is near
+ASK = 15  # a person's confirmation is needed
+ALIVE = 16
 
 
 class Codec:
@@ -38,7 +41,8 @@ class Codec:
         values = sum(len(actuator.low) for actuator in config.actuators.values())
         self._command = struct.Struct(f"<BI{values}d")
         self._look = struct.Struct(f"<BI5q2?{2 * self._sensors}q{values}d")
-        if self._look.size > MAX_BYTES // 2:
+        self.max_bytes = self._look.size + _MAX_TEXT_BYTES
+        if values > 3000:
             raise config.error(f"{values} values are above the limit of 3000", "actuators")
 
     def pack_command(self, number: int, values: Sequence[float]) -> bytes:
@@ -67,8 +71,8 @@ class Codec:
 
 
 def pack_text(kind: int, number: int, text: str) -> bytes:
-    return HEADER.pack(kind, number) + text[:4000].encode(errors="replace")
+    return HEADER.pack(kind, number) + text.encode(errors="replace")[:_MAX_TEXT_BYTES]
 
 
 def unpack_text(data: bytes) -> str:
-    return data[HEADER.size :].decode()
+    return data[HEADER.size :].decode(errors="ignore")

@@ -27,16 +27,26 @@ class Resetter:
         self._client: Any = None
         self._needs_stop = True
 
-    def prepare(self, ask_person: Callable[[], None]) -> Job:
-        supervisor, reset = self._supervisor, self._config.reset
-        self._needs_stop |= supervisor.fault is not None
-        supervisor.halt(self._now())
-        supervisor.forgive()
+    def connect(self) -> Job:
+        """Wait until every topic has its far end and every window is new. The robot is not watched yet."""
+        self._needs_stop |= self._supervisor.fault is not None
+        self._supervisor.halt(self._now())
+        self._supervisor.forgive()
         if emergency := self._panel.emergency():
             raise emergency
-        deadline = time.monotonic() + self._config.connect_timeout
-        yield from self._connect(deadline)
+        began = time.monotonic()
+        deadline = began + self._config.connect_timeout
+        yield from self._until(self._why_unconnected, deadline, _GRAPH_POLL_S, self._with_suggestions)
+        has_events = any(sensor.event for sensor in self._config.sensors.values())
+        if has_events and time.monotonic() - began > _GRAPH_POLL_S:
+            yield from _sleep(
+                _LATCHED_DELIVERY_S
+            )  # a latched value must come before the initial one is shown
         yield from self._fresh_windows(deadline)
+
+    def prepare(self, ask_person: Callable[[], None]) -> Job:
+        supervisor, reset = self._supervisor, self._config.reset
+        yield from self.connect()
         if self._needs_stop:  # whoever drove it last may have left it moving
             supervisor.halt(self._now(), even_at_rest=True)
             self._needs_stop = False
@@ -49,12 +59,8 @@ class Resetter:
             ask_person()
             while not self._panel.confirmed:
                 yield
-            supervisor.halt(self._now())
-            supervisor.watching = False
         if reset.service or reset.confirm:
-            deadline = time.monotonic() + self._config.connect_timeout
-            yield from self._connect(deadline)
-            yield from self._fresh_windows(deadline)
+            yield from self.connect()
         yield from self._come_to_rest()
 
     def begin(self, refresh: bool) -> Job:
@@ -66,16 +72,6 @@ class Resetter:
                 f"the robot went further out of bounds during the reset: {self._supervisor.breach}"
             )
         self._supervisor.enforce_bounds()
-
-    def _connect(self, deadline: float) -> Job:
-        began = time.monotonic()
-        yield from self._until(self._why_unconnected, deadline, _GRAPH_POLL_S, self._with_suggestions)
-        if time.monotonic() - began > _GRAPH_POLL_S and any(
-            sensor.event for sensor in self._config.sensors.values()
-        ):
-            yield from _sleep(
-                _LATCHED_DELIVERY_S
-            )  # a latched value must come before the initial one is shown
 
     def _why_unconnected(self) -> list[str]:
         if rival := self._claims.take():

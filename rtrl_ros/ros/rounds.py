@@ -17,7 +17,8 @@ class Rounds:
         self._wiring, self._panel, self._supervisor = wiring, panel, wiring.supervisor
         self._ends = wiring.ends
         self._peer_counts: list[int] = []
-        self._next_report_ns = 0
+        self._next_report_ns = self._last_round_ns = 0
+        self._skipped = False
         self._reported_fault: RobotFault | None = None
 
     def connected(self) -> None:
@@ -26,7 +27,11 @@ class Rounds:
     def run(self, wall_ns: int) -> None:
         supervisor, now_ns = self._supervisor, self._wiring.clocks.now()
         self.check_emergency()
-        supervisor.check_silence(now_ns)
+        # After a pause of this whole machine, a robot on it needs a moment to speak again.
+        self._skipped = not self._skipped and wall_ns - self._last_round_ns > _PAUSED_NS // 2
+        self._last_round_ns = wall_ns
+        if not self._skipped:
+            supervisor.check_silence(now_ns)
         is_report_due = wall_ns >= self._next_report_ns
         if supervisor.watching and not supervisor.fault:
             self._check_clock(wall_ns, now_ns)
