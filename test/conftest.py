@@ -1,7 +1,9 @@
+import contextlib
 import os
 import socket
 import tempfile
 
+import pytest
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -27,5 +29,27 @@ os.environ.update(
     ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
     ROS_STATIC_PEERS="",
     ROS_LOG_DIR=_state.name,
+    FASTRTPS_DEFAULT_PROFILES_FILE=os.path.join(os.path.dirname(__file__), "quick_discovery.xml"),
     XDG_STATE_HOME=_state.name,  # where emergency stops are latched
 )
+
+
+@pytest.fixture
+def closing():
+    """Closes what it is given when the test ends, last first."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def arm(closing):
+    from rig import Arm
+
+    return closing(Arm())
+
+
+@pytest.fixture
+def make(closing):
+    import gymnasium
+
+    return lambda config, **keys: closing(gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=config, **keys)).unwrapped
