@@ -28,7 +28,7 @@ sensors:
     topic: ir_omni
     type: std_msgs/msg/UInt16
     fields: [data]
-    window: 60  # observed as three averages, of 20 samples each
+    window: 21  # observed as three averages, of 7 samples each
   battery:
     topic: battery/current
     type: std_msgs/msg/Float32

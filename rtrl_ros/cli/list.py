@@ -17,6 +17,5 @@ def run(args: argparse.Namespace) -> None:
     name_width, id_width = max(map(len, BUNDLED.values())), max(map(len, BUNDLED))
     for gymnasium_id, name in BUNDLED.items():
         summary = files[name].read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
-        print(
-            f"{name:{name_width}}  rtrl_ros/{gymnasium_id:{id_width}}  {files[name] if args.paths else summary}"
-        )
+        detail = files[name] if args.paths else summary
+        print(name.ljust(name_width), f"rtrl_ros/{gymnasium_id:{id_width}}", detail, sep="  ")

@@ -46,7 +46,7 @@ class RealTimeRobot:
             )
             for entry in simulator.inputs
         }
-        self._services = {
+        self._services: dict[str, Any] = {
             entry.name: node.create_service(interface_class(entry.type), private(entry.name), _never_called)
             for entry in simulator.services
         }

@@ -1,12 +1,13 @@
 """What the Tasks of the bundled robots share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.sensors import Sensors
 from rtrl_ros.task import Task
 
@@ -35,6 +36,12 @@ class RenderedTask(Task):
         if self._view:
             self._view.close()
             self._view = None
+
+
+def param(config: TaskConfig, name: str) -> Any:
+    if name not in config.params:
+        raise config.error(f"needs '{name}': params given as a keyword replace all of the file's", "params")
+    return config.params[name]
 
 
 def symmetric_box(limit: float, size: int) -> spaces.Box:

@@ -1,8 +1,8 @@
 """Pictures of a MuJoCo model, with no display."""
 
+import atexit
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from ctypes.util import find_library
 from importlib import import_module
 from pathlib import Path
@@ -30,14 +30,18 @@ class View:
         self._viewport = mujoco.MjrRect(0, 0, width, height)
         self._thread = ThreadPoolExecutor(1, "OpenGL")
         self._thread.submit(self._open).result()
+        atexit.register(self.close)  # any later, and the backend's module is gone
 
     def render(self, joint_positions: ArrayLike, target: ArrayLike | None = None) -> np.ndarray:
         """An RGB picture. `target` is where to put the model's one mocap body."""
         return self._thread.submit(self._draw, joint_positions, target).result()
 
     def close(self) -> None:
-        with suppress(RuntimeError):  # Python is exiting, and has ended the thread
-            self._thread.submit(self._free)
+        atexit.unregister(self.close)
+        try:
+            self._thread.submit(self._free).result()
+        except RuntimeError:  # the thread has ended, as it does when Python exits
+            self._gl.free()
         self._thread.shutdown()
 
     def _open(self) -> None:

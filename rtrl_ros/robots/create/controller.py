@@ -28,12 +28,12 @@ class Dock:
             self._retreat_s = 2.5
         if self._retreat_s > 0:
             self._retreat_s -= self._dt
-            return _wheels(-1, -1)
+            return _wheels(-1, -0.7)  # on a curve, so as not to miss in the same way again
         if not green and not red:
-            return _wheels(-1, 1) if observation[:6].min() < 0.3 else _wheels(1, 1)
-        turn_left = 0.5 * (red - green)
-        return _wheels(0.5 - turn_left, 0.5 + turn_left)
+            return _wheels(-1, 1) if observation[1:5].min() < 0.5 else _wheels(1, 1)
+        turn_left = 0.8 * (red - green)
+        return _wheels(0.8 - turn_left, 0.8 + turn_left)
 
 
 def _wheels(left: float, right: float) -> np.ndarray:
-    return MAX_ACTION * np.array([left, right], np.float32)
+    return MAX_ACTION * np.array([left, right], np.float32).clip(-1, 1)

@@ -14,6 +14,7 @@ from rtrl_ros.task import Packets
 
 TWIST_FROM_WHEELS = np.array([[0.5, 0.5], [-1 / WHEEL_BASE_M, 1 / WHEEL_BASE_M]])
 WHEELS_FROM_TWIST = np.linalg.inv(TWIST_FROM_WHEELS)
+BACK_OFF = (-MAX_ACTION, -MAX_ACTION), 1.0
 
 
 class Mover(RenderedTask):
@@ -24,15 +25,16 @@ class Mover(RenderedTask):
     def reset(
         self, sensors: Sensors, rng: np.random.Generator, options: dict[str, Any]
     ) -> Generator[Packets, Sensors, None]:
-        for wheels, duration_s in self.retreat(rng):
+        for wheels, duration_s in self.retreat(sensors, rng):
             for _ in range(ceil(duration_s / self.config.dt)):
                 sensors = yield self.actuate(wheels, sensors)
         while sensors["bumper"].values[:2].any():  # it has backed into a corner
             sensors = yield self.actuate([-MAX_ACTION, MAX_ACTION], sensors)
 
-    def retreat(self, rng: np.random.Generator) -> list[tuple[ArrayLike, float]]:
+    def retreat(self, sensors: Sensors, rng: np.random.Generator) -> list[tuple[ArrayLike, float]]:
         """The reset's wheel speeds, and the seconds for each."""
-        return [([-MAX_ACTION, -MAX_ACTION], 1.0)]
+        at_a_wall = bumps(sensors).any() or wall_distances(sensors).min() < 0.15
+        return [BACK_OFF] if at_a_wall else []
 
     def observe(self, sensors: Sensors) -> np.ndarray:
         return clipped(np.concatenate([wall_distances(sensors), last_action(sensors)]), 1)
@@ -55,8 +57,14 @@ class Mover(RenderedTask):
 class Docker(Mover):
     observation_space = symmetric_box(1, 20)
 
-    def retreat(self, rng: np.random.Generator) -> list[tuple[ArrayLike, float]]:
-        return [*super().retreat(rng), (rng.uniform(-MAX_ACTION, -0.03, 2), 2.0)]
+    def __init__(self) -> None:
+        if self.config.sensors["beams"].window % 3:
+            raise self.config.error("must be a multiple of 3", "sensors", "beams", "window")
+
+    def retreat(self, sensors: Sensors, rng: np.random.Generator) -> list[tuple[ArrayLike, float]]:
+        if charging(sensors):
+            return [BACK_OFF, (rng.uniform(-MAX_ACTION, -0.03, 2), 2.0)]
+        return super().retreat(sensors, rng)
 
     def observe(self, sensors: Sensors) -> np.ndarray:
         parts = (
@@ -69,7 +77,7 @@ class Docker(Mover):
         return clipped(np.concatenate(parts, axis=None), 1)
 
     def evaluate(self, sensors: Sensors) -> tuple[float, bool]:
-        beam = beams(sensors)[0] @ (0.65, 0.15, 0.65)
+        beam = beams(sensors).mean(axis=0) @ (0.65, 0.15, 0.65)
         rate = 150 * charging(sensors) + 4 * beam - 10 * bumps(sensors).sum() + 75 * forward_speed(sensors)
         return float(rate) * self.config.dt, False
 
@@ -94,7 +102,7 @@ def wall_distances(sensors: Sensors) -> np.ndarray:
 
 
 def beams(sensors: Sensors) -> np.ndarray:
-    """How often the green buoy, force field and red buoy were seen in each third of the window, newest first."""
+    """How often green buoy, force field and red buoy were seen in each third of the window, newest first."""
     characters = sensors["beams"].window[::-1].astype(int)
     seen = (characters & (GREEN_BUOY, FORCE_FIELD, RED_BUOY)) > 0
     return seen.reshape(3, -1, 3).mean(axis=1)

@@ -20,19 +20,21 @@ def torque_towards(error: float, speed: float, dt: float, target_speed: float = 
 
 class Reach:
     def __init__(self, env: Any) -> None:
-        self._dt = env.unwrapped.config.dt
+        self._dt, self._actions = env.unwrapped.config.dt, env.unwrapped.action_space
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
         position, target, speed, _ = observation
-        return np.array([torque_towards(target - position, speed * SPEED_SCALE, self._dt)], np.float32)
+        return self._action(target - position, speed)
+
+    def _action(self, error: float, observed_speed: float, target_speed: float = 0.0) -> np.ndarray:
+        torque = torque_towards(error, observed_speed * SPEED_SCALE, self._dt, target_speed)
+        return np.clip(torque, self._actions.low, self._actions.high).astype(np.float32)
 
 
 class Track(Reach):
     def __call__(self, observation: np.ndarray) -> np.ndarray:
         position, previous_target, target, speed, _ = observation
-        target_speed = (target - previous_target) / self._dt
-        torque = torque_towards(target - position, speed * SPEED_SCALE, self._dt, target_speed)
-        return np.array([torque], np.float32)
+        return self._action(target - position, speed, (target - previous_target) / self._dt)
 
 
 class ReachBySight(Reach):
@@ -46,4 +48,5 @@ class ReachBySight(Reach):
         if not len(rows):
             return np.zeros(1, np.float32)
         down, right = np.array([rows.mean(), columns.mean()]) + 0.5 - np.multiply(self.AXIS, frame.shape[:2])
-        return super().__call__(np.array([np.arctan2(right, down), *observation["state"]]))
+        target, speed, _ = observation["state"]
+        return self._action(target - np.arctan2(right, down), speed)

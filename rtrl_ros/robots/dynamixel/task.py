@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rtrl_ros.robots.dynamixel import MODEL, SPEED_SCALE
 from rtrl_ros.robots.dynamixel.controller import torque_towards
-from rtrl_ros.robots.task import RenderedTask, clipped, symmetric_box
+from rtrl_ros.robots.task import RenderedTask, clipped, param, symmetric_box
 from rtrl_ros.sensors import Sensors
 from rtrl_ros.task import Packets
 
@@ -19,8 +19,8 @@ class Reacher(RenderedTask):
     observation_space: spaces.Space = symmetric_box(tau, 4)
 
     def __init__(self) -> None:
-        self.target_range = self.config.params["target_range"]
-        self.free_range = self.config.params["free_range"]
+        self.target_range = param(self.config, "target_range")
+        self.free_range = param(self.config, "free_range")
         self.max_torque = self.config.actuators["servo"].high[0]
         self.goal = self.start_s = 0.0
 

@@ -8,6 +8,8 @@ from rtrl_ros.robots.simulator import Output, Simulator
 from rtrl_ros.robots.ur5 import MODEL
 from rtrl_ros.ros.codec import serialize
 
+UPRIGHT = (0, -1.571, 0, -1.571, 0, 0)  # where a task that has no home finds the arm
+
 
 class UR5(Simulator):
     model_file = MODEL
@@ -37,4 +39,4 @@ class UR5(Simulator):
 
     def place(self) -> None:
         super().place()
-        self.data.qpos[:] = self.config.params.get("home", [1.587, -2.4, 1.5, -0.718, 1.637, 1.009])
+        self.data.qpos[:] = self.config.params.get("home", UPRIGHT)

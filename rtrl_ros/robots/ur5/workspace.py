@@ -3,6 +3,7 @@
 import numpy as np
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.robots.task import param
 from rtrl_ros.robots.ur5.kinematics import fingertip, jacobian
 
 _TARGET_MARGIN = 0.03  # of metres and radians alike, so that hovering at a target ends no episode
@@ -21,8 +22,8 @@ class Workspace:
             if bound := bounds.get(name):
                 self.low[ranges] = bound.low or self.low[ranges]
                 self.high[ranges] = bound.high or self.high[ranges]
-        self.home = np.array(config.params["home"], float)
-        self.joints, self.axes = np.array(config.params["joints"]), np.array(config.params["axes"])
+        self.home = np.array(param(config, "home"), float)
+        self.joints, self.axes = np.array(param(config, "joints")), np.array(param(config, "axes"))
         self.max_speed = min(arm.high)
         self._max_acceleration = min(arm.max_rate or [1.4])
         self._response_s = max(0.1, 2.5 * config.dt)
