@@ -32,9 +32,8 @@ class Counter(gymnasium.Env):
         return observation, 0.0, False, False, {}
 
 
-def request(number, method, session=None, **arguments):
-    control = {"session": session, "expires_s": 2.0} if session else {}
-    return wire.pack({"version": VERSION, "id": number, "method": method, "arguments": arguments} | control)
+def request(number, method, session="", **arguments):
+    return wire.pack([VERSION, number, method, arguments, session, 2.0])
 
 
 SEEDS = [
@@ -51,13 +50,12 @@ SEEDS = [
 def check(data):
     env = Counter()
     gate = Gate(env, 0.5, clock=lambda: 1.0)
-    token = wire.unpack(gate.answer(b"peer", request(1, "claim", family="a", client="a")))["result"][0]
+    token = wire.unpack(gate.answer(b"peer", request(1, "claim", family="a", client="a")))[3][0]
     gate.answer(b"peer", request(2, "reset", token))
     sent = data.replace(TOKEN.encode(), token.encode())
-    reply = wire.unpack(gate.answer(b"peer", sent))
+    _, _, error, _ = wire.unpack(gate.answer(b"peer", sent))
     gate.answer(b"peer", sent)
-    assert ("result" in reply) != ("error" in reply)
-    assert env.steps <= (TOKEN.encode() in data and "result" in reply), "a repeat or a stranger has stepped"
+    assert env.steps <= (TOKEN.encode() in data and not error), "a repeat or a stranger has stepped"
     try:
         value = wire.unpack(data)
     except ValueError:  # anything else is a finding

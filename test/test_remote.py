@@ -159,6 +159,12 @@ def test_a_killed_client_stops_the_robot_and_needed_no_ros(serve, motor):
     eventually(lambda: try_connect(address)).close()
 
 
+def test_a_fork_leaves_its_parents_connection_alone(serve, motor):
+    forks = "import os\nif not os.fork():\n    env.close()\n    sys.exit()\nos.wait()"
+    with python(AGENT.replace("input()", forks), serve(motor)) as agent:
+        assert agent.communicate()[0] == "0.5\n1.0\n"
+
+
 def test_a_frozen_client_stops_the_robot_and_goes_on_when_it_thaws(serve, motor):
     with python(AGENT, serve(motor)) as agent:
         agent.stdout.readline()
@@ -241,7 +247,7 @@ def test_malformed_requests_get_an_error_and_disturb_nobody(serve, motor, kind):
         sock.connect(address)
         for frames in [b""], [pickle.dumps("step")], [b"a", b"b"], [wire.pack({"method": "step"})]:
             sock.send_multipart(frames)
-            assert "malformed" in wire.unpack(sock.recv_multipart()[-1])["error"]["message"]
+            assert "malformed" in wire.unpack(sock.recv_multipart()[-1])[2]["message"]
         assert motor.speed == 0.5
         assert env.step([1])[1] == 1
 
@@ -297,8 +303,8 @@ def test_only_the_clients_made_for_a_server_get_in(serve, motor, tmp_path):
     make_keys(ours)
     second, stranger = make_keys(ours, "gpu"), make_keys(theirs)
     address = serve(motor, keys=ours)
-    with pytest.raises(OSError, match="keys"):  # it expects another server
-        connect(address, keys=stranger, timeout_s=1)
+    with pytest.raises(PermissionError, match="keys"):  # it expects another server
+        connect(address, keys=stranger)
     (theirs / "server.key").write_bytes((ours / "server.key").read_bytes())
     for keys in stranger, ours / "server.key_secret", None:
         with pytest.raises(PermissionError, match="keys"):

@@ -21,15 +21,14 @@ class Caller:
     def __init__(self, gate, name):
         self.gate, self.name, self.ids = gate, name, itertools.count(1)
 
-    def request(self, method, arguments, **more):
-        header = {"version": VERSION, "id": next(self.ids), "method": method}
-        return wire.pack(header | {"arguments": arguments} | more)
+    def request(self, method, arguments, session="", expires_s=0.0, version=VERSION):
+        return wire.pack([version, next(self.ids), method, arguments, session, expires_s])
 
     def send(self, data):
-        reply = wire.unpack(self.gate.answer(self.name.encode(), data))
-        if "error" in reply:
-            raise wire.rebuild_error(reply["error"])
-        return reply["result"]
+        _, _, error, result = wire.unpack(self.gate.answer(self.name.encode(), data))
+        if error:
+            raise wire.rebuild_error(error)
+        return result
 
     def claim(self):
         self.token = self.send(self.request("claim", {"family": self.name, "client": self.name}))[0]
@@ -114,7 +113,7 @@ def test_only_the_offered_calls_are_made(driver, motor, method, arguments):
     assert motor.commands == [0.5]
 
 
-@given(st.binary() | st.builds(wire.pack, st.dictionaries(st.sampled_from(["id", "method"]), st.integers())))
+@given(st.binary() | st.lists(st.sampled_from([VERSION, "step", {}, 0.5, None])).map(wire.pack))
 def test_junk_gets_an_error_and_harms_nothing(junk):
     motor = Motor()
     caller = Caller(Gate(motor, 0.5, lambda: NOW_S), "a").claim()

@@ -135,7 +135,7 @@ class RemoteEnv(gymnasium.Env):
             raise ConnectionError("the server now offers an environment with other spaces; connect() again")
 
     def _send_action(self, method: str, action: Any) -> Any:
-        if hasattr(action, "__array__") and not isinstance(action, np.generic):  # a tensor, say
+        if not isinstance(action, (np.ndarray, np.generic)) and hasattr(action, "__array__"):  # a tensor
             action = np.asarray(action)
         return self._call(method, action=action)
 

@@ -17,6 +17,8 @@ from rtrl_ros.remote.spaces import describe_space
 
 log = logging.getLogger(__name__)
 
+_REQUEST_TYPES = [int, int, str, dict, str, float]
+
 
 @dataclass
 class _Session:
@@ -67,20 +69,23 @@ class Gate:
 
     def answer(self, peer: bytes, data: bytes | memoryview) -> bytes:
         """The reply to any bytes at all."""
-        request_id: int | None = None
+        request_id = None
         try:
-            match request := wire.unpack(data, MAX_REQUEST_OUTLINE_BYTES):
-                case {"version": int(version), "id": int(request_id)} if version != VERSION:
-                    raise ConnectionError(
-                        f"the server speaks protocol {VERSION}; install the same rtrl_ros at both ends"
-                    )
-                case {"version": int(), "id": int(request_id), "method": str(), "arguments": dict()}:
-                    result = self._dispatch(peer, request)
-                case _:
-                    raise ValueError("malformed message: a request has version, id, method and arguments")
-            return wire.pack({"id": request_id, "now_s": self._clock(), "result": result})
+            request = wire.unpack(data, MAX_REQUEST_OUTLINE_BYTES)
+            if type(request) is not list or list(map(type, request)) != _REQUEST_TYPES:
+                raise ValueError("malformed message: it is not a request")
+            version, request_id, method, arguments, token, expires_s = request
+            if version != VERSION:
+                raise ConnectionError(
+                    f"the server speaks protocol {VERSION}; install the same rtrl_ros at both ends"
+                )
+            if token:
+                result = self._call(self._admit(peer, token, request_id), method, arguments, expires_s)
+            else:
+                result = self._answer_anyone(peer, method, arguments)
+            return wire.pack([request_id, self._clock(), None, result])
         except Exception as error:
-            return wire.pack({"id": request_id, "now_s": self._clock(), "error": wire.describe_error(error)})
+            return wire.pack([request_id, self._clock(), wire.describe_error(error), None])
 
     def lose_controller(self) -> None:
         """Stop the robot, and let another client claim it."""
@@ -89,16 +94,13 @@ class Gate:
             self._session.peer = None
             log.info("The client has left.")
 
-    def _dispatch(self, peer: bytes, request: dict[str, Any]) -> Any:
-        match request:
-            case {"session": str(token), "expires_s": float(expires_s), "method": method}:
-                session = self._admit(peer, token, request["id"])
-                return self._call(session, method, request["arguments"], expires_s)
-            case {"method": "ping"}:
+    def _answer_anyone(self, peer: bytes, method: str, arguments: dict[str, Any]) -> Any:
+        match method, arguments:
+            case "ping", _:
                 return None
-            case {"method": "describe"}:
+            case "describe", _:
                 return self._description
-            case {"method": "claim", "arguments": {"family": str(family), "client": str(client)}}:
+            case "claim", {"family": str(family), "client": str(client)}:
                 return self._claim(peer, family, client)
         raise ValueError("malformed message: the method is unknown, or needs a session")
 
@@ -140,7 +142,7 @@ class Gate:
             raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
         self._may_be_moving |= method in MOVING_METHODS
         if method in ("step", "act"):  # by position, since environments name it as they like
-            if arguments.keys() != {"action"}:
+            if len(arguments) != 1 or "action" not in arguments:
                 raise ValueError(f"malformed message: {method} takes an action and nothing else")
             return self._methods[method](arguments["action"])
         result = self._methods[method](**arguments)

@@ -1,6 +1,7 @@
 """The client's end of a connection: one request at a time, each with a time-out."""
 
 import math
+import os
 import threading
 import time
 import weakref
@@ -20,7 +21,7 @@ _MAX_DRIFT = 1e-3  # NTP slews each of two clocks by 0.05% at most
 _FRESH_S = 1.0
 _RELEASE_TIMEOUT_S = 1.0
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-_KEYS_HINT = "Give keys= if and only if the server has --keys, and take them from that same folder."
+_DROPS_OF_A_REFUSAL = 4
 
 
 class ServerClock:
@@ -50,7 +51,8 @@ class Link:
         context = zmq.Context()  # its own, so that a forked worker can make one too
         self._socket = protocol.open_socket(context, zmq.DEALER, host, wire.MAX_BYTES)
         self._events = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | _REFUSED)
-        self._destroy = weakref.finalize(self, _destroy, self._socket, self._events)
+        self._pid = os.getpid()
+        self._destroy = weakref.finalize(self, _destroy, self._socket, self._events, self._pid)
         self._lock = threading.RLock()
         self._closing = False
         self._clock = ServerClock()
@@ -64,7 +66,7 @@ class Link:
     def ask(self, method: str, **arguments: Any) -> Any:
         """Send a request that needs no control, and does no harm if it is repeated."""
         with self._lock:
-            result = self._exchange({"method": method, "arguments": arguments}, self._timeout_s)
+            result = self._exchange(method, arguments, self._timeout_s, 0.0)
             self._take_events()  # the answer has put them out of date
             return result
 
@@ -81,50 +83,54 @@ class Link:
         with self._lock:
             if time.monotonic() > self._fresh_until_s:  # the clocks have drifted, or the link has dropped
                 self.ask("ping")
-            lifetime_s = min(timeout_s, self._max_delay_s)
-            expires_s = self._clock.at_least(time.monotonic() + lifetime_s)
-            return self._exchange(self._request(method, arguments, expires_s), timeout_s, lifetime_s)
+            return self._exchange(method, arguments, timeout_s, min(timeout_s, self._max_delay_s))
 
-    def _request(self, method: str, arguments: dict[str, Any], expires_s: float) -> dict[str, Any]:
-        return {"method": method, "arguments": arguments, "session": self._session, "expires_s": expires_s}
-
-    def _exchange(self, request: dict[str, Any], timeout_s: float, lifetime_s: float | None = None) -> Any:
-        self._check_open(request["method"])
+    def _exchange(self, method: str, arguments: dict[str, Any], timeout_s: float, lifetime_s: float) -> Any:
+        """A request with no lifetime is outside the session, and is sent again if the connection drops."""
+        self._check_open(method)
         self._last_id += 1
-        request.update(version=protocol.VERSION, id=self._last_id)
+        sent_s = time.monotonic()
+        session = self._session if lifetime_s else ""
+        expires_s = self._clock.at_least(sent_s + lifetime_s)
+        request = [protocol.VERSION, self._last_id, method, arguments, session, expires_s]
         data = wire.pack(request, protocol.MAX_REQUEST_OUTLINE_BYTES)
         if len(data) > protocol.MAX_REQUEST_BYTES:
             raise ValueError(
                 f"a request of {len(data)} bytes is beyond the limit of {protocol.MAX_REQUEST_BYTES}"
             )
         self._fresh_until_s = -math.inf
-        sent_s = time.monotonic()
         self._send(data)
-        deadline_s, dropped = sent_s + timeout_s, False
+        deadline_s, drops = sent_s + timeout_s, 0
         while (reply := self._receive()) is None:
-            self._check_open(request["method"])
+            self._check_open(method)
             if events := self._take_events():
-                if events & _REFUSED:
-                    raise PermissionError(f"{self._address} refused this client. {_KEYS_HINT}")
-                dropped = True
-                if lifetime_s is None:
+                drops += 1
+                # A server that cannot read our greeting may just hang up, each time that we reconnect.
+                if not lifetime_s and (events & _REFUSED or drops == _DROPS_OF_A_REFUSAL):
+                    raise PermissionError(
+                        f"{self._address} refused this client. "
+                        "Give keys= if and only if the server has --keys, and take them from the same folder."
+                    )
+                if not lifetime_s:
                     self._send(data)
                 else:  # it may yet arrive over a new connection, so wait until it has expired
                     deadline_s = sent_s + lifetime_s
             if time.monotonic() > deadline_s:
-                raise self._no_answer(request["method"], timeout_s, dropped)
-        self._clock.update(sent_s, reply["now_s"], time.monotonic())
+                raise self._no_answer(method, timeout_s, drops > 0)
+        _, server_s, error, result = reply
+        self._clock.update(sent_s, server_s, time.monotonic())
         self._fresh_until_s = sent_s + _FRESH_S
-        if "error" in reply:
-            raise wire.rebuild_error(reply["error"])
-        return reply["result"]
+        if error:
+            raise wire.rebuild_error(error)
+        return result
 
     def _send(self, data: bytes) -> None:
-        # A full queue means that nobody has been there for a long time, which the time-out will say.
-        with suppress(zmq.Again):
+        try:
             self._socket.send(data, zmq.DONTWAIT)
+        except zmq.Again:  # nobody has been there for a long time, which the time-out will say
+            return
 
-    def _receive(self) -> dict[str, Any] | None:
+    def _receive(self) -> list | None:
         """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped."""
         try:
             message = self._socket.recv(copy=False).buffer
@@ -133,7 +139,7 @@ class Link:
         if not message:
             return None
         match reply := wire.unpack(message):
-            case {"id": request_id, "now_s": float()} if "result" in reply or "error" in reply:
+            case [request_id, float(), _, _]:
                 return reply if request_id == self._last_id else None
         raise ValueError(f"malformed message: {self._address} is not an rtrl_ros server")
 
@@ -150,13 +156,13 @@ class Link:
                 f"no answer to '{method}' from {self._address} in {timeout_s:g} s. "
                 "Is `rtrl serve` running there, and can this host reach it?"
             )
-        if not self._session:  # a server that cannot decrypt our greeting just hangs up
-            return ConnectionError(f"{self._address} hung up. {_KEYS_HINT}")
         return ConnectionError(
             f"lost the connection to {self._address} in '{method}'; call reset() once it is back"
         )
 
     def _check_open(self, method: str) -> None:
+        if os.getpid() != self._pid:
+            raise ConnectionError("a connection does not survive a fork; call connect() in the child")
         if self._closing and method != "release":
             raise gymnasium.error.ClosedEnvironmentError(f"the connection to {self._address} is closed")
 
@@ -168,12 +174,14 @@ class Link:
                 # Hanging up does the same, but the reply says that the next client is now welcome.
                 if self._session and self._destroy.alive:
                     with suppress(OSError):
-                        self._exchange(self._request("release", {}, 0.0), _RELEASE_TIMEOUT_S, 0.0)
+                        self._exchange("release", {}, _RELEASE_TIMEOUT_S, _RELEASE_TIMEOUT_S)
             finally:
                 self._destroy()
 
 
-def _destroy(sock: zmq.Socket, events: zmq.Socket) -> None:
+def _destroy(sock: zmq.Socket, events: zmq.Socket, pid: int) -> None:
+    if os.getpid() != pid:  # a fork has no ZeroMQ thread, and would wait for it for ever
+        return
     sock.disable_monitor()
     events.close(linger=0)
     sock.close()

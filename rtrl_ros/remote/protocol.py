@@ -1,8 +1,8 @@
 """What both ends of a connection agree on.
 
-A request is one `wire` message: `{"version", "id", "method", "arguments"}`. One that needs control of the
-environment adds the `session` that `claim` returned, and `expires_s` on the server's own clock.
-Its reply is `{"id", "now_s"}` with a `result` or an `error`. An empty message only probes the route.
+A request is the `wire` message `[version, id, method, arguments, session, expires_s]`. The session is what
+`claim` returned, or empty for a request that needs no control; `expires_s` is on the server's own clock.
+Its reply is `[id, now_s, error, result]`. An empty message only probes the route.
 """
 
 import ipaddress
