@@ -7,7 +7,7 @@ import sys
 import weakref
 from concurrent.futures import Future
 from threading import Thread
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -34,7 +34,7 @@ class RealTimeEnv(gymnasium.Env):
     process dies. Arrays that are returned are the caller's to keep.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"]}  # type: ignore[misc]
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (Gymnasium reads it here)
 
     def __init__(
         self, config: ConfigLike | None = None, render_mode: str | None = None, **overrides: Any
@@ -50,7 +50,7 @@ class RealTimeEnv(gymnasium.Env):
         self.dt, self.render_mode = self.config.dt, render_mode
         # Gymnasium's checker resets a second copy for each listed mode, and a real robot has room for one.
         modes = ["rgb_array"] if render_mode or (self.config.simulated and not self.config.record) else []
-        self.metadata = {"render_modes": modes, "render_fps": 1 / self.dt}  # type: ignore[misc]
+        self.metadata = {"render_modes": modes, "render_fps": 1 / self.dt}
 
         self._runner = make_runner(self.task, ros_arguments())
         self._switch_interval = SwitchInterval(self.config.switch_interval)
@@ -117,7 +117,7 @@ class RealTimeEnv(gymnasium.Env):
             with contextlib.suppress(RobotFault):  # whatever failed has stopped it already
                 self._runner.call("pause")
 
-    def render(self) -> np.ndarray | None:  # type: ignore[override]
+    def render(self) -> np.ndarray | None:
         """An RGB picture of the latest step, if the Task can make one."""
         return self._call("render")
 

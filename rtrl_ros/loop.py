@@ -24,7 +24,8 @@ Transition = tuple[Any, Any, Any, bool, dict[str, Any]]
 
 _log = logging.getLogger("rtrl_ros")
 _WARNING_INTERVAL_S = 10.0
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def _stops_on_error(method: Callable[Concatenate["Loop", _P], _R]) -> Callable[Concatenate["Loop", _P], _R]:

@@ -41,7 +41,7 @@ class Child:
             socket.send_fds(self.socket, [bytes([len(owners)])], [greeting, *owners, *fds])
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module],
-                stdin=far_end,
+                stdin=far_end.fileno(),
                 stdout=2,  # the parent's standard output may be data
                 env={**os.environ, "PYTHONPATH": _python_path(), "OPENBLAS_NUM_THREADS": "1", **env},
                 start_new_session=True,

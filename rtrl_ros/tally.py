@@ -31,7 +31,8 @@ class Tally:
 
     def progress(self) -> str:
         episode = self.episodes[-1] if self.episodes else {"steps": 0, "return": 0.0}
-        return f"episode {len(self.episodes)}  step {episode['steps']}  return {episode['return']:.2f}  late {self.late}"
+        steps, total = episode["steps"], episode["return"]
+        return f"episode {len(self.episodes)}  step {steps}  return {total:.2f}  late {self.late}"
 
     def summary(self) -> str:
         episodes = [episode for episode in self.episodes if episode["steps"]]

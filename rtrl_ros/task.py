@@ -47,7 +47,7 @@ class Task:
         if len(rows) == 1:
             state = rows[0].astype(np.float32).ravel()
         else:
-            state = np.concatenate(rows or [()], axis=None, dtype=np.float32)
+            state = np.concatenate(rows or [np.empty(0)], axis=None, dtype=np.float32)
         if not self._cameras:
             return state
         observation = {"state": state} if rows else {}

@@ -52,4 +52,6 @@ def arm(closing):
 def make(closing):
     import gymnasium
 
-    return lambda config, **keys: closing(gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=config, **keys)).unwrapped
+    return lambda config, **keys: (
+        closing(gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=config, **keys)).unwrapped
+    )

@@ -114,7 +114,9 @@ class Arm(Rig):
     def _state(self, number):
         for joint in range(2):
             self.position[joint] += self.velocity[joint] / getattr(self, "_hz", 1)
-        state = JointState(name=["a", "b"], position=self.position, velocity=self.velocity, effort=[number] * 2)
+        state = JointState(
+            name=["a", "b"], position=self.position, velocity=self.velocity, effort=[number] * 2
+        )
         return self.edit(state)
 
     def moves(self):

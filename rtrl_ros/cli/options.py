@@ -24,21 +24,27 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
 
 def task_config(args: argparse.Namespace, **more: Any) -> "TaskConfig":
     """The task that the arguments describe, with those of `more` that are not None."""
-    from ruamel.yaml import YAML, YAMLError
-
     from rtrl_ros.config import load_config
 
     overrides = {key: getattr(args, key) for key in ("dt", "namespace", "sim", "use_sim_time")} | more
-    overrides = {key: value for key, value in overrides.items() if value is not None}
-    for setting in args.set:
+    given = {key: value for key, value in overrides.items() if value is not None}
+    return load_config(args.task, **given | yaml_settings("--set", args.set))
+
+
+def yaml_settings(flag: str, settings: list[str]) -> dict[str, Any]:
+    """The values of a repeated `flag KEY=VALUE`."""
+    from ruamel.yaml import YAML, YAMLError
+
+    values = {}
+    for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
-            raise ValueError(f"--set needs KEY=VALUE, not '{setting}'")
+            raise ValueError(f"{flag} needs KEY=VALUE, not '{setting}'")
         try:
-            overrides[key] = YAML(typ="safe", pure=True).load(text)
+            values[key] = YAML(typ="safe", pure=True).load(text)
         except YAMLError:
-            raise ValueError(f"--set {key}: '{text}' is not valid YAML") from None
-    return load_config(args.task, **overrides)
+            raise ValueError(f"{flag} {key}: '{text}' is not valid YAML") from None
+    return values
 
 
 def positive(text: str) -> int:

@@ -1,6 +1,7 @@
 """The communicators' process: one thread and one `select`, between the robot and the environment."""
 
 import contextlib
+import gc
 import math
 import os
 import select
@@ -114,7 +115,7 @@ class Communicators:
             elif self._job:
                 self._advance(self._job)
             elif self._wake_ns == NEVER and (
-                self._sync.latest_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
+                self._sync.paced_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
             ):
                 return self._tick(now_ns)  # and back to sleep at once: the agent may need this core
 
@@ -146,7 +147,7 @@ class Communicators:
         if self._supervisor.stalled:
             pacer.restart()
         period_ns = sync.pace.period_ns if self._ticks_on_sample and not sync.never_stale else None
-        pacer.plan(now_ns, period_ns, sync.pace.times[-1] if sync.pace.times else 0)
+        pacer.plan(now_ns, period_ns, sync.paced_ns)
         self._owed, self._job = number, None
         self._wake_ns = pacer.gate_ns - self._copy_ns
         if period_ns and self._wake_ns - now_ns < period_ns / 2 and not self._copy_ns:
@@ -166,7 +167,7 @@ class Communicators:
 
     def _tick(self, now_ns: int) -> None:
         self._answer(now_ns, self._overrun_ns, self._reaction_ns)
-        self._pacer.tick(self._sync.latest_ns)
+        self._pacer.tick(self._sync.paced_ns)
         self._reaction_ns = 0
 
     def _on_rare_request(self, kind: int, number: int, data: bytes) -> None:
@@ -210,7 +211,7 @@ class Communicators:
             if supervisor.stalled:
                 self._pacer.restart()
             supervisor.end_step()
-            self._acted_on_ns = self._sync.latest_ns
+            self._acted_on_ns = self._sync.newest[1]
 
     def _advance(self, job: Job) -> None:
         try:
@@ -227,7 +228,7 @@ class Communicators:
     def _answer(self, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
         self._send_look(self._owed or 0, now_ns, overrun_ns, reaction_ns)
         self._owed = self._job = None
-        self._acted_on_ns = self._sync.latest_ns
+        self._acted_on_ns = self._sync.newest[1]
         self._supervisor.end_step()
 
     def _answer_fault(self, fault: RobotFault) -> None:
@@ -304,17 +305,20 @@ def main() -> None:
     sensors = len(config.sensors)
     taps = iter([Tap(Journal(fd=fd)) for fd in parent.fds[sensors:]])
     agents_files = dds_litter.held_by(os.getppid())
-    place = {"namespace": config.namespace, "domain_id": config.domain_id, "local": config.simulated}
+    new_node = partial(
+        open_node, namespace=config.namespace, domain_id=config.domain_id, local=config.simulated
+    )
     with contextlib.ExitStack() as stack:
         stack.callback(dds_litter.sweep, agents_files)
-        node = stack.enter_context(open_node(NODE_NAME, **place))
-        spun_node = stack.enter_context(open_node("rtrl_panel", **place))
+        node = stack.enter_context(new_node(NODE_NAME))
+        spun_node = stack.enter_context(new_node("rtrl_panel"))
         wiring = Wiring(config, node, spun_node, parent.fds[:sensors], taps, settings["shared_topics"])
         panel = stack.enter_context(
             contextlib.closing(Panel(spun_node, settings["scopes"], not config.simulated))
         )
         stack.callback(wiring.close)
         claims = Claims(node, settings["targets"])
+        gc.freeze()  # a full collection would otherwise walk every module, between a sample and its tick
         Communicators(parent, wiring, panel, claims, [*parent.pidfds, signals]).run()
 
 

@@ -21,7 +21,11 @@ _SILENCES_AT_START, _SILENCES = 240, 4  # counted, so that a pause of the whole 
 
 
 class Gone(Exception):
-    """The communicators have died or hung."""
+    """The communicators have closed their end."""
+
+
+class Hung(Gone):
+    """They do not answer."""
 
 
 class Conversation:
@@ -139,12 +143,12 @@ class Conversation:
                 os.sched_yield()
                 continue
             except OSError:
-                break
+                raise Gone from None
             if not data:
-                break
+                raise Gone
             self._allowed_silences = _SILENCES
             return data
-        raise Gone
+        raise Hung
 
     def _listen_for_enter(self) -> bool:
         """Until an answer can be read. Returns whether to go on listening."""

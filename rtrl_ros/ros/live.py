@@ -15,7 +15,7 @@ from rtrl_ros.link import Look
 from rtrl_ros.process import Child, new_eventfd, wait_readable
 from rtrl_ros.realtime import claim_cpu
 from rtrl_ros.ros import names, protocol
-from rtrl_ros.ros.conversation import Conversation, Gone
+from rtrl_ros.ros.conversation import Conversation, Gone, Hung
 from rtrl_ros.ros.environment_node import EnvironmentNode
 from rtrl_ros.ros.recording import Recording
 from rtrl_ros.safety.channel import make_buffer
@@ -38,7 +38,7 @@ class LiveLink:
         self._communicators: Child | None = None
         self._talk: Conversation | None = None
         self._guard: _Guard | None = None
-        self._has_listeners = self._may_be_moving = False
+        self._has_listeners = self._may_be_moving = self._in_episode = False
 
     def prepare(self, seed: int) -> Look:
         children = (self._communicators, self._simulator, self._recording and self._recording.child)
@@ -46,6 +46,7 @@ class LiveLink:
             self._start(seed)
         assert self._node
         self._node.set_status("resetting")
+        self._in_episode = False
         if self._node.why_it_could_not_stop():
             self._ask(protocol.CONNECT)  # if the robot is missing, this says so best
             deadline = time.monotonic() + self._config.connect_timeout
@@ -64,33 +65,23 @@ class LiveLink:
     def _start(self, seed: int) -> None:
         """Start whatever is not running."""
         self._end_guard()
-        self._node = node = self._node or EnvironmentNode(self._config, self._ros_args)
-        config = node.config
+        if not self._node:
+            self._node = EnvironmentNode(self._config, self._ros_args)
+            self._description = self._node.describe(seed)
+        node, config = self._node, self._node.config
         if config.record and not self._recording:
-            settings = {"description": node.describe(seed), "step_topic": node.step_topic}
-            settings |= {"task_topic": node.task_topic, "sensor_topics": node.sensor_topics}
-            self._recording = Recording(config, self._layouts, settings)
-        elif not config.record:
-            node.describe(seed)
-
+            topics = {
+                "step_topic": node.step_topic,
+                "task_topic": node.task_topic,
+                "sensor_topics": node.sensor_topics,
+            }
+            self._recording = Recording(config, self._layouts, {"description": self._description, **topics})
         if config.simulated and not _is_running(self._simulator):
             self._simulator = Child(
                 "rtrl_ros.robots.node", {"config": self._config.as_plain(), "prefix": node.prefix}
             )
         if not _is_running(self._communicators):
-            self._may_be_moving = False
-            self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
-            rings = [*self.buffers.values(), *(self._recording.journals[1:] if self._recording else ())]
-            # A simulator's prefix is new each time, and an emergency stop must outlast a restart.
-            lasting = (
-                names.prefixed(self._config, f"{self._config.namespace}/sim") if config.simulated else config
-            )
-            settings = {"config": config.as_plain(), "shared_topics": node.shared_topics}
-            settings |= {"targets": names.targets(config), "scopes": names.targets(lasting)}
-            self._communicators = Child(
-                "rtrl_ros.ros.communicators", settings, [ring.fileno() for ring in rings]
-            )
-            self._talk = Conversation(self._communicators.socket, config)
+            self._start_communicators(node)
         if self._recording:
             self._recording.ensure_running(self._bag_begun)
             self._bag_begun = True
@@ -105,6 +96,22 @@ class LiveLink:
                 deaths[child.pidfd] = react
         self._guard = _Guard(deaths, node.publish_steps)
         claim_cpu(config)
+
+    def _start_communicators(self, node: EnvironmentNode) -> None:
+        config, own = node.config, self._config
+        self._may_be_moving = False
+        self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
+        rings = [*self.buffers.values(), *(self._recording.journals[1:] if self._recording else ())]
+        # A simulator's prefix is new each time, and an emergency stop must outlast a restart.
+        lasting = names.prefixed(own, f"{own.namespace}/sim") if config.simulated else config
+        settings = {
+            "config": config.as_plain(),
+            "shared_topics": node.shared_topics,
+            "targets": names.targets(config),
+            "scopes": names.targets(lasting),
+        }
+        self._communicators = Child("rtrl_ros.ros.communicators", settings, [ring.fileno() for ring in rings])
+        self._talk = Conversation(self._communicators.socket, config)
 
     def _stop_in_their_place(self) -> None:
         if self._node and self._may_be_moving:
@@ -123,22 +130,24 @@ class LiveLink:
         look = self._ask(protocol.BEGIN, bytes([refresh]))
         assert self._node
         self._node.set_status("running")
+        self._in_episode = True
         return look
 
     def send(self, values: Sequence[float]) -> None:
         assert self._talk
         try:
             self._talk.command(values)
-        except Gone:
-            self._communicators_are_gone()
+        except Gone as gone:
+            self._communicators_are_gone(gone)
 
     def wait(self, soon: Callable[[], None]) -> Look:
         assert self._talk
-        self._note_listeners()
+        if self._in_episode:  # a reset is reported with all its looks, or not at all
+            self._note_listeners()
         try:
             return self._talk.tick(soon)
-        except Gone:
-            self._communicators_are_gone()
+        except Gone as gone:
+            self._communicators_are_gone(gone)
 
     def peek(self) -> Look:
         return self._ask(protocol.PEEK)
@@ -168,20 +177,19 @@ class LiveLink:
             raise RobotFault("the environment is closed: call reset()")
         try:
             return self._talk.ask(kind, body)
-        except Gone:
-            self._communicators_are_gone()
+        except Gone as gone:
+            self._communicators_are_gone(gone)
 
-    def _communicators_are_gone(self) -> NoReturn:
+    def _communicators_are_gone(self, gone: Gone) -> NoReturn:
         child = self._communicators
         assert child
-        hung = not wait_readable([child.pidfd], 0.01)
-        child.kill()
+        if isinstance(gone, Hung) or not wait_readable([child.pidfd], 2.0):
+            child.kill()
         ending = child.how_it_ended()
         self._end_guard()
         self._stop_in_their_place()
-        raise RobotFault(
-            f"the communicators' process {'hung' if hung else ending}, and the robot was stopped"
-        )
+        ending = "hung" if isinstance(gone, Hung) else ending
+        raise RobotFault(f"the communicators' process {ending}, and the robot was stopped") from None
 
     def _end_guard(self) -> None:
         if self._guard:
@@ -192,8 +200,9 @@ class LiveLink:
         self.stop()
         self._end_guard()
         with contextlib.ExitStack() as stack:  # one failure must not skip the others
-            for part in filter(None, (self._node, self._recording, self._simulator, self._communicators)):
-                stack.callback(part.close)
+            for part in (self._node, self._recording, self._simulator, self._communicators):
+                if part:
+                    stack.callback(part.close)
             self._node = self._recording = self._simulator = self._communicators = self._talk = None
             self._may_be_moving, self.buffers = False, {}
 

@@ -46,7 +46,8 @@ class TopicOutlet:
         self._listeners, problem = graph.listeners(self._node, self.topic, self.type_name)
         if problem or self.peer_count():
             return problem
-        return f"{graph.full_name(self._listeners[0])} subscribes to {self.topic} with a QoS that asks for too much"
+        listener = graph.full_name(self._listeners[0])
+        return f"{listener} subscribes to {self.topic}, but its QoS does not match reliable and volatile"
 
     def remember_peers(self) -> None:
         self._peers = graph.Peers(self._listeners)

@@ -52,8 +52,10 @@ class Channel:
         self._decoder = decoder
         self._least_timeout_ns = ns(max(0.25, 2 * config.dt))
 
-        self.latest_ns = 0
-        self.count = buffer.count
+        self.newest = (buffer.count, 0)
+        """`count` and `latest_ns`, as one value: a camera's thread sets both while the main thread reads."""
+        self.paced_ns = 0
+        """When the part that speaks most often last did."""
         self.malformed = ""
         self.spoiled = ""
         """The malformed message that made the wait for a fresh window begin again."""
@@ -67,25 +69,32 @@ class Channel:
         self._streams = False
         self._fresh_from: tuple[int, int | None] = (0, None)
 
+    @property
+    def count(self) -> int:
+        return self.newest[0]
+
+    @property
+    def latest_ns(self) -> int:
+        return self.newest[1]
+
     def start_event(self, now_ns: int) -> None:
         if self.spec.event and not self.count:
+            initial = np.reshape(self.spec.event.initial, self.buffer.shape)
             for _ in range(self.spec.window):
-                self.count = (
-                    self.buffer.write(np.reshape(self.spec.event.initial, self.buffer.shape), now_ns) + 1
-                )
-            self.latest_ns = now_ns
+                self.newest = self.buffer.write(initial, now_ns) + 1, now_ns
 
     def subscribed(self, latched: bool) -> None:
-        """A new subscription: what was learned about the publisher no longer holds."""
         self._latched, self._heard_at_ns = latched, None
+
+    def forget_rates(self) -> None:
+        """For a reset after a fault: the driver may have come back at another rate."""
         self._rates, self.pace = {}, Rate()
 
     def receive(self, payload: bytes | memoryview, time_ns: int) -> None:
         try:
             row = self._decoder.decode(payload)
             if row is not None:
-                self.count = self.buffer.write(row, time_ns, xxh3_64_intdigest(payload)) + 1
-                self.latest_ns = time_ns
+                self.newest = self.buffer.write(row, time_ns, xxh3_64_intdigest(payload)) + 1, time_ns
                 for bound in self.bounds:
                     if bound.is_breached(row):
                         self.breach = self.breach or bound.outside
@@ -103,6 +112,8 @@ class Channel:
         if rate is None:
             rate = self._add_part(part)
         rate.add(time_ns)
+        if rate is self.pace:
+            self.paced_ns = time_ns
 
     def _add_part(self, part: tuple[str, ...]) -> Rate:
         # Replaced, not changed: a camera's thread gets here while the main thread reads.
@@ -133,7 +144,7 @@ class Channel:
         for part, rate in silent.items():
             talking = {joint for other in rates if other not in silent for joint in other}
             joints = [joint for joint in part if joint not in talking]
-            if joints or not part:
+            if rate.count > 1 and (joints or not part):
                 who = f"{', '.join(joints)} of {self.label}" if talking else self.label
                 return f"{who}: silent for {(now_ns - rate.times[-1]) / 1e9:.2f} s"
         return ""

@@ -33,4 +33,4 @@ class Latches:
 
 
 def covers(scope: str, name: str) -> bool:
-    return f"{name}/".startswith(scope.rstrip("/") + "/")
+    return scope == "/" or f"{name}/".startswith(scope.rstrip("/") + "/")

@@ -101,6 +101,8 @@ class Supervisor:
 
     def forgive(self) -> None:
         """Begin a reset: forget what went wrong, and refuse commands until `watching` is set again."""
+        for channel in self.channels if self.fault else ():
+            channel.forget_rates()
         self.fault, self.breach, self.stalled, self.watching = None, "", False, False
 
     def relax_bounds(self) -> bool:
@@ -155,11 +157,12 @@ class Supervisor:
                 self._stop_drive(drive, now_ns)
 
     def look(self, now_ns: int, ros_time_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> Look:
+        ends, latest_ns = zip(*[channel.newest for channel in self.channels], strict=True)
         return Look(
             now_ns,
             ros_time_ns,
-            [channel.count for channel in self.channels],
-            [channel.latest_ns for channel in self.channels],
+            ends,
+            latest_ns,
             [value for packet in self._applied for value in packet],
             overrun_ns,
             reaction_ns,

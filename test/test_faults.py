@@ -1,0 +1,308 @@
+"""What the agent sees of a robot that is not healthy, and that the robot is stopped first."""
+
+import time
+
+import numpy as np
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from geometry_msgs.msg import TwistStamped
+from rig import BEST_EFFORT, LATCHED, RELIABLE, Arm, wait_for
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Bool, Float64, Float64MultiArray
+from std_srvs.srv import SetBool, Trigger
+
+from rtrl_ros import EmergencyStop, RobotFault
+
+GO = [0.5, 0.25]
+TWIST = {"topic": "cmd_vel", "fields": ["linear.x"], "low": [-1], "high": [1], "timeout": 60}
+
+
+def step_until_fault(env, match, kind=RobotFault, action=GO):
+    with pytest.raises(kind, match=match):
+        wait_for(lambda: not env.step(action))
+
+
+def step_until(env, condition, action=GO):
+    return wait_for(lambda: condition(*(step := env.step(action))) and step)
+
+
+@pytest.mark.parametrize("qos", [BEST_EFFORT, RELIABLE, LATCHED], ids=["best-effort", "reliable", "latched"])
+def test_any_qos_is_heard_and_silence_is_a_fault_that_a_reset_mends(closing, make, qos):
+    arm = closing(Arm(qos=qos))
+    env = make(arm.task({"timeout": None}))
+    env.reset()
+    env.act(GO)
+    arm.joints.silent = True
+    step_until_fault(env, r"sensor 'arm' \(/rig\w+/joint_states\): silent")
+    arm.wait_until_stopped()
+    with pytest.raises(RobotFault, match="silent"):
+        env.step(GO)
+    arm.joints.silent = False
+    env.reset()
+    assert env.sense()[0][0] >= 0
+
+
+def test_a_latched_value_is_seen_and_never_stale(arm, make):
+    for topic in ("level", "mode"):
+        arm.publisher(topic, Float64, LATCHED).publish(Float64(data=7.0))
+    level = {"topic": "level", "type": "std_msgs/Float64", "fields": ["data"]}
+    env = make(arm.task(sensors={"level": level, "mode": level | {"topic": "mode", "event": {"initial": 1}}}))
+    assert env.reset()[0][2] == 7
+    assert step_until(env, lambda *step: step[4]["age"]["level"] > 0.8)[0][2:].tolist() == [7, 7]
+    assert env.reset()[0][2:].tolist() == [7, 7]
+
+
+def test_missing_topics_are_named_with_the_nearest_that_exist(arm, make):
+    env = make(arm.task({"topic": "joint_state"}, {"topic": "command"}, connect_timeout=4))
+    arm.listen("command", Float64MultiArray).clear()
+    with pytest.raises(
+        RobotFault, match=r"nobody publishes \S+/joint_state\. The nearest topics are \S+/joint_states"
+    ):
+        env.reset()
+    with pytest.raises(
+        RobotFault, match=r"nobody listens to \S+/commandz\. The nearest topics are .*/commands"
+    ):
+        make(arm.task({}, {"topic": "commandz"}, connect_timeout=3)).reset()
+
+
+def test_twist_for_twist_stamped_names_both_types(arm, make):
+    heard = arm.listen("cmd_vel", TwistStamped)
+    env = make(arm.task(actuators={"base": TWIST | {"type": "geometry_msgs/Twist"}}))
+    with pytest.raises(RobotFault, match=r"msg/TwistStamped, but the task says geometry_msgs/msg/Twist\b"):
+        env.reset()
+    env.close()
+    env = make(arm.task(actuators={"base": TWIST | {"type": "geometry_msgs/TwistStamped"}}))
+    env.reset()
+    before = time.time()
+    env.step([0, 0, 0.5])
+    stamp = wait_for(lambda: [message for message in heard if message.twist.linear.x == 0.5])[0].header.stamp
+    assert before <= stamp.sec + stamp.nanosec / 1e9 <= time.time()
+
+
+@pytest.mark.parametrize(
+    ("velocity", "message"), [([], "velocity"), ([0.0, np.nan], r"velocity.*b|b.*velocity")]
+)
+def test_a_missing_or_nan_value_is_a_fault_that_names_the_field(arm, make, velocity, message):
+    env = make(arm.task({"fields": ["position", "velocity"]}))
+    env.reset()
+    env.step(GO)
+    arm.edit = lambda state: setattr(state, "velocity", velocity) or state
+    step_until_fault(env, f"malformed.*({message})")
+    arm.wait_until_stopped()
+    with pytest.raises(RobotFault, match=f"malformed.*({message})"):
+        env.reset()
+    arm.edit = lambda state: state
+    assert np.isfinite(env.reset()[0]).all()
+
+
+def test_a_gripper_on_the_same_topic_is_merged_and_does_not_hide_a_silent_arm(arm, make):
+    arm.stream(
+        "joint_states", JointState, lambda _: JointState(name=["grip"], position=[0.25]), 10, BEST_EFFORT
+    )
+    env = make(arm.task({"joints": ["grip", "b"], "timeout": 1.0}))
+    assert env.reset()[0].tolist() == [0.25, 0]
+    arm.joints.silent = True
+    step_until_fault(env, "^b of sensor 'arm'")
+
+
+def test_a_camera_is_observed_and_its_death_is_named(arm, make):
+    frame = Image(height=2, width=2, encoding="bgr8", step=8, data=bytes(range(16)))
+    camera = arm.stream("image", Image, lambda _: frame, 30)
+    eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [2, 2, 3], "timeout": 1.0}
+    env = make(arm.task(sensors={"eye": eye}))
+    env.reset()
+    first, second = env.step(GO)[0], env.step(GO)[0]
+    first["eye"][:] = 0
+    assert second["eye"].tolist() == [[[2, 1, 0], [5, 4, 3]], [[10, 9, 8], [13, 12, 11]]]
+    assert second in env.observation_space
+    camera.silent = True
+    step_until_fault(env, "^sensor 'eye'")
+    arm.wait_until_stopped()
+
+
+@pytest.mark.parametrize("penalty", [None, 5])
+def test_leaving_bounds_ends_the_episode_and_the_reset_drives_back_in(arm, make, penalty):
+    bounds = {"position": {"low": -0.8, "high": [0.8, 9]}}
+    env = make(arm.task({"bounds": bounds}, task="tasks:Homing", bounds_penalty=penalty))
+    env.reset()
+    observation, reward, terminated, truncated, info = step_until(env, lambda *step: step[4]["cause"], [1, 0])
+    assert info["cause"].startswith("bounds: arm.position[0]")
+    assert (terminated, truncated) == (bool(penalty), not penalty)
+    assert reward == pytest.approx(-observation[0] - (penalty or 0))
+    assert env.reset()[0][0] < 0.8
+
+
+def test_with_no_way_back_in_the_reset_says_so(arm, make):
+    arm.position[0] = 2.0
+    with pytest.raises(RobotFault, match=r"arm.position\[0\] is 2, outside"):
+        make(arm.task({"bounds": {"position": {"high": 1}}})).reset()
+
+
+def test_a_requirement_that_fails_is_a_fault_although_joints_go_on(arm, make):
+    running = arm.publisher("running", Bool, LATCHED)
+    running.publish(Bool(data=True))
+    env = make(
+        arm.task(require=[{"topic": "running", "type": "std_msgs/Bool", "field": "data", "equals": True}])
+    )
+    env.reset()
+    env.step(GO)
+    running.publish(Bool(data=False))
+    step_until_fault(env, "running has data False")
+    arm.wait_until_stopped()
+    env.reset(blocking=False)
+    time.sleep(0.2)
+    assert env.resetting
+    running.publish(Bool(data=True))
+    env.sense_wait()
+
+
+@pytest.mark.parametrize("by", ["service", "topic"])
+def test_the_emergency_stop_outlasts_the_agent_and_a_restart(arm, make, by):
+    diagnostics = arm.listen("/diagnostics", DiagnosticArray)
+    env = make(arm.task())
+    env.reset()
+    env.step(GO)
+    if by == "service":
+        assert arm.call("rtrl/emergency_stop", Trigger).success
+    else:
+        button = arm.stream("rtrl/emergency_stop", Bool, lambda _: Bool(data=True), 20, BEST_EFFORT)
+    arm.wait_until_stopped()
+    if by == "topic":
+        button.make = lambda _: Bool(data=False)
+    step_until_fault(env, "emergency stop", EmergencyStop)
+    wait_for(lambda: any(m.status[0].level == DiagnosticStatus.ERROR for m in diagnostics))
+    env.close()
+
+    env = make(arm.task())
+    with pytest.raises(EmergencyStop):
+        env.reset()
+    assert arm.moves() == [GO]
+    assert arm.call("rtrl/release", Trigger).success
+    env.reset()
+    env.step(GO)
+    wait_for(lambda: arm.moves() == [GO, GO])
+
+
+def test_a_person_takes_over_and_gives_back(arm, make):
+    env = make(arm.task({}, {"takeover": {"topic": "teleop", "timeout": 0.5}}))
+    env.reset()
+    person = arm.stream("teleop", Float64MultiArray, lambda _: Float64MultiArray(data=[-9, 0.5]), 50)
+    info = step_until(env, lambda *step: step[4]["takeover"])[4]
+    assert info["applied"].tolist() == info["applied_action"].tolist() == [-1, 0.5]
+    person.silent = True
+    assert (
+        step_until(env, lambda *step: not step[4]["takeover"] and step[4]["applied"].any())[4][
+            "applied"
+        ].tolist()
+        == GO
+    )
+
+
+def test_a_second_environment_is_refused_and_disturbs_nothing(arm, make):
+    first, second = make(arm.task()), make(arm.task())
+    first.reset()
+    first.step(GO)
+    with pytest.raises(
+        RobotFault, match=r"/commands is already commanded by another environment: process \d+"
+    ):
+        second.reset()
+    second.close()
+    assert arm.commands[-1] == GO
+    first.close()
+    second.reset()
+
+
+def test_a_driver_that_restarts_is_a_fault_and_the_next_reset_carries_on(closing, make):
+    old = closing(Arm())
+    env = make(old.task())
+    env.reset()
+    env.step(GO)
+    old.close()
+    new = closing(Arm(qos=BEST_EFFORT, namespace=old.namespace))
+    step_until_fault(env, "has stopped or restarted")
+    env.reset()
+    env.step([1, 1])
+    wait_for(lambda: [1, 1] in new.commands)
+
+
+def test_a_gripper_service_is_called_on_change_only_and_holds_nothing_up(arm, make):
+    calls, blocked = [], [True]
+
+    def grip(request, response):
+        calls.append(request.data)
+        wait_for(lambda: not blocked)
+        return SetBool.Response(success=True)
+
+    arm.node.create_service(SetBool, "grip", grip)
+    gripper = {
+        "service": "grip",
+        "type": "std_srvs/SetBool",
+        "fields": ["data"],
+        "values": [0, 1],
+        "stop": "keep",
+    }
+    env = make(arm.task(actuators={"gripper": gripper | {"timeout": 60}}))
+    env.reset()
+    applied = [env.step([0, 0, value])[4]["applied"][2] for value in (0.9, 0.6, 0.2, 0.0, 1.0)]
+    blocked.clear()
+    wait_for(lambda: len(calls) == 3)
+    env.close()
+    assert (applied, calls) == ([1, 1, 0, 0, 1], [True, False, True])
+
+
+def test_a_gripper_action_gets_a_goal_on_change(arm, make):
+    from rclpy.action import ActionServer
+    from test_msgs.action import Fibonacci
+
+    goals = []
+
+    def execute(goal):
+        goals.append(goal.request.order)
+        goal.succeed()
+        return Fibonacci.Result()
+
+    ActionServer(arm.node, Fibonacci, "grip", execute)
+    gripper = {
+        "action": "grip",
+        "type": "test_msgs/Fibonacci",
+        "fields": ["order"],
+        "values": [2, 8],
+        "stop": "keep",
+    }
+    env = make(arm.task(actuators={"gripper": gripper | {"timeout": 60}}))
+    env.reset()
+    for value in (2, 3, 7, 8):
+        env.step([0, 0, value])
+    wait_for(lambda: len(goals) == 2)
+    assert sorted(goals) == [2, 8]
+
+
+def test_steps_follow_a_clock_that_is_offset_slow_rewound_and_paused(arm, make):
+    now_ms = [5_000_000]
+
+    def tick(_):
+        now_ms[0] += 2
+        message = Clock()
+        message.clock.sec, message.clock.nanosec = now_ms[0] // 1000, now_ms[0] % 1000 * 10**6
+        return message
+
+    clock, heard = arm.stream("/clock", Clock, tick, 200), arm.listen("cmd_vel", TwistStamped)
+    base = TWIST | {"type": "geometry_msgs/TwistStamped"}
+    env = make(arm.task(use_sim_time=True, sync=False, connect_timeout=5, actuators={"base": base}))
+    env.reset()
+    began_ms, action = now_ms[0], [*GO, 1]
+    for _ in range(10):
+        env.step(action)
+    assert now_ms[0] - began_ms >= 180
+    assert wait_for(lambda: heard)[-1].header.stamp.sec in range(5000, 5100)
+    now_ms[0] = 0
+    step_until(env, lambda *_: heard[-1].header.stamp.sec < 100, action)
+
+    env.act(action)
+    clock.silent = True
+    arm.wait_until_stopped()
+    clock.silent = False
+    step_until(env, lambda *step: step[4]["stalled"], action)
+    clock.silent = True
+    step_until_fault(env, "/clock has not advanced", action=action)

@@ -1,0 +1,194 @@
+"""Limits, bounds, health and the watchdog, handed the time and the bytes."""
+
+import math
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sensor_msgs.msg import JointState
+
+from rtrl_ros import ConfigError, RobotFault
+from rtrl_ros.build import checked_layouts
+from rtrl_ros.clock import ns
+from rtrl_ros.config import load_config
+from rtrl_ros.ros.codec import make_decoder, serialize
+from rtrl_ros.safety.channel import Channel, make_buffer
+from rtrl_ros.safety.drive import Drive
+from rtrl_ros.safety.latch import covers
+from rtrl_ros.safety.supervisor import Supervisor
+
+HOLD = {"stop": {"hold": "arm.position"}, "max_rate": 1.0}
+BOUNDS = {"bounds": {"position": {"low": -1, "high": 1}}}
+
+
+def reach(sample):
+    return sample.position.sum()
+
+
+def robot(sensor=(), actuator=()):
+    state = {"topic": "s", "type": "sensor_msgs/JointState", "joints": ["a", "b"], **dict(sensor)}
+    command = {
+        "topic": "c",
+        "type": "std_msgs/Float64MultiArray",
+        "low": [-1, -2],
+        "high": [1, 2],
+        "stop": "zero",
+    }
+    config = load_config(
+        {"dt": 0.02, "sensors": {"arm": state}, "actuators": {"arm": command | dict(actuator)}}
+    )
+    layouts, sent = checked_layouts(config), []
+    channel = Channel(config, "arm", make_decoder(config, "arm"), make_buffer(config, "arm", layouts["arm"]))
+    drive = Drive(config, "arm", layouts, {"arm": channel.buffer}, lambda values: sent.append(list(values)))
+    supervisor = Supervisor(config, [channel], [drive])
+    supervisor.watching = True
+
+    def sense(at_s, **positions):
+        channel.receive(serialize(JointState(name=list(positions), position=positions.values())), ns(at_s))
+        supervisor.check_samples(ns(at_s))
+
+    return SimpleNamespace(supervisor=supervisor, channel=channel, drive=drive, sent=sent, sense=sense)
+
+
+@given(st.lists(st.tuples(st.floats(), st.floats(), st.floats(0, 0.1)), max_size=30))
+def test_nothing_outside_the_limits_is_ever_sent(commands):
+    r, now_s = robot(actuator={"max_rate": [5, 10]}), 1.0
+    for a, b, pause_s in commands:
+        now_s += pause_s
+        before = list(r.drive.sent)
+        r.supervisor.command([a, b], ns(now_s))
+        x, y = r.drive.sent
+        if math.isfinite(a) and math.isfinite(b):
+            assert abs(x) <= 1 and abs(y) <= 2
+            assert abs(x - before[0]) <= 0.1 + 1e-12 and abs(y - before[1]) <= 0.2 + 1e-12
+        else:
+            assert (x, y) == (0, 0)
+
+
+def test_max_rate_is_whole_despite_jitter_and_holds_against_rapid_commands():
+    r = robot(actuator={"max_rate": 1.0})
+    for at_s in (1, 1.022, 1.038, 1.061, 1.079):
+        r.supervisor.command([1, 1], ns(at_s))
+    assert [values[0] for values in r.sent] == pytest.approx([0.02, 0.04, 0.06, 0.08, 0.1])
+    for index in range(100):
+        r.supervisor.command([1, 1], ns(1.08 + index * 0.001))
+    assert r.sent[-1][0] == pytest.approx(0.2, abs=0.011)
+    r.supervisor.rest(ns(2))
+    assert r.sent[-1] == [0, 0]
+
+
+def test_hold_stops_where_the_robot_is_and_starts_from_there():
+    r = robot(actuator=HOLD)
+    r.sense(1, a=0.5, b=-0.5)
+    r.supervisor.command([1, 1], ns(1))
+    r.sense(1.01, a=0.51, b=-0.49)
+    r.supervisor.rest(ns(1.01))
+    r.sense(5, a=0.0, b=0.0)
+    r.supervisor.command([1, -1], ns(5))
+    assert r.sent == [pytest.approx(values) for values in ([0.52, -0.48], [0.51, -0.49], [0.02, -0.02])]
+
+
+def test_hold_keeps_the_last_command_if_the_measurement_is_old():
+    r = robot(actuator=HOLD)
+    r.sense(1, a=0.0, b=0.0)
+    for step in range(10):
+        r.supervisor.command([1, 1], ns(1 + step * 0.02))
+    r.supervisor.halt(ns(1.2))
+    assert r.sent[-1] == pytest.approx([0.2, 0.2])
+
+
+def test_hold_needs_as_many_values_as_the_actuator():
+    with pytest.raises(ConfigError, match=r"arm\.position has 1 values, but low has 2"):
+        robot({"joints": ["a"]}, HOLD)
+
+
+def test_discrete_values_take_the_nearest():
+    r = robot(actuator={"values": [-1, 0.25, 1]})
+    r.supervisor.command([-0.1, 7], 0)
+    assert r.sent == [[0.25, 1]]
+
+
+def test_the_first_action_arms_the_watchdog_and_rest_disarms_it():
+    r = robot()
+    r.supervisor.check_deadlines(ns(100))
+    r.supervisor.command([1, 1], ns(100))
+    r.supervisor.check_deadlines(ns(100.099))
+    assert (r.sent, r.supervisor.stalled) == ([[1, 1]], False)
+    r.supervisor.check_deadlines(ns(100.1))
+    assert (r.sent, r.supervisor.stalled) == ([[1, 1], [0, 0]], True)
+    r.supervisor.end_step()
+    r.supervisor.command([1, 1], ns(101))
+    r.supervisor.rest(ns(101))
+    r.supervisor.check_deadlines(ns(200))
+    assert not r.supervisor.stalled
+
+
+def test_one_sample_out_of_bounds_stops_and_the_step_keeps_its_action():
+    r = robot(BOUNDS)
+    r.supervisor.command([1, 1], 0)
+    r.sense(1, a=0.0, b=1.01)
+    r.sense(1, a=0.0, b=0.0)
+    look = r.supervisor.look(0, 0)
+    assert (look.breach, look.applied) == ("arm.position[1] is 1.01, outside [-1, 1]", [1, 1])
+    r.supervisor.command([1, 1], 0)
+    assert r.sent == [[1, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("path", "breached"),
+    [([1.2, 1.22, 1.1, 1.0, 1.01, 0.9], False), ([1.25], True), ([1.1, 1.0, 1.1], True), ([0.0, -1.1], True)],
+)
+def test_a_reset_may_drive_back_in_but_not_further_out(path, breached):
+    r = robot(BOUNDS)
+    r.sense(1, a=1.2, b=0.0)
+    assert r.supervisor.relax_bounds()
+    with pytest.raises(RobotFault, match="after the reset"):
+        r.supervisor.enforce_bounds()
+    for position in path:
+        r.sense(1, a=position, b=0.0)
+    assert bool(r.supervisor.breach) == breached
+
+
+def test_a_bound_on_a_function():
+    r = robot({"bounds": {"reach": {"function": "test_safety:reach", "high": 1}}})
+    r.sense(1, a=0.5, b=0.4)
+    assert not r.supervisor.breach
+    r.sense(1, a=0.7, b=0.4)
+    assert r.supervisor.breach.startswith("arm.reach[0] is 1.1")
+
+
+@pytest.mark.parametrize(("silent", "talking"), [("a", "b"), ("b", "a")])
+def test_each_part_of_a_shared_topic_has_its_own_silence(silent, talking):
+    r, periods = robot(), {"a": 8, "b": 400}
+    for ms in range(4000):
+        for joint in periods if ms < 2001 else [talking]:
+            if ms % periods[joint] == 0:
+                r.sense(ms / 1e3, **{joint: 0.0})
+        r.supervisor.check_silence(ns(ms / 1e3))
+        if r.supervisor.fault:
+            break
+    assert str(r.supervisor.fault).startswith(f"{silent} of sensor 'arm' (s): silent")
+    assert ms == pytest.approx({"a": 2250, "b": 3200}[silent], abs=2)
+
+
+def test_a_person_wins_under_the_same_limits_until_they_fall_silent():
+    r = robot(actuator={"takeover": {"topic": "joy", "timeout": 0.25}})
+    r.supervisor.take_over(r.drive, [5, -5], ns(1))
+    r.supervisor.command([0.5, 0.5], ns(1.01))
+    r.supervisor.check_deadlines(ns(1.2))  # the agent's watchdog does not stop a person
+    assert r.sent == [[1, -2], [1, -2]]
+    assert r.supervisor.look(0, 0).takeover
+    r.supervisor.check_deadlines(ns(1.25))
+    r.supervisor.end_step()
+    r.supervisor.command([0.5, 0.5], ns(1.3))
+    assert r.sent[2:] == [[0, 0], [0.5, 0.5]]
+    assert not r.supervisor.look(0, 0).takeover
+    r.supervisor.fail(RobotFault("any"), ns(2))
+    r.supervisor.take_over(r.drive, [1, 1], ns(2))
+    assert r.sent[-1] == [0, 0]
+
+
+def test_a_latch_covers_whole_names_below_it():
+    assert covers("/", "/a/b") and covers("/a", "/a/b") and covers("/a/b", "/a/b") and covers("/", "Servo {}")
+    assert not covers("/a", "/ab/c") and not covers("/a/b", "/a")

@@ -1,0 +1,204 @@
+"""Whatever happens to the agent or to one of our processes, the robot is stopped and nothing is left.
+
+Unless a test is about the watchdog, its time-out is a minute, so that it cannot be what stopped the robot.
+"""
+
+import contextlib
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import threading
+import time
+import tty
+from pathlib import Path
+
+import psutil
+import pytest
+from rig import wait_for
+
+from rtrl_ros import RobotFault, dds_litter
+from rtrl_ros.config import load_config
+
+MODES = ["singlethread", "multithread", "multiprocess"]
+
+
+@pytest.fixture
+def start_agent(arm, tmp_path):
+    started = []
+
+    def start(mode="singlethread", watchdog_s=60):
+        task = tmp_path / "task.yaml"
+        task.write_text(json.dumps(arm.task({}, {"timeout": watchdog_s})))
+        command = [sys.executable, Path(__file__).with_name("agent.py"), task, mode]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        agent = psutil.Popen(command, **pipes, text=True, start_new_session=True)
+        started.append(agent)
+        assert agent.stdout.readline() == "moving\n", agent.stderr.read()
+        wait_for(arm.moves)
+        return agent
+
+    yield start
+    for agent in started:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            agent.kill()
+        agent.communicate()
+
+
+def tell(agent, mistake):
+    print(mistake, file=agent.stdin, flush=True)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def child(parent, module):
+    return next(process for process in parent.children(recursive=True) if module in process.cmdline()[-1])
+
+
+def segments(processes):
+    """Ports are left out: another test's process may take their names at once."""
+    names = set().union(*(dds_litter.held_by(process.pid) for process in processes))
+    return [dds_litter.SHM / name for name in names if "port" not in name]
+
+
+@pytest.mark.parametrize(
+    ("mode", "number"),
+    [
+        *((mode, signal.SIGKILL) for mode in MODES),
+        (MODES[0], signal.SIGTERM),
+        *((mode, signal.SIGINT) for mode in MODES),
+    ],
+)
+def test_a_signal_to_the_agent(arm, start_agent, mode, number):
+    agent = start_agent(mode)
+    ours = agent.children(recursive=True)
+    litter = segments([agent, *ours])
+    os.killpg(agent.pid, number)
+    arm.wait_until_stopped()
+    wait_for(lambda: all(map(is_gone, [agent, *ours])))
+    assert litter and not any(file.exists() for file in litter)
+    assert agent.stderr.read().count("Traceback") == (number == signal.SIGINT)  # the script's own
+
+
+@pytest.mark.parametrize("mistake", ["raise", "exit"])
+def test_an_agent_that_raises_or_forgets_to_close(arm, start_agent, mistake):
+    tell(start_agent("multithread"), mistake)
+    arm.wait_until_stopped()
+
+
+def test_a_forked_child_does_not_hide_the_agents_death(arm, start_agent):
+    agent = start_agent()
+    tell(agent, "fork")
+    agent.stdout.readline()
+    agent.kill()
+    arm.wait_until_stopped()
+
+
+def test_an_agent_that_holds_the_gil(arm, start_agent):
+    tell(start_agent("multithread", watchdog_s=1), "hold-gil")
+    time.sleep(1)
+    arm.wait_until_stopped()
+
+
+def test_a_suspended_agent_is_stopped_and_goes_on(arm, start_agent):
+    agent = start_agent(watchdog_s=0.3)
+    agent.suspend()
+    arm.wait_until_stopped()
+    count = len(arm.moves())
+    agent.resume()
+    wait_for(lambda: len(arm.moves()) > count + 3)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_communicators_die_while_the_agent_computes(arm, start_agent, mode):
+    agent = start_agent(mode)
+    tell(agent, "sleep")
+    agent.stdout.readline()
+    child(agent, "communicators").kill()
+    arm.wait_until_stopped()
+
+
+@pytest.mark.parametrize(
+    ("mode", "module", "number", "message"),
+    [
+        ("singlethread", "communicators", signal.SIGKILL, "killed by SIGKILL"),
+        ("singlethread", "communicators", signal.SIGTERM, "exited"),
+        ("singlethread", "communicators", signal.SIGSTOP, "hung"),
+        ("multiprocess", "run_modes", signal.SIGKILL, "Task's process was killed"),
+    ],
+)
+def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(
+    arm, make, mode, module, number, message
+):
+    env = make(arm.task(), run_mode=mode)
+    env.reset()
+    env.step([1, 1])
+    victim = child(psutil.Process(), module)
+    litter = segments([victim])
+    victim.send_signal(number)
+    with pytest.raises(RobotFault, match=message):
+        wait_for(lambda: not env.step([1, 1]))
+    arm.wait_until_stopped()
+    env.reset()
+    env.step([0.5, 0.5])
+    wait_for(lambda: arm.velocity == [0.5, 0.5])
+    assert not any(file.exists() for file in litter)
+
+
+class Servo:
+    """The far end of a pseudo-terminal, speaking the example's protocol."""
+
+    def __init__(self):
+        self.fd, self.port_fd = pty.openpty()
+        os.set_blocking(self.fd, False)
+        self.received, self.ended = b"", False
+
+        tty.setraw(self.port_fd)
+        self.thread = threading.Thread(target=self._run)
+        self.thread.start()
+
+    def _run(self):
+        while not self.ended:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self.fd, b"0.5 -2\n")
+            with contextlib.suppress(BlockingIOError):
+                self.received += os.read(self.fd, 4096)
+            time.sleep(0.01)
+
+    def torque(self):
+        return float((self.received.split() or [b"nan"])[-1])
+
+    def task(self, port=None):
+        task = load_config(Path(__file__).parents[1] / "examples/serial_servo.yaml").as_plain()
+        task["sensors"]["servo"] |= {"options": {"port": port or os.ttyname(self.port_fd)}, "timeout": 10}
+        task["actuators"]["servo"]["timeout"] = 60
+        return task
+
+    def close(self):
+        self.ended = True
+        self.thread.join()
+        os.close(self.fd)
+        os.close(self.port_fd)
+
+
+@pytest.mark.parametrize("ending", ["close", "kill"])
+def test_the_serial_example_is_read_limited_and_stopped(closing, make, ending):
+    servo = closing(Servo())
+    env = make(servo.task())
+    assert env.reset()[0].tolist() == [0.5, -2]
+    assert env.step([3])[1] == -0.5
+    wait_for(lambda: servo.torque() == 0.5)
+    env.close() if ending == "close" else child(psutil.Process(), "communicators").kill()
+    wait_for(lambda: servo.torque() == 0)
+
+
+def test_a_device_that_does_not_open_is_named(closing, make):
+    with pytest.raises(RobotFault, match=r"SerialServo.open failed: FileNotFoundError.*no/such/port"):
+        make(closing(Servo()).task("/no/such/port")).reset()
