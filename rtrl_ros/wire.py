@@ -122,7 +122,8 @@ def _convert_rare(item: Any) -> Any:
         return msgpack.ExtType(_BIG_INT, item.to_bytes(item.bit_length() // 8 + 1, "little", signed=True))
     if isinstance(item, str):
         return str.__str__(item)  # an enum's value, not its name
-    for base in int, float, bytes, list, dict:
+    bases: tuple[type, ...] = int, float, bytes, list, dict
+    for base in bases:
         if isinstance(item, base):
             return base(item)
     raise ValueError(

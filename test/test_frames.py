@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 import gymnasium
 import numpy as np
 import pytest
+from conformance import check_contract
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 from remote_support import eventually
@@ -144,6 +145,14 @@ both_ways = pytest.mark.parametrize("remote", [False, True], ids=["thread", "rem
 
 
 @both_ways
+@pytest.mark.parametrize("lockstep", [True, False])
+def test_it_keeps_the_contract(lockstep, remote):
+    with driven(Slider(), lockstep, remote) as env:
+        check_contract(env)
+
+
+@both_ways
+@pytest.mark.filterwarnings("ignore:.*not having a spec")
 def test_it_passes_gymnasiums_checker(remote):
     with driven(Slider(render_every=3), remote=remote) as env:
         check_env(env)
@@ -183,8 +192,8 @@ def test_real_time_keeps_an_end_until_it_is_fetched(remote):
         first = env.step([1 / 16])
         eventually(lambda: slider.episodes)
         assert stands_still(slider)
-        observation, reward, terminated, _, _ = env.step([-1])
-        assert (observation[0], terminated) == (10, True)
+        observation, reward, terminated, _, info = env.step([-1])
+        assert (observation[0], terminated, info["cause"]) == (10, True, "task")
         assert first[1] + reward == slider.computed[-1] - 1
         with pytest.raises(gymnasium.error.ResetNeeded):
             env.step([0])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conformance import check_contract
 from remote_support import address_printed_by, running
 
 from rtrl_ros import connect
@@ -71,6 +72,7 @@ def test_in_real_time_the_pole_falls_while_the_agent_sleeps():
         while not steps or not steps[-1][2]:
             time.sleep(0.3)
             steps.append(env.step([1]))
+        check_contract(env)
     frames = steps[-1][4]["frame"] - 1
     assert len(steps) < frames
     assert sum(step[1] for step in steps) == frames - 1  # the fall earns nothing

@@ -53,13 +53,6 @@ def driving(address, **options):
     return env
 
 
-def try_connect(address, **options):
-    try:
-        return connect(address, **options)
-    except ConnectionRefusedError:
-        return None
-
-
 @pytest.mark.parametrize(
     "space",
     [
@@ -156,7 +149,7 @@ def test_a_killed_client_stops_the_robot_and_needed_no_ros(serve, motor):
     with python(AGENT, address) as agent:
         assert agent.stdout.readline() == "0.5\n"
     eventually(lambda: motor.speed == 0)
-    eventually(lambda: try_connect(address)).close()
+    driving(address).close()
 
 
 def test_a_fork_leaves_its_parents_connection_alone(serve, motor):

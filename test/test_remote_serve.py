@@ -3,14 +3,16 @@
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from conformance import check_contract
 from gymnasium.utils.env_checker import check_env
 from remote_support import address_printed_by, eventually, python, running
 
-from rtrl_ros import connect
+from rtrl_ros import RobotFault, connect
 
 SERVE = [sys.executable, "-m", "rtrl_ros", "serve"]
 
@@ -30,9 +32,10 @@ def servo():
         server.wait()
 
 
-def test_it_passes_gymnasiums_checker(servo):
+def test_it_passes_gymnasiums_checker_and_keeps_the_contract(servo):
     with connect(servo) as env:
         check_env(env)
+        check_contract(env)
 
 
 def test_it_has_the_real_time_methods_and_errors(servo):
@@ -78,17 +81,22 @@ def test_a_reset_stops_driving_when_its_client_dies_or_gives_up(tmp_path):
             with pytest.raises(TimeoutError, match="was stopped"):
                 env.reset(options={"mark": str(driving)})
             assert not env.resetting
+        with connect(address) as env, ThreadPoolExecutor() as pool:
+            reset = pool.submit(env.reset, options={"mark": str(driving)})
+            eventually(driving.exists)
+            env.interrupt()
+            assert isinstance(reset.exception(), RobotFault)
+            eventually(lambda: not driving.exists())
         server.terminate()
-        server.wait()
+        assert server.wait() == 0
 
 
-@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGINT, signal.SIGTERM]])
-def test_a_signal_ends_it_quietly_with_a_whole_bag(signals, tmp_path):
-    with serving("double_pendulum", "--record", tmp_path / "bag") as (server, address):
+def test_signals_end_it_quietly_with_a_whole_bag(tmp_path):
+    with serving("dxl_reacher", "--record", tmp_path / "bag") as (server, address):
         with connect(address, timeout_s=5) as env:
             env.reset()
             env.step([0])
-            for number in signals:
+            for number in signal.SIGINT, signal.SIGTERM:
                 server.send_signal(number)
             assert "Traceback" not in server.communicate()[1]
             with pytest.raises(OSError, match=address):

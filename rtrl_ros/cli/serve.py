@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     interrupt_on_sigterm()
+    signal.signal(signal.SIGINT, _interrupt_once)
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         from rtrl_ros.env import RealTimeEnv
         from rtrl_ros.remote.server import Server
@@ -37,7 +38,11 @@ def run(args: argparse.Namespace) -> None:
         config = task_config(args, record=args.record)
         env = cleanup.enter_context(RealTimeEnv(config, render_mode="rgb_array"))
         server = cleanup.enter_context(Server(env, args.address, keys=args.keys, max_delay_s=args.max_delay))
-        # `ros2 launch` sends a second signal, which must not cut short the closing of the bag.
-        cleanup.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)
         print(f"Serving {args.task} on {server.address}", flush=True)
         server.run()
+
+
+def _interrupt_once(*_: object) -> None:
+    """`ros2 launch` sends a second signal, which must not cut short the closing of the bag."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+    raise KeyboardInterrupt

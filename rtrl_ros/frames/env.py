@@ -45,7 +45,7 @@ class FrameEnv(gymnasium.Env, Driver):
         with self._changed:
             self._error = None
             report = self._carry_out(Restart(seed, options))
-            return report.observation, report.info | {"frame": report.frame}
+            return report.observation, _info(report)
 
     def step(self, action: Any) -> Any:
         step = Step(checked_action(self.action_space, action))
@@ -53,7 +53,7 @@ class FrameEnv(gymnasium.Env, Driver):
             if self._latest is None and self._error is None:
                 raise gymnasium.error.ResetNeeded("call reset() before step(), and after an episode's end")
             report = self._carry_out(step)
-            reward, info = self._reward, report.info | {"frame": report.frame, "frames": self._frames}
+            reward, info = self._reward, _info(report) | {"frames": self._frames}
             self._reward, self._frames = 0.0, 0
             if report.ended:
                 self._latest = None
@@ -143,3 +143,8 @@ class FrameEnv(gymnasium.Env, Driver):
                 self._error, self._request = error, None
             self._abandon()
             self._changed.notify_all()
+
+
+def _info(report: Report) -> dict[str, Any]:
+    cause = "task" if report.terminated else "step limit" if report.truncated else ""
+    return {"cause": cause} | report.info | {"frame": report.frame}

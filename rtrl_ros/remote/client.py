@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from rtrl_ros.errors import RobotFault
 from rtrl_ros.remote.link import Link
 from rtrl_ros.remote.protocol import DEFAULT_ADDRESS, OPTIONAL_METHODS
 from rtrl_ros.remote.spaces import rebuild_space
@@ -64,7 +65,7 @@ class RemoteEnv(gymnasium.Env):
             raise ValueError(f"time-outs must be above 0 seconds, not {timeout_s} and {reset_timeout_s}")
         self._reset_timeout_s = reset_timeout_s
         self._family, self._name = family, secrets.token_hex(8)
-        self._reset_pending = False
+        self._reset_pending = self._interrupted = False
         self._link = Link(address, keys, timeout_s)
         served = self._link.ask("describe")
         if render_mode not in (None, served["render_mode"]):
@@ -95,6 +96,7 @@ class RemoteEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, blocking: bool = True
     ) -> Any:
         super().reset(seed=seed)
+        self._interrupted = False
         self._claim()
         if "resetting" not in self._offered:
             if not blocking:
@@ -112,6 +114,10 @@ class RemoteEnv(gymnasium.Env):
 
     def render(self) -> Any:
         return self._call("render")
+
+    def interrupt(self) -> None:
+        """From any thread: stop a robot's reset, and make the call that waits for it raise `RobotFault`."""
+        self._interrupted = True
 
     def close(self) -> None:
         """Stop the robot and leave it to the next client. The server keeps running."""
@@ -148,6 +154,9 @@ class RemoteEnv(gymnasium.Env):
         deadline_s = time.monotonic() + self._reset_timeout_s
         try:
             while self.resetting:
+                if self._interrupted:
+                    self.pause()
+                    raise RobotFault("the reset was interrupted: call reset()")
                 if time.monotonic() > deadline_s:
                     self.pause()
                     raise TimeoutError(
