@@ -5,9 +5,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml $(wildcard msg/* launch/*.py config/* scripts/*)
 
-# PyPI's torch for Linux brings several GB of CUDA, which nothing here needs. `make train TORCH=torch` takes it.
-TORCH ?= torch==2.13.0
-TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+# PyPI's torch for Linux brings several GB of CUDA, which nothing here needs. A torch that is installed is kept.
+CPU_TORCH := torch==2.13.0+cpu
 
 .PHONY: demo train test lint clean
 
@@ -58,8 +57,9 @@ $(VENV)/.installed: $(BUILT_FROM) | $(BIN)/python
 	@touch $@
 
 $(VENV)/.installed-train: $(VENV)/.installed
-	$(PIP) --no-deps --index-url $(TORCH_INDEX) --retries 0 --timeout 10 '$(TORCH)' 2>/dev/null || true
-	$(PIP) '$(TORCH)' $(call requirements,train)
+	$(BIN)/python -m pip show --quiet torch 2>/dev/null || $(PIP) $(CPU_TORCH) 2>/dev/null \
+		|| $(PIP) --extra-index-url https://download.pytorch.org/whl/cpu $(CPU_TORCH)
+	$(PIP) $(call requirements,train)
 	@touch $@
 
 $(VENV)/.installed-test: $(VENV)/.installed-train

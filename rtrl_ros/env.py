@@ -58,7 +58,7 @@ class RealTimeEnv(gymnasium.Env):
         self._pid: int | None = None
         """Of the process that has connected. A fork of it must leave the robot alone."""
 
-    def reset(  # type: ignore[override]
+    def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, blocking: bool = True
     ) -> Any:
         """Connect if need be, reset the robot, and return `(observation, info)`. Raises `RobotFault`.
@@ -98,6 +98,14 @@ class RealTimeEnv(gymnasium.Env):
         """Send an action now. Raises `ValueError`, and stops the robot, if it is misshapen or not finite."""
         self._call("act", action)
 
+    def form(self, action: Any) -> None:
+        """The first half of `act`: check the action and form its packets, so that robots can start together."""
+        self._call("form", action)
+
+    def send(self) -> None:
+        """The second half of `act`."""
+        self._call("send")
+
     def sense_wait(self) -> Transition:
         """Wait for the end of this step, and return what `step` does."""
         if self._reset:
@@ -117,6 +125,11 @@ class RealTimeEnv(gymnasium.Env):
             with contextlib.suppress(RobotFault):  # whatever failed has stopped it already
                 self._runner.call("pause")
 
+    def interrupt(self) -> None:
+        """From any thread: stop the robot. The call in progress, or the next step, raises `RobotFault`."""
+        if self._pid == os.getpid():
+            self._runner.interrupt()
+
     def render(self) -> np.ndarray | None:
         """An RGB picture of the latest step, if the Task can make one."""
         return self._call("render")
@@ -134,7 +147,7 @@ class RealTimeEnv(gymnasium.Env):
             raise ResetNeeded(f"call reset() before {method}()")
         if self._reset:
             self._finish_reset()
-        if not self._switch_interval.held and method in ("reset", "step", "act"):
+        if not self._switch_interval.held and method in ("reset", "step", "act", "send"):
             self._switch_interval.shorten()
         try:
             return self._runner.call(method, *args)
@@ -183,8 +196,7 @@ def _keep_track(env: RealTimeEnv) -> None:
 
     def stop_and_show(*exception: Any) -> None:
         for env in list(_connected):
-            if env._pid == os.getpid():
-                env._runner.interrupt()
+            env.interrupt()
         show(*exception)
 
     sys.excepthook = stop_and_show
@@ -195,5 +207,4 @@ def _close_all() -> None:
     with contextlib.ExitStack() as stack:
         for env in list(_connected):
             stack.callback(env.close)
-            if env._pid == os.getpid():
-                env._runner.interrupt()  # all stop now; closing takes a moment each
+            env.interrupt()  # all stop now; closing takes a moment each

@@ -57,6 +57,7 @@ class Loop:
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
         self._episode, self._steps, self._seed = -1, 0, 0
         self._action: Any = None
+        self._formed: tuple[list[float], Any] | None = None
         self._sensors = Sensors()
         self._time_ns = 0
         self._early_end: Transition | None = None
@@ -66,7 +67,7 @@ class Loop:
     @_stops_on_error
     def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._refusal = ResetNeeded("the last reset() did not finish")
-        self._action = self._early_end = None
+        self._action = self._early_end = self._formed = None
         self._steps, self._seed, self.moving = 0, seed, False
         options_json = json.dumps(options, default=_jsonable, skipkeys=True)
 
@@ -104,30 +105,48 @@ class Loop:
 
     @_stops_on_error
     def step(self, action: Any) -> Transition:
-        self._act(action)
+        self._form(action)
+        self._send()
         return self._sense_wait()
 
     @_stops_on_error
     def act(self, action: Any) -> None:
-        self._act(action)
+        self._form(action)
+        self._send()
+
+    @_stops_on_error
+    def form(self, action: Any) -> None:
+        self._form(action)
+
+    @_stops_on_error
+    def send(self) -> None:
+        self._send()
 
     @_stops_on_error
     def sense_wait(self) -> Transition:
         return self._sense_wait()
 
-    def _act(self, action: Any) -> None:
+    def _form(self, action: Any) -> None:
+        self._formed = None
         if self._early_end:
             return
         if self._refusal:
             raise self._refusal.with_traceback(None)
         if self._own_actuate:
-            packets = self.task.actuate(checked_action(self.task.action_space, action), self._sensors)
-            self.link.send(packet_values(self._config, packets))
-            self._action = copy.copy(action)
+            action = checked_action(self.task.action_space, asked := action)
+            self._formed = (
+                packet_values(self._config, self.task.actuate(action, self._sensors)),
+                copy.copy(asked),
+            )
         else:
-            self._action = finite_values(action, self._action_shape, "the action")
-            self.link.send(self._action)
-        self.moving = True
+            values = finite_values(action, self._action_shape, "the action")
+            self._formed = values, values
+
+    def _send(self) -> None:
+        if self._formed:
+            (values, self._action), self._formed = self._formed, None
+            self.link.send(values)
+            self.moving = True
 
     def _sense_wait(self) -> Transition:
         if self._early_end:
@@ -166,7 +185,7 @@ class Loop:
             self._early_end = self._finish_step(look)
 
     def pause(self) -> None:
-        self.moving = False
+        self.moving, self._formed = False, None
         self.link.stop()
 
     def render(self) -> np.ndarray | None:

@@ -1,7 +1,6 @@
 """The environment's own node: it publishes the steps, and stops the robot if the communicators cannot."""
 
 import contextlib
-import json
 import secrets
 import sys
 import threading
@@ -13,7 +12,6 @@ from collections.abc import Mapping
 from rclpy.duration import Duration
 from std_msgs.msg import String
 
-from rtrl_ros import __version__
 from rtrl_ros.buffer import SharedBuffer
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.layout import Layout
@@ -21,9 +19,10 @@ from rtrl_ros.msg import Step
 from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.description import describe
 from rtrl_ros.ros.devices import DeviceOutlet, device_topic, find_devices
 from rtrl_ros.ros.rounds import StopRepeater
-from rtrl_ros.ros.steps import FORMAT_VERSION, STATUS, STEP, TASK, serialize_step
+from rtrl_ros.ros.steps import STATUS, STEP, TASK, serialize_step
 from rtrl_ros.ros.wiring import make_outlets
 from rtrl_ros.safety.drive import Drive
 from rtrl_ros.step_record import StepRecord
@@ -83,8 +82,7 @@ class EnvironmentNode:
 
     def describe(self, seed: int) -> str:
         """Publish, and return, all that a replay must know of this run."""
-        description = {"format": FORMAT_VERSION, "version": __version__, "run": self.run, "seed": seed}
-        text = json.dumps(description | {"task": self.config.as_plain()})
+        text = describe(self.config, self.run, seed)
         self._task.publish(String(data=text))
         return text
 

@@ -67,10 +67,6 @@ class Resetter:
         self._supervisor.rest(self._now())
         if refresh:
             yield from self._fresh_windows(time.monotonic() + self._config.connect_timeout)
-        if self._supervisor.breach:
-            raise RobotFault(
-                f"the robot went further out of bounds during the reset: {self._supervisor.breach}"
-            )
         self._supervisor.enforce_bounds()
 
     def _why_unconnected(self) -> list[str]:
@@ -91,7 +87,7 @@ class Resetter:
             channel.require_fresh(self._now())
 
         def why_not() -> list[str]:
-            problems = list(self._wiring.unmet.values())
+            problems = list(self._supervisor.unmet.values())
             if sim_clock and time.monotonic_ns() - sim_clock.advanced_at_ns > 1e9:
                 return ["use_sim_time is set, but /clock does not advance. Is the simulator paused?"]
             for channel in channels:

@@ -69,8 +69,6 @@ class Wiring:
         self.health = Health(node, shared_topics["diagnostics"], self.clocks.ros, self._tap)
         self.inlets: list[Inlet | DeviceInlet] = []
         self.teleoperation: list[Inlet] = []
-        self.unmet: dict[int, str] = {}
-        """Why each requirement that does not hold does not."""
         self.devices = find_devices(config)
 
         if sim_clock := self.clocks.sim:
@@ -123,25 +121,9 @@ class Wiring:
         return channel
 
     def _wire_requirement(self, index: int) -> None:
-        spec, read = self.config.require[index], make_requirement(self.config, index)
-        self.unmet[index] = f"the driver is not ready: {spec.topic} has sent nothing"
-
-        def check(payload: bytes, time_ns: int) -> None:
-            try:
-                value = read(payload)
-            except Malformed as error:
-                value = f"malformed ({error})"
-            if value == spec.equals:
-                self.unmet.pop(index, None)
-                return
-            self.unmet[index] = (
-                f"the driver is not ready: {spec.topic} has {spec.field} {value}, not {spec.equals}"
-            )
-            if self.supervisor.watching:
-                self.supervisor.fail(RobotFault(self.unmet[index]), time_ns)
-
+        spec = self.config.require[index]
         inlet = self._inlet(spec.topic, spec.type)
-        inlet.sinks.append(check)
+        inlet.sinks.append(self.supervisor.require(spec, make_requirement(self.config, index)))
         inlet.urgent = True
 
     def _wire_takeover(self, drive: Drive) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from rtrl_ros.clock import NEVER, ns
-from rtrl_ros.config import TaskConfig
+from rtrl_ros.config import RequireConfig, TaskConfig
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.layout import actuator_columns
 from rtrl_ros.link import Look
@@ -35,6 +35,8 @@ class Supervisor:
         self.fault: RobotFault | None = None
         self.breach = ""
         self.stalled = False
+        self.unmet: dict[int, str] = {}
+        """Why each requirement that does not hold does not."""
         self.unrepeated: set[Drive] = set()
         """Drives that were stopped since the owner last emptied this set."""
 
@@ -48,6 +50,25 @@ class Supervisor:
             return self._watchdog_ns
         return min(self._watchdog_ns, *(until_ns for _, until_ns in self._humans.values()))
 
+    def require(self, spec: RequireConfig, read: Callable[[bytes], object]) -> Callable[[bytes, int], None]:
+        """Add a requirement. The result takes each message of its topic, with the time."""
+        key, not_ready = id(spec), f"the driver is not ready: {spec.topic} has"
+        self.unmet[key] = f"{not_ready} sent nothing"
+
+        def check(payload: bytes, time_ns: int) -> None:
+            try:
+                value = read(payload)
+            except ValueError as error:
+                value = f"malformed ({error})"
+            if value == spec.equals:
+                self.unmet.pop(key, None)
+                return
+            self.unmet[key] = f"{not_ready} {spec.field} {value}, not {spec.equals}"
+            if self.watching:
+                self.fail(RobotFault(self.unmet[key]), time_ns)
+
+        return check
+
     def command(self, values: Sequence[float], now_ns: int) -> None:
         """The agent's values for all actuators. A drive with a value that is not finite is stopped."""
         may_move = self.may_move
@@ -59,6 +80,8 @@ class Supervisor:
                 self._stop_drive(drive, now_ns)
             self._applied[index] = drive.sent
         self._watchdog_ns = now_ns + self._timeout_ns
+        if self._humans:
+            self._taken_over = True
 
     def take_over(self, drive: Drive, values: Sequence[float], now_ns: int) -> None:
         """A person's command, which wins until they fall silent."""
@@ -117,6 +140,8 @@ class Supervisor:
 
     def enforce_bounds(self) -> None:
         """Begin an episode. Raises `RobotFault` if the robot is out of bounds."""
+        if self.breach:
+            raise RobotFault(f"the robot went further out of bounds during the reset: {self.breach}")
         bounds = [bound for channel in self.channels for bound in channel.bounds]
         for bound in bounds:
             if bound.outside:
