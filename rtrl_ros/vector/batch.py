@@ -1,0 +1,260 @@
+"""Any Gymnasium environments, stepped together on threads."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Env
+from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.vector import arguments
+from rtrl_ros.vector.crew import PATIENCE_S, Crew
+from rtrl_ros.vector.worker import Job
+
+Steps = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+
+
+class BatchEnv(VectorEnv):
+    """A step lasts as long as the slowest environment's, not as long as all of theirs together.
+
+    `envs` are environments, or functions that make them. Those with a `pause()`, such as remote robots,
+    are paused while they wait for another's reset, and when any fails.
+    """
+
+    _threads = True
+    _pauses_for_resets = True
+    _closing_patience_s = PATIENCE_S
+
+    def __init__(
+        self,
+        envs: Sequence[Env | Callable[[], Env]],
+        *,
+        copy: bool = True,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        envs = list(envs)
+        self.num_envs = arguments.count(len(envs))
+        self.copy, self.autoreset_mode = copy, arguments.autoreset_mode(autoreset_mode)
+        self._all = range(self.num_envs)
+        self._crew = Crew(envs, [self._label(index) for index in self._all], self._threads)
+        self.envs = self._crew.envs
+        try:
+            self.single_observation_space = self._common("observation_space")
+            self.single_action_space = self._common("action_space")
+        except ValueError:
+            self.close()
+            raise
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.metadata = {**self.envs[0].metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = self.envs[0].render_mode
+
+        self._refusal: BaseException | None = ResetNeeded("call reset() before the first step")
+        self._pending = False
+        self._ended: list[int] = []
+        self._observations: list[Any] = [None] * self.num_envs
+        self._stacked: Any = None
+        self._shapes: list[tuple[int, ...]] = [(), (), ()]
+        """Of one environment's reward, termination and truncation."""
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: Mapping[str, Any] | Sequence[Mapping[str, Any] | None] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        """Reset all at once, or those that `options["reset_mask"]` marks.
+
+        `seed` and `options` may be lists, with one entry each. A single seed counts up from the first.
+        """
+        self._check_idle("reset")
+        with self._stopping(ends_episodes=False):
+            chosen = arguments.resets(seed, options, self.num_envs)
+            if self._refusal and len(chosen) < self.num_envs:
+                raise ResetNeeded("all must be reset first: call reset() with no reset_mask")
+        infos: dict[int, Any] = {}
+        with self._stopping():
+            self._reset(chosen, infos)
+        self._refusal, self._ended = None, [index for index in self._ended if index not in chosen]
+        return self._stack_observations(), self._stack_infos(infos)
+
+    def step(self, actions: Any) -> Steps:
+        """Where environments give vectors of k rewards or ends, those have the shape `(num_envs, k)`."""
+        self.step_async(actions)
+        return self.step_wait()
+
+    def step_async(self, actions: Any) -> None:
+        """Begin a step. If an action is missing, none is sent."""
+        self._check_idle("step")
+        if self._refusal:
+            raise self._refusal.with_traceback(None)
+        with self._stopping(ends_episodes=False):
+            if self._ended and self.autoreset_mode is AutoresetMode.DISABLED:
+                raise ResetNeeded(f"{self._label(self._ended[0])} has ended: reset it with a reset_mask")
+            each = arguments.actions(self.action_space, actions, self.num_envs)
+            jobs = self._begin_steps({index: each[index] for index in self._all if index not in self._ended})
+        with self._stopping():
+            if self._ended and self._pauses_for_resets:
+                jobs = {index: partial(self._then_pause, index, job) for index, job in jobs.items()}
+            self._pending = True
+            self._crew.start(jobs | {index: partial(self._reset_as_step, index) for index in self._ended})
+
+    def step_wait(self, timeout: float | None = None) -> Steps:
+        """Finish the step. After `timeout` seconds, stop all and raise `TimeoutError`."""
+        if not self._pending:
+            raise NoAsyncCallError("call step_async() before step_wait()", "step")
+        with self._stopping():
+            steps = self._crew.finish(timeout)
+            self._pending = False
+            self._observations, *outcomes, each_info = map(list, zip(*map(steps.get, self._all), strict=True))
+            rewards, terminated, truncated = map(self._stack_outcome, range(3), outcomes)
+            infos, resets = dict(enumerate(each_info)), self._ended
+            self._ended = sorted({*np.nonzero(terminated)[0].tolist(), *np.nonzero(truncated)[0].tolist()})
+            if resets:
+                self._have_waited([index for index in self._all if index not in resets + self._ended], infos)
+            elif self._ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
+                self._reset_in_same_step(infos)
+            return self._stack_observations(), rewards, terminated, truncated, self._stack_infos(infos)
+
+    def pause(self) -> None:
+        """Stop every environment that moves, with no deadline, until the next step."""
+        self._run_on_all("pause", [partial(self._crew.pause, index) for index in self._all])
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each environment's attribute, or what it returns if it is a method."""
+        if name in ("reset", "step", "close"):
+            raise ValueError(f"call {name}() on the batch itself, which keeps track of the episodes")
+        found = [env.get_wrapper_attr(name) for env in self.envs]
+        if not any(map(callable, found)):
+            return tuple(found)
+        return self._run_on_all(name, [partial(method, *args, **kwargs) for method in found])
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """`values` is a list or tuple with one each, or else one value for all."""
+        each = arguments.one_each(values, self.num_envs, f"values of '{name}'")
+        setters = [partial(env.set_wrapper_attr, name, each[index]) for index, env in enumerate(self.envs)]
+        self._run_on_all("set_attr", setters)
+
+    def render(self) -> tuple[Any, ...]:
+        return self.call("render")
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.get_attr("np_random_seed")
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        return self.get_attr("np_random")
+
+    def close_extras(self, **_: Any) -> None:
+        self.closed, self._pending = True, False  # even if one of them raises
+        self._crew.close(self._closing_patience_s)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _label(self, index: int) -> str:
+        return f"environment {index}"
+
+    def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
+        """For each environment, the job that returns its step."""
+        return {index: partial(self.envs[index].step, deepcopy(action)) for index, action in actions.items()}
+
+    def _have_waited(self, indices: Sequence[int], infos: dict[int, Any]) -> None:
+        """These are in the middle of an episode, and others have been reset since they were observed."""
+
+    def _reset(self, chosen: Mapping[int, dict[str, Any]], infos: dict[int, Any]) -> None:
+        others = [index for index in self._all if index not in chosen]
+        jobs: dict[int, Job] = {i: partial(self._crew.pause, i) for i in others if self._pauses_for_resets}
+        results = self._crew.run(jobs | {i: partial(self.envs[i].reset, **chosen[i]) for i in chosen})
+        for index in chosen:
+            self._observations[index], infos[index] = results[index]
+        self._have_waited([index for index in others if index not in self._ended], infos)
+
+    def _reset_in_same_step(self, infos: dict[int, Any]) -> None:
+        finals = {
+            i: deepcopy({"final_obs": self._observations[i], "final_info": infos[i]}) for i in self._ended
+        }
+        self._reset({index: {} for index in finals}, infos)
+        infos |= {index: final | infos[index] for index, final in finals.items()}
+        self._ended = []
+
+    def _reset_as_step(self, index: int) -> tuple[Any, ...]:
+        observation, info = self.envs[index].reset()
+        return observation, 0.0, False, False, info
+
+    def _then_pause(self, index: int, job: Job) -> Any:
+        result = job()
+        self._crew.pause(index)
+        return result
+
+    def _run_on_all(self, name: str, jobs: Sequence[Job]) -> tuple[Any, ...]:
+        self._check_idle(name)
+        with self._stopping():
+            return tuple(self._crew.run(dict(enumerate(jobs))).values())
+
+    def _check_idle(self, method: str) -> None:
+        if self.closed:
+            raise ClosedEnvironmentError(f"{method}() was called after close()")
+        if self._pending:
+            raise AlreadyPendingCallError(f"call step_wait() before {method}()", "step")
+
+    @contextmanager
+    def _stopping(self, ends_episodes: bool = True) -> Iterator[None]:
+        """All are stopped first, then the agent is told. A mere bad argument lets the episodes go on."""
+        try:
+            yield
+        except BaseException as error:
+            before, self._pending = self._refusal, False
+            is_fault = isinstance(error, RobotFault)
+            self._refusal = (
+                type(error)(*error.args)
+                if is_fault
+                else ResetNeeded(f"call reset(): a call ended in {error!r}")
+            )
+            if self._crew.halt() and not ends_episodes and isinstance(error, ValueError | ResetNeeded):
+                self._refusal = before
+            raise
+
+    def _common(self, name: str) -> Any:
+        first, *_ = values = [getattr(env, name) for env in self.envs]
+        for index, value in enumerate(values):
+            if value != first:
+                difference = f"{self._label(0)} has {first} and {self._label(index)} has {value}"
+                raise ValueError(f"all need the same {name}, but {difference}")
+        return first
+
+    def _stack_observations(self) -> Any:
+        space = self.single_observation_space
+        if self.copy or self._stacked is None:
+            self._stacked = create_empty_array(space, self.num_envs, np.empty)
+        return concatenate(space, self._observations, self._stacked)
+
+    def _stack_outcome(self, part: int, values: Sequence[Any]) -> np.ndarray:
+        """A scalar beside vectors, such as the 0 of a reset, stands for each of their entries."""
+        shapes = {self._shapes[part], *(np.shape(value) for value in values)} - {()}
+        if len(shapes) > 1:
+            raise ValueError(f"rewards and ends must keep one shape, not {sorted(shapes)}")
+        self._shapes[part] = shapes.pop() if shapes else ()
+        stacked = np.empty((self.num_envs, *self._shapes[part]), bool if part else np.float64)
+        for index, value in enumerate(values):
+            stacked[index] = value
+        return stacked
+
+    def _stack_infos(self, infos: Mapping[int, dict[str, Any]]) -> dict[str, Any]:
+        stacked: dict[str, Any] = {}
+        for index, info in infos.items():
+            self._add_info(stacked, info, index)
+        return stacked

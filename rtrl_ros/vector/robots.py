@@ -1,0 +1,150 @@
+"""Several robots in real time: all are commanded, then all are waited for."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from posixpath import join
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+
+from rtrl_ros.config import TaskConfig, load_config
+from rtrl_ros.config.load import ConfigLike
+from rtrl_ros.env import RealTimeEnv
+from rtrl_ros.errors import ConfigError
+from rtrl_ros.vector import arguments
+from rtrl_ros.vector.batch import BatchEnv, Steps
+from rtrl_ros.vector.worker import Job
+
+# On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
+_SIMULATORS_A_DOMAIN = 8
+_DOMAINS = 233
+
+
+class RealTimeVectorEnv(BatchEnv):
+    """What `gymnasium.make_vec` returns. Nothing is started or sent before the first `reset()`.
+
+    `config` is one task for all or a list with one each, and `overrides` replace top-level keys of all.
+    Real robots that share a task need `namespaces`. With `record=DIR`, robot 0 writes `DIR/robot0`.
+    """
+
+    envs: list[RealTimeEnv]  # type: ignore[assignment]
+    _closing_patience_s = 30.0  # a robot that is starting its processes cannot be interrupted
+
+    def __init__(
+        self,
+        num_envs: int,
+        config: ConfigLike | Sequence[ConfigLike] | None = None,
+        namespaces: Sequence[str] | None = None,
+        *,
+        copy: bool = True,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        **overrides: Any,
+    ) -> None:
+        self._configs = _configs(arguments.count(num_envs), config, namespaces, overrides)
+        first = self._configs[0]
+        self.dt = first.dt
+        self._pauses_for_resets = not first.lockstep
+        # Simulators in this process would only fight for the GIL.
+        self._threads = not first.lockstep or first.run_mode == "multiprocess"
+        self._unstarted = [
+            i for i, own in enumerate(self._configs) if own.simulated and _shares_a_clock(own, num_envs)
+        ]
+        envs = [partial(RealTimeEnv, own, render_mode) for own in self._configs]
+        super().__init__(envs, copy=copy, autoreset_mode=autoreset_mode)
+
+    def step_wait(self, timeout: float | None = None) -> Steps:
+        steps = super().step_wait(timeout)
+        stalled = steps[4]["stalled"]
+        if stalled.any() and not stalled.all():  # a stop restarts a robot's ticks, and all must tick together
+            self.pause()
+        return steps
+
+    def _label(self, index: int) -> str:
+        return f"robot {index} ({self._configs[index].namespace or '/'})"
+
+    def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
+        for index, action in actions.items():
+            with self._crew.blaming(index):
+                self.envs[index].form(action)
+        for index in actions:
+            with self._crew.blaming(index):
+                self.envs[index].send()
+        return {index: self.envs[index].sense_wait for index in actions}
+
+    def _reset(self, chosen: Mapping[int, dict[str, Any]], infos: dict[int, Any]) -> None:
+        # Simulators are started first, a few at a time. All at once they would miss `connect_timeout`, and
+        # the first pendulum would have fallen long before the last one stood.
+        while group := self._unstarted[: len(os.sched_getaffinity(0))]:
+            self._crew.run({index: partial(self.envs[index].reset, **chosen[index]) for index in group})
+            del self._unstarted[: len(group)]
+        super()._reset(chosen, infos)
+
+    def _have_waited(self, indices: Sequence[int], infos: dict[int, Any]) -> None:
+        if self._pauses_for_resets:  # the next action must not answer a motion that has long since stopped
+            for index, (observation, *_, info) in self._crew.run(
+                {i: self.envs[i].sense for i in indices}
+            ).items():
+                self._observations[index] = observation
+                infos[index] = infos.get(index, {}) | {"age": info["age"], "stalled": True}
+
+
+def _shares_a_clock(config: TaskConfig, num_envs: int) -> bool:
+    return num_envs > 1 and not config.lockstep
+
+
+def _configs(num_envs: int, config: Any, namespaces: Any, overrides: dict[str, Any]) -> list[TaskConfig]:
+    if config is None:
+        raise ConfigError("give config=: a task as for gymnasium.make, or a list with one for each robot")
+    if isinstance(config, list | tuple):
+        tasks = [load_config(own, **overrides) for own in arguments.one_each(config, num_envs, "tasks")]
+    else:
+        tasks = [load_config(config, **overrides)] * num_envs
+    if namespaces is not None and (isinstance(namespaces, str) or len(namespaces) != num_envs):
+        raise ConfigError(
+            f"namespaces needs a list of {num_envs} names, one for each robot, not {namespaces!r:.80}"
+        )
+
+    configs = []
+    for index, task in enumerate(tasks):
+        for key in ("dt", "lockstep", "use_sim_time"):
+            if getattr(task, key) != getattr(tasks[0], key):
+                raise task.error(
+                    f"robots that step together need the same, but robots 0 and {index} differ", key
+                )
+        keys: dict[str, Any] = {}
+        if namespaces is not None:
+            keys["namespace"] = namespaces[index]
+        elif task.simulated:
+            keys["namespace"] = f"{task.namespace}/robot{index}"
+        if task.record:
+            keys["record"] = task.record.model_copy(
+                update={"path": str(Path(task.record.path, f"robot{index}"))}
+            )
+        if _shares_a_clock(task, num_envs):
+            # The sensors of different robots drift apart, and a step can follow only one clock: ours.
+            keys |= {"follow_sensor": False, "sync": overrides.get("sync", False)}
+        if task.simulated and index >= _SIMULATORS_A_DOMAIN:
+            first = int(os.environ.get("ROS_DOMAIN_ID") or 0) if task.domain_id is None else task.domain_id
+            keys["domain_id"] = (first + index // _SIMULATORS_A_DOMAIN) % _DOMAINS
+        configs.append(load_config(task, **keys))
+    _check_apart(configs)
+    return configs
+
+
+def _check_apart(configs: Sequence[TaskConfig]) -> None:
+    owners: dict[tuple[int | None, str], int] = {}
+    for index, config in enumerate(configs):
+        for name, actuator in config.actuators.items():
+            if config.simulated or not actuator.target:
+                continue
+            target = join(config.namespace or "/", actuator.target)
+            if (owner := owners.setdefault((config.domain_id, target), index)) != index:
+                raise config.error(
+                    f"robots {owner} and {index} would both command {target}. Give namespaces=[…], one for "
+                    "each robot, and keep the task's names relative (no leading /)",
+                    "actuators",
+                    name,
+                )

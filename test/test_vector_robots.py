@@ -1,0 +1,183 @@
+"""Several robots as one vector environment."""
+
+import threading
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import data_equivalence
+from rig import Arm, wait_for
+
+from rtrl_ros import ConfigError, RobotFault, Task
+
+FORWARD = np.full((2, 2), 0.5, np.float32)
+
+
+class Scripted(Task):
+    """The options of the first reset say when episodes end. Later resets last while `gate` is shut."""
+
+    def __init__(self):
+        self.gate, self.length = threading.Event(), None
+        self.gate.set()
+
+    def reset(self, sensors, rng, options):
+        self.length, self.steps = options.get("length", self.length), 0
+        while not self.gate.is_set():
+            yield {"arm": [-0.25, -0.25]}
+
+    def evaluate(self, sensors):
+        self.steps += 1
+        return [1.0, self.steps], [False, self.steps == self.length]
+
+    def actuate(self, action, sensors):
+        return {"arm": action / (action[0] != 1)}
+
+
+@pytest.fixture
+def make_vec(closing):
+    return lambda count=2, name="Task-v0", **keys: closing(
+        gymnasium.make_vec(f"rtrl_ros/{name}", count, **keys)
+    )
+
+
+@pytest.fixture
+def arms(closing):
+    return [closing(Arm()) for _ in range(2)]
+
+
+@pytest.fixture
+def drive(arms, make_vec):
+    def drive(sensor=None, **keys):
+        config = arms[0].task({"fields": ["velocity"], **(sensor or {})}, task=Scripted)
+        return make_vec(config=config, namespaces=[arm.namespace for arm in arms], **keys)
+
+    return drive
+
+
+def moving(arm):
+    return any(arm.velocity)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_each_robot_gets_its_own_action_and_a_bad_one_moves_none(arms, drive):
+    envs = drive()
+    envs.reset()
+    for bad in ([[0.1, 0.1], [np.nan, 0]], [[0.1, 0.1], [1, 1]], [[0.1, 0.1], [0]]):  # 1 fails in actuate
+        with pytest.raises(ValueError, match=rf"robot 1 \({arms[1].namespace}\)"):
+            envs.step(bad)
+    actions = [[0.25, -0.25], [0.5, 0.75]]
+    wait_for(lambda: envs.step(actions)[0].tolist() == actions)
+    for arm, action in zip(arms, actions, strict=True):
+        assert set(map(tuple, arm.moves())) == {tuple(action)}
+    envs.close()
+    wait_for(lambda: not any(map(moving, arms)))
+
+
+def test_all_are_commanded_before_any_step_ends_and_a_fault_stops_all(arms, drive):
+    envs = drive({"timeout": 2}, dt=50)
+    envs.reset()
+    envs.step_async(FORWARD)
+    wait_for(lambda: all(map(moving, arms)))
+    arms[1].joints.silent = True
+    wait_for(lambda: not any(map(moving, arms)))  # long before the step ends or the agent looks
+    for call in (envs.step_wait, lambda: envs.step(FORWARD)):
+        with pytest.raises(RobotFault, match=rf"^robot 1 \({arms[1].namespace}\): sensor 'arm'.*silent"):
+            call()
+    arms[1].joints.silent = False
+    envs.reset()
+    envs.step_async(FORWARD)
+    wait_for(lambda: all(map(moving, arms)))
+    envs.close()
+    wait_for(lambda: not any(map(moving, arms)))
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_robot_stands_still_while_another_resets(arms, drive, mode):
+    envs = drive(autoreset_mode=mode)
+    envs.reset(options=[{"length": 2}, {}])
+    gate = envs.envs[0].task.gate
+    gate.clear()
+
+    def open_gate():
+        wait_for(lambda: arms[0].velocity[0] < 0 and arms[1].moves() and not moving(arms[1]))
+        seen = arms[1].joints.count
+        wait_for(lambda: arms[1].joints.count > seen + 10)
+        gate.set()
+
+    threading.Thread(target=open_gate).start()
+    assert envs.step(FORWARD)[1].tolist() == [[1, 1], [1, 1]]
+    observations, _, terminated, _, info = envs.step(FORWARD)
+    assert terminated.tolist() == [[False, True], [False, False]]
+    if mode == "NextStep":
+        observations, rewards, _, _, info = envs.step(FORWARD)
+        assert rewards.tolist() == [[0, 0], [1, 3]]
+    assert observations[1].tolist() == [0, 0], "it is seen as it is now"
+    assert info["stalled"].tolist() == [False, True]
+
+
+def test_resets_run_together_and_a_fault_ends_them_all(arms, drive):
+    envs = drive()
+    for env in envs.envs:
+        env.task.gate.clear()
+
+    def spoil():
+        wait_for(lambda: all(map(moving, arms)))
+        arms[1].joints.make = lambda number: type(arms[1]._state(number))(
+            name=["a", "b"], velocity=[np.nan] * 2
+        )
+
+    threading.Thread(target=spoil).start()
+    with pytest.raises(RobotFault, match=r"^robot 1 .*malformed"):
+        envs.reset()
+    wait_for(lambda: not any(map(moving, arms)))
+
+
+def test_a_bundled_task_starts_a_simulator_for_each(make_vec):
+    envs = make_vec(name="DxlReacher-v0", episode_steps=3, connect_timeout=60)
+    first, _ = envs.reset(seed=0)
+    assert first in envs.observation_space
+    steps = [envs.step([[0.3], [-0.3]]) for _ in range(4)]
+    assert [step[3].tolist() for step in steps] == [[False] * 2, [False] * 2, [True] * 2, [False] * 2]
+    assert steps[2][0][0, 0] > first[0, 0] and steps[2][0][1, 0] < first[1, 0]
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_in_lock_step_each_robot_runs_as_it_would_alone(make_vec, mode):
+    keys = {"name": "DoublePendulum-v0", "count": 3, "lockstep": True}
+    ours = make_vec(**keys, autoreset_mode=mode)
+    theirs = make_vec(**keys, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode})
+    assert data_equivalence(ours.reset(seed=1), theirs.reset(seed=1), exact=True)
+    ours.action_space.seed(0)
+    ends = 0
+    for _ in range(80):
+        step = ours.step(actions := ours.action_space.sample())
+        assert data_equivalence(step, theirs.step(actions), exact=True)
+        ends += step[2].sum()
+    assert ends > 3
+
+
+def test_each_robot_has_its_own_namespace_and_bag_and_a_domain_with_room(make_vec, tmp_path):
+    envs = make_vec(17, "DxlReacher-v0", record=tmp_path / "run", domain_id=70)
+    configs = envs.get_attr("config")
+    assert [config.namespace for config in configs] == [f"/robot{index}" for index in range(17)]
+    assert configs[16].record.path == str(tmp_path / "run/robot16")
+    assert [config.domain_id for config in configs] == [70] * 8 + [71] * 8 + [72]
+    assert not list(tmp_path.iterdir())
+
+
+def test_mistakes_are_found_before_anything_starts(arm, make_vec):
+    task, names = arm.task(), ["left", "right"]
+    for keys, message in [
+        ({"config": task}, "robots 0 and 1 would both command"),
+        ({"config": task, "namespaces": ["left", "/left/"]}, "both command /left/commands"),
+        ({"config": arm.task(actuator={"topic": "/all"}), "namespaces": names}, "both command /all"),
+        ({"config": task, "namespaces": ["left"]}, "a list of 2 names"),
+        ({"config": task, "namespaces": "ab"}, "a list of 2 names"),
+        ({"config": [task, arm.task(dt=0.03)], "namespaces": names}, "dt.*robots 0 and 1 differ"),
+        ({}, "give config="),
+    ]:
+        with pytest.raises(ConfigError, match=message):
+            make_vec(**keys)
+    with pytest.raises(ValueError, match=r"same observation_space.*robot 1 \(/right\)"):
+        make_vec(config=[task, arm.task({"window": 2})], namespaces=names)
+    make_vec(config=[arm.task(domain_id=70), arm.task(domain_id=71)])
