@@ -43,7 +43,7 @@ def build_loop(task: Task, ros_args: list[str], bag_begun: bool = False) -> Loop
     config = task.config
     link: Link
     if config.lockstep:  # by name: simulators are a later layer, and need MuJoCo
-        link = load_code("rtrl_ros.robots.lockstep:LockstepLink")(config, task.layouts, bag_begun)
+        link = load_code("rtrl_ros.robots.lockstep:LockstepLink")(task, bag_begun)
     else:
-        link = LiveLink(config, task.layouts, ros_args, bag_begun)
+        link = LiveLink(task, ros_args, bag_begun)
     return Loop(task, link)

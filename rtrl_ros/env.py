@@ -99,7 +99,7 @@ class RealTimeEnv(gymnasium.Env):
         self._call("act", action)
 
     def form(self, action: Any) -> None:
-        """The first half of `act`: check the action and form its packets, so that robots can start together."""
+        """The first half of `act`: check the action and form its packets, but send nothing."""
         self._call("form", action)
 
     def send(self) -> None:

@@ -16,7 +16,8 @@ from rtrl_ros.contract import checked_action, finite_values, own_observation, pa
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.link import Link, Look
 from rtrl_ros.sensors import Sensors
-from rtrl_ros.step_record import StepRecord, numbers
+from rtrl_ros.step_record import StepRecord
+from rtrl_ros.step_spaces import numbers
 from rtrl_ros.task import Packets, Task
 from rtrl_ros.windows import Windows
 

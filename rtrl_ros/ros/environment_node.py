@@ -19,13 +19,13 @@ from rtrl_ros.msg import Step
 from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.context import open_node
-from rtrl_ros.ros.description import describe
 from rtrl_ros.ros.devices import DeviceOutlet, device_topic, find_devices
 from rtrl_ros.ros.rounds import StopRepeater
-from rtrl_ros.ros.steps import STATUS, STEP, TASK, serialize_step
+from rtrl_ros.ros.steps import STATUS, STEP, TASK, describe, serialize_step
 from rtrl_ros.ros.wiring import make_outlets
 from rtrl_ros.safety.drive import Drive
 from rtrl_ros.step_record import StepRecord
+from rtrl_ros.task import Task
 
 
 def ros_arguments() -> list[str]:
@@ -80,9 +80,9 @@ class EnvironmentNode:
         resolved.use_sim_time |= bool(node.get_parameter("use_sim_time").value)
         return resolved
 
-    def describe(self, seed: int) -> str:
+    def describe(self, task: Task, seed: int) -> str:
         """Publish, and return, all that a replay must know of this run."""
-        text = describe(self.config, self.run, seed)
+        text = describe(task, self.config, self.run, seed)
         self._task.publish(String(data=text))
         return text
 

@@ -8,9 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from rtrl_ros.buffer import SharedBuffer
-from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.layout import Layout
 from rtrl_ros.link import Look
 from rtrl_ros.process import Child, new_eventfd, wait_readable
 from rtrl_ros.realtime import claim_cpu
@@ -19,6 +17,7 @@ from rtrl_ros.ros.conversation import Conversation, Gone, Hung
 from rtrl_ros.ros.environment_node import EnvironmentNode
 from rtrl_ros.ros.recording import Recording
 from rtrl_ros.safety.channel import make_buffer
+from rtrl_ros.task import Task
 
 _PUBLISH_INTERVAL_S = 0.05
 
@@ -26,10 +25,9 @@ _PUBLISH_INTERVAL_S = 0.05
 class LiveLink:
     """Touches nothing until `prepare`."""
 
-    def __init__(
-        self, config: TaskConfig, layouts: Mapping[str, Layout], ros_args: list[str], bag_begun: bool = False
-    ) -> None:
-        self._config, self._layouts, self._ros_args, self._bag_begun = config, layouts, ros_args, bag_begun
+    def __init__(self, task: Task, ros_args: list[str], bag_begun: bool = False) -> None:
+        self._task, self._config, self._layouts = task, task.config, task.layouts
+        self._ros_args, self._bag_begun = ros_args, bag_begun
         self.buffers: Mapping[str, SharedBuffer] = {}
         self.wants_steps = False
         self._node: EnvironmentNode | None = None
@@ -67,7 +65,7 @@ class LiveLink:
         self._end_guard()
         if not self._node:
             self._node = EnvironmentNode(self._config, self._ros_args)
-            self._description = self._node.describe(seed)
+            self._description = self._node.describe(self._task, seed)
         node, config = self._node, self._node.config
         if config.record and not self._recording:
             topics = {

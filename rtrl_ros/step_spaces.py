@@ -1,0 +1,108 @@
+"""How a Step holds the values of a space, and how a run's description holds the space."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+_MAX_VALUES = 1 << 27
+
+
+def is_stored(space: Space) -> bool:
+    """Whether a Step holds this part of a space. It holds no images: the bag has the frames already."""
+    if space.shape is None:
+        return False
+    if len(space.shape) < 2:
+        return True
+    return space.dtype != np.uint8 and (len(space.shape) == 2 or math.prod(space.shape) < 256)
+
+
+def numbers(space: Space, value: Any) -> bytes:
+    """The numbers of a value as float64, in the order of its space, without images."""
+    if type(space) is spaces.Box and len(space.shape) == 1:
+        return np.asarray(value, np.float64).tobytes()
+    return b"".join(
+        [np.asarray(x, np.float64).tobytes() for part, x in leaves(space, value) if is_stored(part)]
+    )
+
+
+def leaves(space: Space, value: Any = None) -> Iterator[tuple[Space, Any]]:
+    """The parts of a space that are no Dict and no Tuple, each with its share of `value`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            yield from leaves(part, None if value is None else value[key])
+    else:
+        yield space, value
+
+
+def nest(space: Space, make: Callable[[Space], Any]) -> Any:
+    """The inverse of `leaves`: dicts and tuples of what `make` gives for each part."""
+    if isinstance(space, spaces.Dict):
+        return {key: nest(part, make) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(nest(part, make) for part in space.spaces)
+    return make(space)
+
+
+def stored_size(space: Space) -> int:
+    return sum(math.prod(part.shape or ()) for part, _ in leaves(space) if is_stored(part))
+
+
+def from_numbers(space: Space, values: np.ndarray, exact: bool = False) -> Any:
+    """The inverse of `numbers`, along the last axis. With `exact`, a Box's values stay float64."""
+    end = 0
+
+    def take(part: Any) -> Any:
+        nonlocal end
+        start, end = end, end + math.prod(part.shape)
+        dtype = np.float64 if exact and isinstance(part, spaces.Box) else part.dtype
+        return values[..., start:end].reshape(values.shape[:-1] + part.shape).astype(dtype)[()]
+
+    return nest(space, take)
+
+
+def space_as_plain(space: Space) -> dict[str, Any]:
+    """Fit for JSON. Of a space with no fixed shape, only the kind is kept."""
+    match space:
+        case spaces.Box():
+            limits = {"low": _plain_limit(space.low), "high": _plain_limit(space.high)}
+            return {"kind": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **limits}  # type: ignore[union-attr]
+        case spaces.Discrete():
+            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {"kind": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+        case spaces.MultiBinary():
+            return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
+        case spaces.Dict():
+            return {"kind": "Dict", "parts": [[key, space_as_plain(part)] for key, part in space.items()]}
+        case spaces.Tuple():
+            return {"kind": "Tuple", "parts": list(map(space_as_plain, space.spaces))}
+    return {"kind": type(space).__name__}
+
+
+def _plain_limit(limit: np.ndarray) -> list[float | str]:
+    """One value if all are the same. JSON has no infinity, so that is text."""
+    values = limit.ravel()[:1] if np.all(limit == limit.ravel()[:1]) else limit.ravel()
+    return [value if math.isfinite(value) else str(value) for value in values.tolist()]
+
+
+def space_from_plain(plain: dict[str, Any]) -> Space:
+    match plain:
+        case {"kind": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}:
+            if math.prod(map(int, shape)) > _MAX_VALUES:
+                raise ValueError(f"a space has more than {_MAX_VALUES} values")
+            low, high = (np.resize(np.array(limit, object).astype(dtype), shape) for limit in (low, high))
+            return spaces.Box(low, high, dtype=dtype)
+        case {"kind": "Discrete", "n": n, "start": start}:
+            return spaces.Discrete(n, start=start)
+        case {"kind": "MultiDiscrete", "n": n, "start": start}:
+            return spaces.MultiDiscrete(n, start=start)
+        case {"kind": "MultiBinary", "n": n}:
+            return spaces.MultiBinary(n)
+        case {"kind": "Dict", "parts": parts}:  # as pairs, since Gymnasium would sort a dict
+            return spaces.Dict([(key, space_from_plain(part)) for key, part in parts])
+        case {"kind": "Tuple", "parts": parts}:
+            return spaces.Tuple(map(space_from_plain, parts))
+    return Space()
