@@ -4,6 +4,8 @@ episode_steps: 666
 task: rtrl_ros.robots.create.task:Docker
 simulator: rtrl_ros.robots.create.simulator:Create
 agent: rtrl_ros.robots.create.controller:Dock
+params:
+  start_within: [0.2, 0.15, 0.6]  # the simulated robot's x, y and heading, from the centre facing the dock
 
 sensors:
   base:

@@ -4,6 +4,8 @@ episode_steps: 600
 task: rtrl_ros.robots.create.task:Mover
 simulator: rtrl_ros.robots.create.simulator:Create
 agent: rtrl_ros.robots.create.controller:avoid_walls
+params:
+  start_within: [0.35, 0.25, 3.14]  # the simulated robot's x, y and heading, from the centre facing the dock
 
 sensors:
   base:

@@ -170,6 +170,7 @@ def test_a_missing_parameter_is_named():
 
 def test_the_create_stops_when_commands_cease():
     robot = simulator("create_mover")
+    robot.data.qpos[:] = 0
     robot.receive("cmd_vel", twist(0.1, 0.5))
     velocity = run(robot, 195)["odom"].twist.twist
     assert (velocity.linear.x, velocity.angular.z) == pytest.approx((0.1, 0.5), rel=0.02)

@@ -46,6 +46,7 @@ class Create(Simulator):
 
     def place(self) -> None:
         super().place()
+        self.data.qpos[:] = self.rng.uniform(-1, 1, 3) * self.config.params.get("start_within", 0)
         self._commanded_ns = self.time_ns
 
     def before_physics(self) -> None:

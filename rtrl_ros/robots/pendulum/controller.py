@@ -7,9 +7,9 @@ import numpy as np
 
 from rtrl_ros.robots.pendulum import MODEL
 
-# The cost of the cart's offset, beside that of the action. Low gains bear the most delay, but any
-# lower and the cart would reach the end of the rail.
-_CART_COST = 0.015
+# The cost of the cart's offset, beside that of the action. Low gains bear the most delay, but with
+# much lower ones the cart would reach the end of the rail.
+_CART_COST = 0.03
 
 
 class Regulator:

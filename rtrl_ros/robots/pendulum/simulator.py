@@ -27,5 +27,6 @@ class Pendulum(Simulator):
 
     def place(self) -> None:
         super().place()
-        self.data.qpos[:] = self.rng.uniform(-0.1, 0.1, 3)
-        self.data.qvel[:] = self.rng.normal(0, 0.1, 3)
+        # Half of Gymnasium's spread: in real time it has begun to fall before the first action.
+        self.data.qpos[:] = self.rng.uniform(-0.05, 0.05, 3)
+        self.data.qvel[:] = self.rng.normal(0, 0.05, 3)
