@@ -33,7 +33,8 @@ from std_srvs.srv import Trigger
 
 from rtrl_ros import RobotFault, dds_litter
 
-FAULTS = ["agent killed", "driver restarted", "sensors silent", "emergency stop", "communicators killed"]
+SURVIVABLE = ["driver restarted", "sensors silent", "emergency stop"]
+KILLS = ["agent killed", "communicators killed"]
 
 
 def drive(task, bag, counter):
@@ -109,14 +110,14 @@ class Agent:
         shutil.rmtree(self.bag)
 
 
-def soak(seconds, rng, folder):
+def soak(seconds, kinds, rng, folder):
     arm, task = Arm(), folder / "task.yaml"
     task.write_text(json.dumps(arm.task({"timeout": None}, {"timeout": None}, episode_steps=500)))
     agent, stops_ms, samples = Agent(task, folder), defaultdict(list), []
     end, faults = time.monotonic() + seconds, []
     try:
         while time.monotonic() < end or faults:
-            faults = faults or rng.sample(FAULTS, len(FAULTS))
+            faults = faults or rng.sample(kinds, len(kinds))
             wait_for(lambda: any(arm.velocity), 60)
             time.sleep(rng.uniform(0.3, 3 if seconds > 60 else 0.5))
             wait_for(lambda: any(arm.velocity), 60)
@@ -134,7 +135,7 @@ def soak(seconds, rng, folder):
             else:
                 arm.close()
                 arm = Arm(namespace=arm.namespace)
-                wait_for(lambda: arm.commands, 60)
+                wait_for(lambda: [0, 0] in arm.commands, 60)
                 stops_ms[fault].append(0.0)
                 continue
             wait_for(lambda: not any(arm.velocity), 5)
@@ -191,7 +192,9 @@ def main():
             spin = f"import os\nwhile os.getppid() == {os.getpid()}: pass"
             stack.callback(subprocess.Popen([sys.executable, "-c", spin]).kill)
         if args.seconds:
-            soak(args.seconds, random.Random(args.seed), Path(folder))
+            # A leak shows only in processes that live long.
+            for kinds in (SURVIVABLE + KILLS, SURVIVABLE):
+                soak(args.seconds / 2, kinds, random.Random(args.seed), Path(folder))
         if args.cycles:
             cycle(args.cycles)
 

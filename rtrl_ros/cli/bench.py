@@ -45,7 +45,9 @@ def run(args: argparse.Namespace) -> None:
         return
     ours, plain = rows["rtrl_ros"], rows["plain rclpy"]
     print(
-        f"\n{table(rows)}\n\nReaction is from a sample's sending to the arrival of the command chosen from it."
+        f"\n{table(rows)}\n",
+        "Reaction is from a sample's sending to the arrival of the command chosen from it.",
+        sep="\n",
     )
     print(f"Plain rclpy's is {plain.reaction_us / ours.reaction_us:.1f} times that of rtrl_ros.\n")
     print("\n".join(advise(scenario, ours, load)))
