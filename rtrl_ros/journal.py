@@ -5,12 +5,12 @@ import fcntl
 import mmap
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rtrl_ros.atomic import load, store
 
-_RECORD = struct.Struct("<IIq")  # payload bytes, topic bytes, time
-_HEAD, _DROPPED, _TAIL, _START = 0, 8, 64, 128
+_RECORD = struct.Struct("<IIq")  # payload bytes, label bytes, time
+_HEAD, _DROPPED, _TAIL, _DROPS_TAKEN, _START = 0, 8, 64, 72, 128
 _WRAP = 0xFFFFFFFF
 _LARGE = 1 << 16
 
@@ -23,34 +23,38 @@ class Journal:
             os.memfd_create("rtrl_ros journal") if fd is None else fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 0)
         )
         if fd is None:
-            os.ftruncate(self._fd, _START + size // 16 * 16)
+            os.ftruncate(self._fd, _START + size // _RECORD.size * _RECORD.size)
         self._memory = mmap.mmap(self._fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        self._size = len(self._memory) - _START
+        self.size = len(self._memory) - _START
         self._head = load(self._address + _HEAD)
         self._known_tail = load(self._address + _TAIL)
+        self.wait_for_room: Callable[[], bool] = lambda: False
+        """Called while the journal is full. It returns whether to look again, rather than drop."""
 
     @property
     def dropped(self) -> int:
         return load(self._address + _DROPPED)
 
-    def write(self, topic: bytes, time_ns: int, payload: bytes | memoryview) -> None:
+    @property
+    def unread_bytes(self) -> int:
+        return load(self._address + _HEAD) - load(self._address + _TAIL)
+
+    def write(self, label: bytes, time_ns: int, payload: bytes | memoryview) -> None:
         """A memoryview must be writable."""
-        length = _padded(len(topic) + len(payload))
-        offset = self._head % self._size
-        skipped = self._size - offset if offset + length > self._size else 0
+        length = _padded(len(label) + len(payload))
+        offset = self._head % self.size
+        skipped = self.size - offset if offset + length > self.size else 0
         head = self._head + skipped + length
-        if head - self._known_tail > self._size:
-            self._known_tail = load(self._address + _TAIL)
-            if head - self._known_tail > self._size:
-                store(self._address + _DROPPED, self.dropped + 1)
-                return
+        if head - self._known_tail > self.size and not self._has_room(head):
+            store(self._address + _DROPPED, self.dropped + 1)
+            return
         if skipped:
             _RECORD.pack_into(self._memory, _START + offset, _WRAP, 0, 0)
             offset = 0
-        _RECORD.pack_into(self._memory, _START + offset, len(payload), len(topic), time_ns)
-        start = _START + offset + _RECORD.size + len(topic)
-        self._memory[start - len(topic) : start] = topic
+        _RECORD.pack_into(self._memory, _START + offset, len(payload), len(label), time_ns)
+        start = _START + offset + _RECORD.size + len(label)
+        self._memory[start - len(label) : start] = label
         if len(payload) < _LARGE:
             self._memory[start : start + len(payload)] = payload
         else:  # without the GIL: a frame must not hold up a command
@@ -61,23 +65,37 @@ class Journal:
         self._head = head
         store(self._address + _HEAD, head)
 
-    def read(self) -> Iterator[tuple[str, int, bytes]]:
-        """Take out `(topic, time_ns, payload)` for all that has been written so far."""
-        tail, head = load(self._address + _TAIL), load(self._address + _HEAD)
+    def _has_room(self, head: int) -> bool:
+        while True:
+            self._known_tail = load(self._address + _TAIL)
+            if head - self._known_tail <= self.size:
+                return True
+            if self._known_tail == self._head or not self.wait_for_room():  # empty, and still too small
+                return False
+
+    def read(self) -> Iterator[tuple[bytes, int, bytes]]:
+        """Take out `(label, time_ns, payload)` for all that was written before this call."""
+        return self._read_until(load(self._address + _HEAD))
+
+    def _read_until(self, head: int) -> Iterator[tuple[bytes, int, bytes]]:
+        memory, tail = self._memory, load(self._address + _TAIL)
         while tail < head:
-            offset = tail % self._size
-            payload_bytes, topic_bytes, time_ns = _RECORD.unpack_from(self._memory, _START + offset)
+            offset = tail % self.size
+            payload_bytes, label_bytes, time_ns = _RECORD.unpack_from(memory, _START + offset)
             if payload_bytes == _WRAP:
-                tail += self._size - offset
+                tail += self.size - offset
                 continue
-            start = _START + offset + _RECORD.size + topic_bytes
-            topic, payload = (
-                self._memory[start - topic_bytes : start],
-                self._memory[start : start + payload_bytes],
-            )
-            tail += _padded(topic_bytes + payload_bytes)
+            start = _START + offset + _RECORD.size + label_bytes
+            record = memory[start - label_bytes : start], time_ns, memory[start : start + payload_bytes]
+            tail += _padded(label_bytes + payload_bytes)
             store(self._address + _TAIL, tail)
-            yield topic.decode(), time_ns, payload
+            yield record
+
+    def take_drops(self) -> int:
+        """For the reader: how many messages were dropped since it, or the reader before it, last asked."""
+        taken, dropped = load(self._address + _DROPS_TAKEN), self.dropped
+        store(self._address + _DROPS_TAKEN, dropped)
+        return dropped - taken
 
     def fileno(self) -> int:
         return self._fd

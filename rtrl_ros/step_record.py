@@ -1,10 +1,8 @@
 """A step on its way to becoming an `rtrl_ros/msg/Step`, in a form that is quick to make."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgpack
-import numpy as np
-from gymnasium import Space, spaces
 
 
 class SensorMarks(NamedTuple):
@@ -54,18 +52,3 @@ class StepRecord(NamedTuple):
             LookMarks(at, applied, [SensorMarks(*m) for m in marks]) for at, applied, marks in record.looks
         ]
         return record._replace(looks=looks)
-
-
-def is_image(space: Space) -> bool:
-    return isinstance(space, spaces.Box) and len(space.shape) == 3
-
-
-def numbers(space: Space, value: Any) -> bytes:
-    """The numbers of a value as float64, in the order of its space, without images."""
-    if isinstance(space, spaces.Box):
-        return b"" if len(space.shape) == 3 else np.asarray(value, np.float64).tobytes()
-    if isinstance(space, spaces.Dict):
-        return b"".join([numbers(part, value[key]) for key, part in space.spaces.items()])
-    if isinstance(space, spaces.Tuple):
-        return b"".join(map(numbers, space.spaces, value))
-    return b"" if space.shape is None else np.asarray(value, np.float64).tobytes()

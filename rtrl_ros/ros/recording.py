@@ -1,6 +1,11 @@
 """The environment's hold on a recording: the journals, and the process that empties them into a bag."""
 
+import contextlib
+import logging
 import math
+import os
+import socket
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,47 +14,55 @@ from rtrl_ros.errors import RobotFault
 from rtrl_ros.journal import Journal
 from rtrl_ros.layout import Layout
 from rtrl_ros.process import Child, wait_readable
-from rtrl_ros.ros.tap import STEP
 
+READY, WAKE, FINISH = b"ready", b"wake", b"finish"
+
+_log = logging.getLogger("rtrl_ros")
 _MB = 1 << 20
 _BUFFERED_S = 2.0
 _START_S, _FINISH_S = 60.0, 120.0
 
 
 class Recording:
-    """The recorder is sent `fds`: the steps' journal, the messages' journal, then one for each camera topic.
+    """`settings` has the `description`, the `step_topic`, the `task_topic` and the `sensor_topics`.
 
-    It answers `ready` once the bag is open. At any time it may send the text of an error, and end.
+    The recorder is sent the journals: the steps', the messages', then one for each camera topic. It answers
+    `READY` once the bag is open. At any time it may send the text of an error, and end.
+
+    A full journal drops, since a robot does not wait. In lock-step the robot does, and nothing is dropped.
     """
 
     def __init__(self, config: TaskConfig, layouts: Mapping[str, Layout], settings: dict[str, Any]) -> None:
-        self._settings = settings
+        assert config.record
+        self._path, self._waits = os.path.abspath(os.path.expanduser(config.record.path)), config.lockstep
+        cameras = {settings["sensor_topics"][name] for name, layout in layouts.items() if layout.is_image}
+        self._settings = settings | {
+            "record": config.record.model_dump() | {"path": self._path},
+            "cameras": sorted(cameras),
+            "wall_clock": not (config.use_sim_time or config.lockstep),
+        }
         state = sum(
-            config.sensors[name].window * math.prod(lay.shape)
-            for name, lay in layouts.items()
-            if not lay.is_image
+            config.sensors[name].window * math.prod(layout.shape)
+            for name, layout in layouts.items()
+            if not layout.is_image
         )
         step_bytes = 8 * state * max(4, int(_BUFFERED_S / config.dt))
-        cameras = {config.sensors[name].topic for name, layout in layouts.items() if layout.is_image}
-        sizes = [min(max(4 * _MB, step_bytes), 256 * _MB), 16 * _MB, *[64 * _MB] * len(cameras)]
+        sizes = [min(max(8 * _MB, step_bytes), 256 * _MB), 16 * _MB, *[64 * _MB] * len(cameras)]
         self.journals = [Journal(size) for size in sizes]
         self.child: Child | None = None
-        self._step_topic = STEP.encode()
+        if self._waits:
+            for journal in self.journals:
+                journal.wait_for_room = self._wait_for_room
 
     def ensure_running(self, may_exist: bool) -> None:
-        """Start the recorder, or start it again on the same bag. Raises `OSError` if it cannot write."""
+        """Start the recorder, or start it again on the same bag. Raises `OSError` if it cannot begin one."""
         if self.child and self.child.alive():
             return
         if self.child:
             self.child.close()
-        settings = self._settings | {"resume": may_exist}
-        self.child = Child(
-            "rtrl_ros.record.recorder", settings, [journal.fileno() for journal in self.journals]
-        )
-        answer = (
-            self.child.socket.recv(4096) if wait_readable([self.child.socket.fileno()], _START_S) else b""
-        )
-        if answer != b"ready":
+        fds = [journal.fileno() for journal in self.journals]
+        self.child = Child("rtrl_ros.record.recorder", self._settings | {"resume": may_exist}, fds)
+        if (answer := self._listen(_START_S)) != READY:
             self.child.close()
             self.child = None
             raise (RobotFault if may_exist else OSError)(answer.decode() or "the recorder did not start")
@@ -57,14 +70,38 @@ class Recording:
     def last_words(self) -> str:
         """Why the recorder has ended."""
         assert self.child
-        said = self.child.socket.recv(4096) if wait_readable([self.child.socket.fileno()], 0) else b""
-        return said.decode() or f"the recorder {self.child.how_it_ended()}"
+        return self._listen(0).decode() or f"the recorder {self.child.how_it_ended()}"
 
     def add_step(self, step: bytes) -> None:
-        self.journals[0].write(self._step_topic, 0, step)
+        """In lock-step this raises `RobotFault` if the recorder has ended."""
+        self.journals[0].write(b"", 0, step)
+        if self._waits and self.child and not self.child.alive():
+            raise RobotFault(self.last_words())
 
     def close(self) -> None:
         if self.child:
-            self.child.close(_FINISH_S)
+            self._say(FINISH)
+            if wait_readable([self.child.pidfd], _FINISH_S) and (problem := self._listen(0)):
+                _log.error(problem.decode())
+            self.child.close(0)
+        if dropped := sum(journal.dropped for journal in self.journals):
+            _log.warning("%s lacks %d messages that were dropped: the disk was too slow", self._path, dropped)
         for journal in self.journals:
             journal.close()
+
+    def _wait_for_room(self) -> bool:
+        self._say(WAKE)
+        time.sleep(0.005)
+        return bool(self.child and self.child.alive())
+
+    def _say(self, word: bytes) -> None:
+        with contextlib.suppress(OSError):  # it has ended, or has not yet read the last word
+            assert self.child
+            self.child.socket.send(word, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+
+    def _listen(self, timeout_s: float) -> bytes:
+        assert self.child
+        while wait_readable([self.child.socket.fileno()], timeout_s):
+            with contextlib.suppress(ConnectionResetError):  # raised once, if it left a word unread
+                return self.child.socket.recv(4096)
+        return b""

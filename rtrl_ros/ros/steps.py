@@ -1,15 +1,35 @@
-"""A `StepRecord` as the `rtrl_ros/msg/Step` that is published and recorded."""
+"""What is published and recorded of a run: its description, and each `StepRecord` as a Step."""
 
+import json
 from array import array
 from collections.abc import Mapping
 
+from rtrl_ros import __version__
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.msg import Samples, Step
 from rtrl_ros.ros.codec import serialize
 from rtrl_ros.step_record import StepRecord
+from rtrl_ros.step_spaces import space_as_plain
+from rtrl_ros.task import Task
 
 STEP, TASK, STATUS = "rtrl/step", "rtrl/task", "rtrl/status"
 FORMAT_VERSION = 1
 """Of the JSON on the task topic, and of what a bag's Steps mean."""
+
+
+def describe(task: Task, resolved: TaskConfig, run: str, seed: int) -> str:
+    """The JSON of the task topic. With the spaces in it, a bag can be read without the Task's code."""
+    return json.dumps(
+        {
+            "format": FORMAT_VERSION,
+            "version": __version__,
+            "run": run,
+            "seed": seed,
+            "task": resolved.as_plain(),
+            "observation_space": space_as_plain(task.observation_space),
+            "action_space": space_as_plain(task.action_space),
+        }
+    )
 
 
 def serialize_step(record: StepRecord, run: str, topics: Mapping[str, str]) -> bytes:

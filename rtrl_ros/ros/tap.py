@@ -1,12 +1,26 @@
 """The writing end of a recording."""
 
-import json
 from collections.abc import Callable
+from typing import NamedTuple
 
 from rtrl_ros.journal import Journal
 
-DECLARATION, STEP = "?topic", "?step"
-"""In a journal, in place of a topic: JSON on a topic that follows, or a packed `StepRecord`."""
+
+class Label(NamedTuple):
+    """It goes with every message, so that neither a drop nor a new recorder can lose it."""
+
+    topic: str
+    type_name: str
+    reliable: bool = True
+    latched: bool = False
+
+    def pack(self) -> bytes:
+        return f"{self.topic} {self.type_name} {self.reliable:d} {self.latched:d}".encode()
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Label":
+        topic, type_name, reliable, latched = data.decode().split()
+        return cls(topic, type_name, reliable == "1", latched == "1")
 
 
 class Tap:
@@ -16,8 +30,6 @@ class Tap:
         self.journal = journal
 
     def topic(self, name: str, type_name: str, reliable: bool, latched: bool) -> Callable[[bytes, int], None]:
-        """Declare a topic. The result takes each of its messages, with the ROS time."""
-        declaration = {"topic": name, "type": type_name, "reliable": reliable, "latched": latched}
-        self.journal.write(DECLARATION.encode(), 0, json.dumps(declaration).encode())
-        write, topic = self.journal.write, name.encode()
-        return lambda payload, ros_time_ns: write(topic, ros_time_ns, payload)
+        """A function that takes each message of a topic, with its ROS time."""
+        write, label = self.journal.write, Label(name, type_name, reliable, latched).pack()
+        return lambda payload, ros_time_ns: write(label, ros_time_ns, payload)

@@ -1,0 +1,70 @@
+"""A rosbag2 folder, read from its storage files alone: an unfinished bag has no `metadata.yaml`."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from rtrl_ros.record.mcap_file import McapFile
+from rtrl_ros.record.sqlite_file import SqliteFile
+from rtrl_ros.record.storage import BagError, Message, StorageFile, Topic
+
+BagPath = str | os.PathLike[str]
+STRING_TYPE, STEP_TYPE = "std_msgs/msg/String", "rtrl_ros/msg/Step"
+
+_STORAGES: dict[str, type[McapFile] | type[SqliteFile]] = {".mcap": McapFile, ".db3": SqliteFile}
+_PLACES_PER_FILE = 1 << 40
+
+
+class Bag:
+    """`path` is the folder, or one of its files."""
+
+    def __init__(self, path: BagPath) -> None:
+        self.path = Path(path).expanduser()
+        self.files: list[StorageFile] = [_STORAGES[file.suffix](file) for file in _storage_files(self.path)]
+        self.topics: dict[str, Topic] = {}
+        for file in self.files:
+            self.topics = file.contents.topics | self.topics
+
+    def messages(self, topics: Collection[str]) -> Iterator[Message]:
+        """In the order in which they were written."""
+        for number, file in enumerate(self.files):
+            yield from file.messages(topics, number * _PLACES_PER_FILE)
+
+    def texts(self, name: str) -> Iterator[tuple[str, int, str]]:
+        """The topic, log time and text of each String on a topic called `name`, in any namespace."""
+        topics = [
+            t.name for t in self.topics.values() if t.type_name == STRING_TYPE and is_called(t.name, name)
+        ]
+        for topic, _, time_ns, payload in self.messages(topics):
+            yield topic, time_ns, payload[8:].partition(b"\0")[0].decode(errors="replace")
+
+    @property
+    def flaws(self) -> list[str]:
+        """What is wrong with the files, as far as they have been read."""
+        return [f"{file.path} {file.contents.flaw}" for file in self.files if file.contents.flaw]
+
+
+def is_called(topic: str, name: str) -> bool:
+    """Whether `topic` is `name` with some prefix."""
+    return f"/{topic}".endswith(f"/{name.lstrip('/')}")
+
+
+def file_number(path: Path) -> int:
+    digits = re.search(r"_([0-9]+)$", path.stem)
+    return int(digits[1]) if digits else 0
+
+
+def _storage_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise BagError(f"{path} does not exist")
+    if path.name == "metadata.yaml":
+        path = path.parent
+    found = [file for file in (path.iterdir() if path.is_dir() else [path]) if file.is_file()]
+    if files := [file for file in found if file.suffix in _STORAGES]:
+        return sorted(files, key=lambda file: (file_number(file), file))
+    if any(file.suffix == ".zstd" for file in found):
+        raise BagError(f"the files of {path} are compressed whole: unpack them with `zstd -d` first")
+    if path.is_dir() and not any(path.iterdir()):
+        raise BagError(f"{path} is empty")
+    raise BagError(f"{path} is no ROS 2 bag: it has no .mcap or .db3 file")

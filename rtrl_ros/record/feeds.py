@@ -1,0 +1,179 @@
+"""Fills a sensor's ring from a bag, look by look, as the communicators once did from the robot."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtrl_ros.buffer import SharedBuffer
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.record.tape import Horizon, Item, Tape
+from rtrl_ros.ros.codec import make_decoder
+from rtrl_ros.safety.bounds import Bound
+from rtrl_ros.safety.channel import most_new_samples
+
+Row = tuple[Any, int]
+"""A sample, and its time on the step clock."""
+
+
+class Moment(NamedTuple):
+    """One look, on the step clock and in the bag."""
+
+    time_ns: int
+    log_offset_ns: int
+    """From the step clock to the log time, roughly."""
+    horizon: Horizon
+    begins: bool
+    """It follows no look that was replayed."""
+
+
+class Named(NamedTuple):
+    """The samples that one look added to one recorded sensor."""
+
+    end: int
+    times_ns: list[int]
+    digests: list[int]
+
+
+class _Ring(SharedBuffer):
+    def seek(self, index: int) -> None:
+        """Make `index` the next. Only a ring with no other reader can do that."""
+        self._header[0] = index
+
+
+class Feed:
+    """A sample that the bag lacks is stood in for by the one before it, and `whole` says so."""
+
+    def __init__(self, config: TaskConfig, name: str, tape: Tape, with_bounds: bool) -> None:
+        self.spec, self._tape = config.sensors[name], tape
+        self._decoder = make_decoder(config, name)
+        layout = self._decoder.layout
+        self.buffer = _Ring(layout.shape, layout.dtype, most_new_samples(self.spec.window, layout))
+        self._bounds = [Bound(config, name, bound, layout) for bound in self.spec.bounds if with_bounds]
+        self._initial = self.spec.event and np.reshape(self.spec.event.initial, layout.shape)
+        tape.least_kept = max(tape.least_kept, 2 * self.spec.window)
+
+        self.end = self.latest_ns = self._real_from = 0
+        self._row: Any = np.zeros(layout.shape, layout.dtype)
+        self._cursor: int | None = None
+        self.breach = self.malformed = ""
+        self.whole = False
+        """Whether the window and all of the last look's samples are real."""
+
+    def advance(self, moment: Moment, named: Named | None) -> None:
+        self.breach, first_new = "", self._fill(moment, named)
+        self.whole = self._real_from <= min(first_new, self.end - self.spec.window)
+
+    def _fill(self, moment: Moment, named: Named | None) -> int:
+        """Returns the index of the first new sample."""
+        raise NotImplementedError
+
+    def _find(self, digest: int, time_ns: int, moment: Moment) -> Item | None:
+        return self._tape.find(digest, self._cursor, time_ns + moment.log_offset_ns, moment.horizon)
+
+    def _decode(self, item: Item) -> Any:
+        try:
+            return self._decoder.decode(item.payload)
+        except ValueError as error:
+            self.malformed = str(error)
+            return None
+
+    def _rows(self, items: Iterable[Item], log_offset_ns: int) -> list[Row]:
+        rows = ((self._decode(item), item.log_time_ns - log_offset_ns) for item in items)
+        return [row for row in rows if row[0] is not None]
+
+    def _restart(self, index: int, history: list[Row], wanted: int, time_ns: int) -> None:
+        """Go on at `index`, after `wanted` older samples: the last of `history`, as far as that goes."""
+        self.end = self._real_from = max(0, index - wanted)
+        self.buffer.seek(self.end)
+        history = history[max(0, len(history) - wanted) :]
+        self._row, time_ns = history[0] if history else (self._row, time_ns)
+        for _ in range(wanted - len(history)):
+            self._write(self._initial, time_ns)
+        for row, time_ns in history:
+            self._write(row, time_ns)
+
+    def _write(self, row: Any, time_ns: int) -> None:
+        if row is None:
+            row, self._real_from = self._row, self.end + 1
+        self._row, self.latest_ns = row, time_ns
+        self.end = self.buffer.write(row, time_ns) + 1
+        for bound in self._bounds:
+            if bound.is_breached(row):
+                self.breach = self.breach or bound.outside
+
+
+class NamedFeed(Feed):
+    """Takes the very samples that the Steps name, under their own indices and times."""
+
+    def __init__(
+        self, config: TaskConfig, name: str, tape: Tape, with_bounds: bool, recorded_window: int
+    ) -> None:
+        super().__init__(config, name, tape, with_bounds)
+        self._shift = max(
+            0, self.spec.window - recorded_window
+        )  # a longer window must not reach below index 0
+
+    def _fill(self, moment: Moment, named: Named | None) -> int:
+        assert named
+        start = named.end + self._shift - len(named.digests)
+        jumps = moment.begins or start != self.end
+        if jumps:
+            self._cursor = None
+            if not named.digests:
+                self._restart(start, [], self.spec.window, moment.time_ns)
+        for digest, time_ns in zip(named.digests, named.times_ns, strict=True):
+            item = self._find(digest, time_ns, moment) if digest else None
+            if jumps:
+                wanted, jumps = max(0, self.spec.window - len(named.digests)), False
+                self._restart(start, self._history(item, time_ns, wanted) if item else [], wanted, time_ns)
+            if item:
+                self._cursor = item.number
+                self._write(self._decode(item), time_ns)
+            else:
+                self._decoder.forget()  # a merged row would keep what the lost message replaced
+                self._write(None if digest else self._initial, time_ns)
+        return start
+
+    def _history(self, item: Item, time_ns: int, wanted: int) -> list[Row]:
+        """The samples before `item`. It reaches back until a merged row is complete, too."""
+        reach = wanted
+        while True:
+            self._decoder.forget()
+            rows = self._rows(
+                self._tape.between(item.number - reach, item.number), item.log_time_ns - time_ns
+            )
+            enough = len(rows) >= wanted and (not self.spec.joints or self._decode(item) is not None)
+            if enough or item.number - reach <= self._tape.start:
+                return rows
+            reach = 4 * reach + 4
+
+
+class TopicFeed(Feed):
+    """For a sensor whose samples no Step names: it takes every message up to the look."""
+
+    def _fill(self, moment: Moment, named: Named | None) -> int:
+        window, first = self.spec.window, 0 if self._cursor is None else self._cursor + 1
+        end, offset_ns = self._cut(moment, named, first)
+        if len(self.buffer.shape) == 3:
+            first = max(first, end - window)
+        rows = self._rows(self._tape.between(first, end), offset_ns)
+        self._cursor = max(first, end) - 1
+        if not self.end:
+            self._restart(window, [], window, moment.time_ns)
+        first_new = self.end
+        for row, time_ns in rows:
+            self._write(row, time_ns)
+        return first_new
+
+    def _cut(self, moment: Moment, named: Named | None, end: int) -> tuple[int, int]:
+        """The number after the look's last message, and the offset from the step clock to the log time."""
+        tape = self._tape
+        if named and named.digests and (item := self._find(named.digests[-1], named.times_ns[-1], moment)):
+            return item.number + 1, item.log_time_ns - named.times_ns[-1]
+        until_ns = moment.time_ns + moment.log_offset_ns
+        tape.read_until(until_ns, moment.horizon)
+        end = max(end, tape.start)
+        while end < tape.end and tape[end].log_time_ns <= until_ns:
+            end += 1
+        return end, moment.log_offset_ns

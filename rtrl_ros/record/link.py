@@ -1,0 +1,115 @@
+"""The link to a robot that is a bag: each call answers with the next recorded look."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from rtrl_ros.buffer import SharedBuffer
+from rtrl_ros.link import Look
+from rtrl_ros.record.feeds import Feed, Moment, Named
+from rtrl_ros.record.runs import Entry
+from rtrl_ros.record.tape import Horizon
+
+_SAME_CLOCK_NS = 10**9
+
+
+class EndlessReset(Exception):
+    """A Task's reset waits for something that the robot did not do."""
+
+
+class BagLink:
+    """`feeds` gives each sensor's, with the index of the recorded sensor that marks its looks."""
+
+    wants_steps = False
+
+    def __init__(
+        self, feeds: Mapping[str, tuple[Feed, int | None]], spare_looks: int, own_bounds: bool
+    ) -> None:
+        self._feeds, self._spare_looks, self._own_bounds = list(feeds.values()), spare_looks, own_bounds
+        self.buffers: Mapping[str, SharedBuffer] = {name: feed.buffer for name, (feed, _) in feeds.items()}
+        self._look = Look(0, 0, (), (), ())
+
+    def load(self, entry: Entry, begins: bool) -> None:
+        """The Step that the next calls are answered from. With `begins` it follows no other."""
+        self._step, self._begins = entry.step, begins
+        self._next, self._taken = 0, [0] * len(entry.step.samples)
+        self._times_ns = entry.step.look_times.tolist()
+        self._horizon = Horizon(entry.place, entry.log_time_ns)
+        stamp = entry.step.header.stamp
+        self._stamp_ns = stamp.sec * 10**9 + stamp.nanosec
+        # Another recorder gets a Step a little late, and may be on another clock altogether.
+        same_clock = abs(entry.log_time_ns - self._stamp_ns) < _SAME_CLOCK_NS
+        self._log_offset_ns = (self._stamp_ns if same_clock else entry.log_time_ns) - self._times_ns[-1]
+
+    def prepare(self, seed: int) -> Look:
+        self._advance()
+        return self._look
+
+    def begin(self, refresh: bool) -> Look:
+        while self._next < len(self._times_ns):
+            self._advance()
+        return self._look
+
+    def wait(self, soon: Callable[[], None]) -> Look:
+        """A reset that has changed may ask for more looks than there are: it sees the last again."""
+        if self._next < len(self._times_ns):
+            self._advance()
+        else:
+            self._next += 1
+            if self._next > len(self._times_ns) + self._spare_looks:
+                raise EndlessReset
+        return self._look
+
+    def peek(self) -> Look:
+        return self._look
+
+    def _advance(self) -> None:
+        step, number = self._step, self._next
+        self._next += 1
+        named = []
+        for index, samples in enumerate(step.samples):
+            start = self._taken[index]
+            end = self._taken[index] = start + int(samples.counts[number])
+            named.append(
+                Named(
+                    int(samples.ends[number]),
+                    samples.times[start:end].tolist(),
+                    samples.digests[start:end].tolist(),
+                )
+            )
+        moment = Moment(
+            self._times_ns[number], self._log_offset_ns, self._horizon, self._begins and not number
+        )
+        for feed, recorded in self._feeds:
+            feed.advance(moment, None if recorded is None else named[recorded])
+
+        size, breach = len(step.applied), ""
+        if not self._begins:
+            if self._own_bounds:
+                breach = next((feed.breach for feed, _ in self._feeds if feed.breach), "")
+            elif step.cause.startswith("bounds: "):
+                breach = step.cause.removeprefix("bounds: ")
+        self._look = Look(
+            moment.time_ns,
+            self._stamp_ns,
+            [feed.end for feed, _ in self._feeds],
+            [feed.latest_ns for feed, _ in self._feeds],
+            step.look_applied[number * size : (number + 1) * size].tolist(),
+            stalled=step.stalled,
+            takeover=step.takeover,
+            breach=breach,
+        )
+
+    def send(self, values: Sequence[float]) -> None:
+        """What was sent is history."""
+
+    def stop(self) -> None:
+        pass
+
+    def interrupt(self) -> None:
+        pass
+
+    def report(self, step: bytes) -> None:
+        pass
+
+    def close(self) -> None:
+        for buffer in self.buffers.values():
+            buffer.close()

@@ -1,0 +1,129 @@
+"""Runs a Task over a bag, in the same `Loop` that ran it live."""
+
+import contextlib
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.loop import Loop, Transition
+from rtrl_ros.record.bag import Bag
+from rtrl_ros.record.feeds import Feed, NamedFeed, TopicFeed
+from rtrl_ros.record.link import BagLink, EndlessReset
+from rtrl_ros.record.matching import TaskLike, find_source, task_for
+from rtrl_ros.record.runs import Entry, Run, read_steps
+from rtrl_ros.record.storage import BagError
+from rtrl_ros.record.tape import Tape
+from rtrl_ros.step_spaces import from_numbers
+from rtrl_ros.task import Task
+
+_log = logging.getLogger("rtrl_ros")
+_MOST_SPARE_LOOKS = 10_000
+
+
+class Replayed(NamedTuple):
+    entry: Entry
+    task: Task
+    transition: Transition | None
+    """None if the Task has ended the episode already, or if the bag lacks what the step needs."""
+
+
+def replay(bag: Bag, runs: dict[str, Run], task: TaskLike | None = None) -> Iterator[Replayed]:
+    """One result for each Step of the bag. Steps that cannot be replayed are logged at the end."""
+    players: dict[str, _Player] = {}
+    tapes: dict[str, Tape] = {}
+    left_out, played = Counter[str](), 0
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: [player.loop.close() for player in players.values()])
+        for entry in read_steps(bag, runs):
+            if entry.run.id not in players:
+                # A tape is shared by the runs on its topic, and outlasts them only until another begins.
+                players[entry.run.id] = _Player(task_for(entry.run, task), entry, bag, tapes, left_out)
+                tapes = {topic: tape for player in players.values() for topic, tape in player.tapes.items()}
+            player = players[entry.run.id]
+            transition = player.play(entry)
+            played += transition is not None
+            yield Replayed(entry, player.loop.task, transition)
+            if entry.is_last:
+                players.pop(entry.run.id).loop.close()
+    if left_out and not played:
+        raise BagError(f"no step of {bag.path} can be replayed: {left_out.most_common(1)[0][0]}")
+    for reason, count in left_out.most_common(10):
+        _log.warning("%d steps of %s are left out: %s", count, bag.path, reason)
+
+
+class _Player:
+    """Of one run."""
+
+    def __init__(
+        self, task: Task, first: Entry, bag: Bag, tapes: dict[str, Tape], left_out: Counter[str]
+    ) -> None:
+        config, recorded = task.config, list(first.run.config.sensors.values())
+        topics = [samples.topic for samples in first.step.samples]
+        own_bounds = [s.bounds for s in config.sensors.values() if s.bounds] != [
+            s.bounds for s in recorded if s.bounds
+        ]
+        self.tapes: dict[str, Tape] = {}
+        self._topics: dict[str, str] = {}
+        feeds: dict[str, tuple[Feed, int | None]] = {}
+        for name, spec in config.sensors.items():
+            topic, index = find_source(config, name, first.run, topics, bag)
+            if topic not in bag.topics and not spec.event:
+                raise BagError(f"{bag.path} lacks {topic}, the topic of sensor '{name}': record that too")
+            tape = self.tapes.setdefault(topic, tapes.get(topic) or Tape(bag.messages([topic])))
+            feed: Feed
+            if index is not None and set(spec.joints) == set(recorded[index].joints):
+                feed = NamedFeed(config, name, tape, own_bounds, recorded[index].window)
+            else:  # other joints make samples of other messages
+                feed = TopicFeed(config, name, tape, own_bounds)
+            feeds[name], self._topics[name] = (feed, index), topic
+        self._feeds = {name: feed for name, (feed, _) in feeds.items()}
+        spare_looks = min(int(config.reset.timeout / config.dt), _MOST_SPARE_LOOKS)
+        self._link = BagLink(feeds, spare_looks, own_bounds)
+        self.loop = Loop(task, self._link)
+        self._left_out = left_out
+        self._episode: int | None = None
+        self._ended, self._why_stuck = False, ""
+
+    def play(self, entry: Entry) -> Transition | None:
+        step = entry.step
+        begins = step.episode != self._episode
+        if begins:
+            self._episode, self._ended, self._why_stuck = step.episode, False, ""
+            if step.index and type(self.loop.task).reset is not Task.reset:
+                self._why_stuck = "the bag lacks the reset of their episode"
+        if self._ended:
+            return None
+        if not self._why_stuck:
+            self._link.load(entry, begins)
+            try:
+                transition = self._reset(step) if begins else self._step(step)
+            except (EndlessReset, RobotFault):
+                self._why_stuck = "the Task's reset does not finish on the recorded motion"
+            else:
+                self._ended = bool(transition[4]["cause"])
+                if all(feed.whole for feed in self._feeds.values()):
+                    return transition
+        self._left_out[self._why_stuck or self._what_lacks()] += 1
+        return None
+
+    def _reset(self, step: Any) -> Transition:
+        try:
+            options = dict(json.loads(step.options or "{}"))
+        except (ValueError, TypeError, RecursionError):
+            raise BagError(f"the options of episode {step.episode} are damaged") from None
+        observation, info = self.loop.reset(step.seed, options)
+        return observation, 0.0, False, False, info
+
+    def _step(self, step: Any) -> Transition:
+        if not len(step.action):
+            return self.loop.sense_wait()
+        return self.loop.step(from_numbers(self.loop.task.action_space, step.action, exact=True))
+
+    def _what_lacks(self) -> str:
+        name, feed = next(item for item in self._feeds.items() if not item[1].whole)
+        if feed.malformed:
+            return f"the messages of {self._topics[name]} do not fit sensor '{name}': {feed.malformed}"
+        return f"the bag lacks samples of {self._topics[name]} that they need"

@@ -1,0 +1,95 @@
+"""One topic of a bag, through a sliding window in which messages are found by their digests."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from rtrl_ros.record.storage import Message
+
+_KEPT_MESSAGES, _KEPT_BYTES = 20_000, 64 << 20
+# How much later than a Step another recorder may have got one of its samples.
+_SLACK_NS = 2 * 10**9
+
+
+class Item(NamedTuple):
+    number: int
+    place: int
+    log_time_ns: int
+    digest: int
+    payload: bytes
+
+
+class Horizon(NamedTuple):
+    """Where a Step lies in the bag. Its samples lie before that, or not long after."""
+
+    place: int
+    log_time_ns: int
+
+
+class Tape:
+    def __init__(self, messages: Iterator[Message]) -> None:
+        self._messages = messages
+        self._items: dict[int, Item] = {}
+        self._by_digest: dict[int, list[Item]] = {}
+        self._bytes = self.start = self.end = 0
+        """The window holds the numbers from `start` up to `end`."""
+        self.least_kept = 2
+        """However large the messages are."""
+
+    def find(self, digest: int, after: int | None, near_ns: int, horizon: Horizon) -> Item | None:
+        """Of the messages with this digest, the one that follows `after`, or else the nearest in time."""
+        if after is not None:
+            if after + 1 == self.end:
+                self._read()
+            if (item := self._items.get(after + 1)) and item.digest == digest:
+                return item
+        self.read_until(near_ns, horizon)
+        while digest not in self._by_digest and self._may_read(near_ns, horizon) and self._read():
+            pass
+        return min(
+            self._by_digest.get(digest, ()), key=lambda item: abs(item.log_time_ns - near_ns), default=None
+        )
+
+    def read_until(self, time_ns: int, horizon: Horizon) -> None:
+        """Until the window holds a message later than `time_ns`."""
+        while not self.end or (
+            self[self.end - 1].log_time_ns <= time_ns and self._may_read(time_ns, horizon)
+        ):
+            if not self._read():
+                return
+
+    def __getitem__(self, number: int) -> Item:
+        return self._items[number]
+
+    def between(self, start: int, end: int) -> list[Item]:
+        return [self._items[number] for number in range(max(start, self.start), end)]
+
+    def _may_read(self, near_ns: int, horizon: Horizon) -> bool:
+        """Log times may jump, so they alone never decide."""
+        if not self.end:
+            return False
+        oldest, newest, limit_ns = self[self.start], self[self.end - 1], horizon.log_time_ns + _SLACK_NS
+        if self._is_full() and near_ns <= oldest.log_time_ns <= limit_ns:  # later samples would be pushed out
+            return False
+        return newest.place <= horizon.place or newest.log_time_ns <= limit_ns
+
+    def _is_full(self) -> bool:
+        count = self.end - self.start
+        return count > self.least_kept and (count >= _KEPT_MESSAGES or self._bytes >= _KEPT_BYTES)
+
+    def _read(self) -> bool:
+        message = next(self._messages, None)
+        if not message:
+            return False
+        while self._is_full():
+            oldest = self._items.pop(self.start)
+            self.start, self._bytes = self.start + 1, self._bytes - len(oldest.payload)
+            self._by_digest[oldest.digest].pop(0)
+            if not self._by_digest[oldest.digest]:
+                del self._by_digest[oldest.digest]
+        _, place, time_ns, payload = message
+        item = self._items[self.end] = Item(self.end, place, time_ns, xxh3_64_intdigest(payload), payload)
+        self._by_digest.setdefault(item.digest, []).append(item)
+        self.end, self._bytes = self.end + 1, self._bytes + len(payload)
+        return True
