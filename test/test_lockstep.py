@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from conformance import check_contract
 from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector.utils import iterate
 
 from rtrl_ros import ConfigError, RobotFault, Task
 from rtrl_ros.config import load_config
 from rtrl_ros.config.code import load_code
+from rtrl_ros.record import episodes
 from rtrl_ros.registry import BUNDLED
 
 
@@ -166,3 +168,17 @@ env.step([0.0])
 assert not psutil.Process().children() and not psutil.Process().net_connections()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["double_pendulum", "ur_reacher2", "dxl_reacher_camera", "create_docker"])
+def test_a_recording_replays_exactly(name, make, tmp_path):
+    env = make(name, lockstep=True, episode_steps=10, record=tmp_path / "bag")
+    history = play(env, seed=0)
+    env.close()
+    history += play(env, seed=1, steps=3)
+    env.close()
+    replayed = list(episodes(tmp_path / "bag", env.task))
+    observations = [seen for e in replayed for seen in iterate(env.observation_space, e.observations)]
+    assert data_equivalence(observations, [entry[0] for entry in history], exact=True)
+    rewards = [reward for episode in replayed for reward in episode.rewards]
+    assert rewards == [entry[1] for entry in history if len(entry) == 5]
