@@ -150,6 +150,7 @@ def soak(seconds, kinds, rng, folder):
             elif fault == "agent killed":
                 agent.check_remains()
                 agent = Agent(task, folder)
+        wait_for(lambda: any(arm.velocity), 60)
     finally:
         with contextlib.suppress(psutil.NoSuchProcess):
             agent.kill()
