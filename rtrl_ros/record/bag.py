@@ -22,6 +22,7 @@ class Bag:
     def __init__(self, path: BagPath) -> None:
         self.path = Path(path).expanduser()
         self.files: list[StorageFile] = [_STORAGES[file.suffix](file) for file in _storage_files(self.path)]
+        self.folder = self.files[0].path.parent
         self.topics: dict[str, Topic] = {}
         for file in self.files:
             self.topics = file.contents.topics | self.topics

@@ -95,7 +95,7 @@ def finish_files(bag: Bag) -> list[str]:
 
 def repair(path: str | Path) -> list[str]:
     """Make an unfinished bag standard, and say what was done."""
-    folder = Bag(path).files[0].path.parent
+    folder = Bag(path).folder
     with locked(folder, wait=False):
         bag = Bag(folder)
         if not all(isinstance(file, McapFile) for file in bag.files):

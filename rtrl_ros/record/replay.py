@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.loop import Loop, Transition
 from rtrl_ros.record.bag import Bag
@@ -16,7 +18,7 @@ from rtrl_ros.record.matching import TaskLike, find_source, task_for
 from rtrl_ros.record.runs import Entry, Run, read_steps
 from rtrl_ros.record.storage import BagError
 from rtrl_ros.record.tape import Tape
-from rtrl_ros.step_spaces import from_numbers
+from rtrl_ros.step_spaces import from_numbers, numbers
 from rtrl_ros.task import Task
 
 _log = logging.getLogger("rtrl_ros")
@@ -28,6 +30,19 @@ class Replayed(NamedTuple):
     task: Task
     transition: Transition | None
     """None if the Task has ended the episode already, or if the bag lacks what the step needs."""
+
+    def differences(self) -> list[str]:
+        """What is not bit for bit as it was live. A Step has no images, but its frames match by digest."""
+        assert self.transition
+        step, (observation, reward, terminated, truncated, _) = self.entry.step, self.transition
+        ends = step.terminations.tolist() or [step.terminated], step.truncated
+        same = {
+            "observations": numbers(self.task.observation_space, observation) == step.observation.tobytes(),
+            "rewards": np.float64(reward).tobytes()
+            == (step.rewards.tobytes() or np.float64(step.reward).tobytes()),
+            "ends": (np.ravel(terminated).tolist(), truncated) == ends,
+        }
+        return [what for what, is_same in same.items() if not is_same]
 
 
 def replay(bag: Bag, runs: dict[str, Run], task: TaskLike | None = None) -> Iterator[Replayed]:

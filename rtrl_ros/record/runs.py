@@ -85,6 +85,13 @@ def read_steps(bag: Bag, runs: dict[str, Run]) -> Iterator[Entry]:
         _log.warning("%s; all that is whole in it was read. `rtrl repair` makes the bag standard again", flaw)
 
 
+def no_steps(bag: Bag) -> BagError:
+    reason = (
+        f"{bag.flaws[0]}, before any" if bag.flaws else "its run took none, or rtrl/step was not recorded"
+    )
+    return BagError(f"{bag.path} has no steps: {reason}")
+
+
 def _parse_run(text: str, where: str) -> Run:
     try:
         if len(text) > MAX_DESCRIPTION_BYTES:

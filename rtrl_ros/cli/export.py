@@ -1,0 +1,29 @@
+"""`rtrl export`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from rtrl_ros.cli.replay import add_bag_arguments, counted
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_bag_arguments(parser)
+    parser.add_argument(
+        "--id",
+        metavar="[NAMESPACE/]NAME-vN",
+        help="of the new dataset, which goes to MINARI_DATASETS_PATH (default: rtrl/<the bag's name>-v0)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from rtrl_ros.record import episodes
+    from rtrl_ros.record.export import PIECE_BYTES, default_id, write_dataset
+
+    sys.path.append(str(Path.cwd()))  # as `python -m` would, for the user's own Task
+    dataset_id = args.id or default_id(args.bag)
+    pieces = episodes(args.bag, args.task, max_bytes=PIECE_BYTES)
+    dataset = write_dataset(counted(pieces, "episodes"), dataset_id, args.bag)
+    folder = dataset.storage.data_path.parent
+    print(f"{dataset.total_episodes} episodes, {dataset.total_steps} steps in {folder}")
+    print(f'minari.load_dataset("{dataset_id}")')

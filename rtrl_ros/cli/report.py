@@ -1,0 +1,29 @@
+"""`rtrl report`."""
+
+import argparse
+from pathlib import Path
+
+from rtrl_ros.cli.options import positive
+from rtrl_ros.cli.replay import counted
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bag", metavar="BAG", help="a bag's folder")
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: report.html in the bag's folder")
+    parser.add_argument(
+        "--episode", type=positive, metavar="N", help="whose signals to show, from 1 (default: the best)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from rtrl_ros.record.bag import Bag
+    from rtrl_ros.record.report.page import render
+    from rtrl_ros.record.report.survey import Survey
+    from rtrl_ros.record.runs import read_runs, read_steps
+
+    bag = Bag(args.bag)
+    runs = read_runs(bag)
+    survey = Survey(bag, counted(read_steps(bag, runs), "steps"), args.episode)
+    output = Path(args.output) if args.output else bag.folder / "report.html"
+    output.write_text(render(bag, survey), "utf-8", errors="replace")
+    print(output.absolute())
