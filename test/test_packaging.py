@@ -1,0 +1,53 @@
+import ast
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import rtrl_ros
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+MANIFEST = (ROOT / "package.xml").read_text()
+ON_PYPI_AS = {"PIL": "pillow", "zmq": "pyzmq", "ruamel": "ruamel.yaml"}
+
+
+def imported():
+    names = set()
+    for file in [*(ROOT / "rtrl_ros").rglob("*.py"), *(ROOT / "launch").glob("*.py")]:
+        for node in ast.walk(ast.parse(file.read_text())) if file.parent.name != "msg" else ():
+            if isinstance(node, ast.Import):
+                names |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                names.add(node.module.partition(".")[0])
+    return sorted(names - sys.stdlib_module_names - {"rtrl_ros", "bpy"})  # bpy is Blender's own
+
+
+def names_in(requirements):
+    return {
+        re.match(r"[\w.-]+", line)[0].removeprefix("ros-jazzy-").replace("-", "_") for line in requirements
+    }
+
+
+@pytest.mark.parametrize("module", imported())
+def test_what_is_imported_is_declared(module):
+    name = ON_PYPI_AS.get(module, module)
+    if any(name in names_in(extra) for extra in PROJECT["optional-dependencies"].values()):
+        return
+    assert re.search(rf"[-> ]{module.lower()}\b", MANIFEST)
+    # On PyPI the names of the launch packages are not ROS's.
+    assert name in names_in(PROJECT["dependencies"]) or module in ("launch", "launch_ros")
+
+
+def test_one_version():
+    assert PROJECT["version"] == rtrl_ros.__version__
+    assert f"<version>{rtrl_ros.__version__}</version>" in MANIFEST
+
+
+def test_an_editable_install_has_what_ros2_looks_for():
+    prefix = next(p for p in (Path(sys.prefix), Path(sys.prefix) / "ros") if (p / "share/rtrl_ros").exists())
+    for file in ("share/ament_index/resource_index/packages/rtrl_ros", "share/rtrl_ros/launch/env.launch.py"):
+        assert (prefix / file).exists()
+    assert (prefix / "lib/rtrl_ros/rtrl").exists()
