@@ -1,7 +1,10 @@
 """What the interpreter and the kernel are asked for, so that a control thread runs when it should."""
 
+import ctypes
 import logging
 import os
+import platform
+import struct
 import sys
 import threading
 
@@ -33,6 +36,17 @@ def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
             _log.warning(
                 "cpus %s are not permitted, so nothing is pinned: choose from %s", config.cpus, allowed
             )
+
+
+def ask_for_short_slices() -> None:
+    """On a busy machine, let this thread and those that it starts run sooner after they wake.
+
+    It needs no permission, and gives them no greater share. Kernels before 6.12 ignore it.
+    """
+    number = {"x86_64": 314, "aarch64": 274}.get(platform.machine())
+    if number and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        sched_attr = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, 100_000, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, sched_attr, 0)  # sched_setattr, which Python lacks
 
 
 class SwitchInterval:

@@ -52,6 +52,8 @@ def stored_size(space: Space) -> int:
 
 def from_numbers(space: Space, values: np.ndarray, exact: bool = False) -> Any:
     """The inverse of `numbers`, along the last axis. With `exact`, a Box's values stay float64."""
+    if exact and type(space) is spaces.Box and values.shape == space.shape:
+        return values.copy()
     end = 0
 
     def take(part: Any) -> Any:

@@ -17,7 +17,7 @@ from rtrl_ros.config import load_config
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.journal import Journal
 from rtrl_ros.process import Parent, adopt, clear_eventfd
-from rtrl_ros.realtime import claim_cpu
+from rtrl_ros.realtime import ask_for_short_slices, claim_cpu
 from rtrl_ros.ros import protocol
 from rtrl_ros.ros.claims import NODE_NAME, Claims
 from rtrl_ros.ros.context import open_node
@@ -43,11 +43,8 @@ class Communicators:
         config = wiring.config
         self._socket, self._wiring, self._supervisor = parent.socket, wiring, wiring.supervisor
         self._now, self._ros_time = wiring.clocks.now, wiring.clocks.ros
-        self._codec, self._pacer, self._panel = (
-            protocol.Codec(config),
-            Pacer(ns(config.dt), config.follow_sensor),
-            panel,
-        )
+        self._codec, self._panel = protocol.Codec(config), panel
+        self._pacer = Pacer(ns(config.dt), config.follow_sensor)
         self._repeater = StopRepeater(self._supervisor)
         self._rounds = Rounds(wiring, panel)
         self._resetter = Resetter(wiring, panel, claims, self._repeater.is_busy)
@@ -301,6 +298,7 @@ def main() -> None:
     parent = adopt()
     settings = parent.settings
     config = load_config(settings["config"])
+    ask_for_short_slices()
     claim_cpu(config, inherit=True)
     sensors = len(config.sensors)
     taps = iter([Tap(Journal(fd=fd)) for fd in parent.fds[sensors:]])

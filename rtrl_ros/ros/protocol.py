@@ -37,10 +37,12 @@ ALIVE = 16
 
 class Codec:
     def __init__(self, config: TaskConfig) -> None:
-        self._sensors = len(config.sensors)
+        sensors = len(config.sensors)
+        self._ends, self._latest = slice(9, 9 + sensors), slice(9 + sensors, 9 + 2 * sensors)
+        self._applied = slice(9 + 2 * sensors, None)
         values = sum(len(actuator.low) for actuator in config.actuators.values())
         self._command = struct.Struct(f"<BI{values}d")
-        self._look = struct.Struct(f"<BI5q2?{2 * self._sensors}q{values}d")
+        self._look = struct.Struct(f"<BI5q2?{2 * sensors}q{values}d")
         self.max_bytes = self._look.size + _MAX_TEXT_BYTES
         if values > 3000:
             raise config.error(f"{values} values are above the limit of 3000", "actuators")
@@ -60,14 +62,13 @@ class Codec:
 
     def unpack_look(self, data: bytes) -> tuple[Look, int]:
         """The look, and the monotonic time at which it was sent."""
-        _, _, sent_ns, time_ns, ros_ns, overrun_ns, reaction_ns, stalled, takeover, *rest = (
-            self._look.unpack_from(data)
-        )
-        count, breach = self._sensors, data[self._look.size :].decode()
-        ends, latest_ns, applied = rest[:count], rest[count : 2 * count], rest[2 * count :]
-        return Look(
-            time_ns, ros_ns, ends, latest_ns, applied, overrun_ns, reaction_ns, stalled, takeover, breach
-        ), sent_ns
+        items = self._look.unpack_from(data)
+        _, _, sent_ns, time_ns, ros_ns, overrun_ns, reaction_ns, stalled, takeover = items[:9]
+        lists = items[self._ends], items[self._latest], items[self._applied]
+        look = Look(time_ns, ros_ns, *lists, overrun_ns, reaction_ns, stalled, takeover)
+        if len(data) > self._look.size:
+            look.breach = data[self._look.size :].decode()
+        return look, sent_ns
 
 
 def pack_text(kind: int, number: int, text: str) -> bytes:
