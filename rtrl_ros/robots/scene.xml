@@ -2,7 +2,7 @@
 <mujoco>
   <compiler angle="radian"/>
   <visual>
-    <quality shadowsize="0" offsamples="4" numslices="24" numstacks="8"/>
+    <quality shadowsize="0" numslices="24" numstacks="8"/>
     <headlight ambient="0.45 0.45 0.45" diffuse="0.4 0.4 0.4" specular="0.05 0.05 0.05"/>
   </visual>
   <asset>

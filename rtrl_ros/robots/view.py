@@ -19,9 +19,12 @@ class View:
     An OpenGL context belongs to one thread, so it gets its own, and any thread may call these methods.
     """
 
-    def __init__(self, model_file: Path, camera: str = "view", width: int = 480, height: int = 360) -> None:
+    def __init__(
+        self, model_file: Path, camera: str = "view", width: int = 480, height: int = 360, smooth: bool = True
+    ) -> None:
         self._model = mujoco.MjModel.from_xml_path(str(model_file))
         self._model.vis.global_.offwidth, self._model.vis.global_.offheight = width, height
+        self._model.vis.quality.offsamples = 4 if smooth else 0  # without a GPU it triples the cost
         self._data = mujoco.MjData(self._model)
         self._scene, self._options = mujoco.MjvScene(self._model, maxgeom=200), mujoco.MjvOption()
         self._camera = mujoco.MjvCamera()

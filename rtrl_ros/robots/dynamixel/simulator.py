@@ -38,7 +38,7 @@ class ServoWithCamera(Servo):
 
     def connect(self) -> None:
         super().connect()
-        self._view = View(MODEL, "webcam", self.width, self.height)
+        self._view = View(MODEL, "webcam", self.width, self.height, smooth=False)
         self._view.render(self.data.qpos)  # the first picture takes long: draw it before the clock starts
         camera = Output(
             "image_raw",
