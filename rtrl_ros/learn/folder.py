@@ -1,0 +1,139 @@
+"""A run's folder. It may come from a stranger or from an earlier release, so nothing in it is code."""
+
+import contextlib
+import csv
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from pydantic import Field, ValidationError
+
+from rtrl_ros.config.model import Section
+from rtrl_ros.learn.interface import Interface
+from rtrl_ros.learn.settings import MAX_SEED, Settings
+
+FORMAT = 1
+"""Of the whole folder. Raise it with any change that an earlier release would misread."""
+_MAX_MANIFEST_BYTES = 1 << 20
+
+
+class Manifest(Section):
+    """`run.json`."""
+
+    format: int = FORMAT
+    task: str
+    dt: float
+    interface: dict[str, Any]
+    settings: Settings = Field(discriminator="algorithm")
+    steps: int = Field(ge=1)
+    """How many the run is to take."""
+    seed: int = Field(ge=0, le=MAX_SEED)
+    sources: list[str]
+    """The bags that `--from` added."""
+
+
+class EpisodeRow(NamedTuple):
+    """A line of `episodes.csv`."""
+
+    step: int
+    length: int
+    total_reward: float
+    unix_time: float
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.manifest_file = self.path / "run.json"
+        self.policy_file = self.path / "policy.pt"
+        self.checkpoint_file = self.path / "checkpoint.pt"
+        self.history_file = self.path / "episodes.csv"
+        self.curve_file = self.path / "learning_curve.png"
+        self.tensorboard = self.path / "tensorboard"
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Create the folder, and keep other runs out of it. The claim dies with this process."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ValueError(f"another `rtrl train` is still writing to {self.path}") from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    def read_manifest(self) -> Manifest:
+        if not self.manifest_file.is_file():
+            raise ValueError(f"{self.path} is no folder that `rtrl train` wrote: it has no run.json")
+        with self.manifest_file.open("rb") as file:
+            text = file.read(_MAX_MANIFEST_BYTES)
+        try:
+            content = json.loads(text)
+            if content["format"] == FORMAT:
+                return Manifest.model_validate(content)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            raise ValueError(f"{self.manifest_file} is damaged: {place}: {problem['msg']}") from None
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise ValueError(f"{self.manifest_file} is damaged: it is no JSON object with a format") from None
+        raise ValueError(
+            f"{self.path} has format {content['format']!r:.20}, and this release reads format {FORMAT}: "
+            "upgrade rtrl_ros"
+        )
+
+    def read_fitting_manifest(self, interface: Interface, dt: float) -> Manifest:
+        """Raises `ValueError` if the run's policy was made for other observations, actions or steps."""
+        manifest = self.read_manifest()
+        trained = {**manifest.interface, "dt": manifest.dt}
+        for key, value in {**interface.describe(), "dt": dt}.items():
+            if trained.get(key) != value:
+                raise ValueError(
+                    f"{self.path} was trained on {manifest.task!r} with {key} {trained.get(key)}, "
+                    f"but this task has {value}"
+                )
+        return manifest
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        with replacing(self.manifest_file) as file:
+            file.write(manifest.model_dump_json(indent=2).encode())
+
+    def bags(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(bag for bag in self.path.glob("bags/*") if bag.is_dir())
+
+    def new_bag(self, suffix: str = "") -> Path:
+        return self.path / "bags" / (time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()) + suffix)
+
+    def read_history(self) -> list[EpisodeRow]:
+        if not self.history_file.exists():
+            return []
+        lines = self.history_file.read_text().splitlines()[1:]
+        try:
+            return [EpisodeRow(int(a), int(b), float(c), float(d)) for a, b, c, d in csv.reader(lines)]
+        except (ValueError, csv.Error) as error:
+            raise ValueError(f"{self.history_file} is damaged ({error}): mend or delete it") from None
+
+    def append_history(self, row: EpisodeRow) -> None:
+        with self.history_file.open("a") as file:
+            header = "" if file.tell() else "step,length,return,unix_time\n"
+            file.write(f"{header}{row.step},{row.length},{row.total_reward:.6g},{row.unix_time:.3f}\n")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that becomes `path` once it is whole and on the disk. A kill leaves the old one."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    with partial.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

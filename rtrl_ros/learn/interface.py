@@ -1,0 +1,88 @@
+"""A task's observations and actions as the networks see them."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rtrl_ros.step_spaces import leaves
+
+Inputs = dict[str, np.ndarray]
+
+_MIN_IMAGE_SIDE = 36  # what SB3's convolutions need
+
+
+class Interface:
+    """Inputs are `state`, one flat vector, and channel-first images. Continuous actions run from −1 to 1."""
+
+    def __init__(self, observation_space: Space, action_space: Space) -> None:
+        self._observations = observation_space
+        parts: list[Any] = [part for part, _ in leaves(observation_space)]
+        self._image_names = [f"image{index}" if _is_image(part) else "" for index, part in enumerate(parts)]
+        if not all(part.is_np_flattenable for part in parts):
+            raise ValueError(f"a policy needs observations of a fixed size, not {observation_space}")
+        inputs: dict[str, Space] = {
+            name: spaces.Box(0, 255, (part.shape[2], *part.shape[:2]), np.uint8)
+            for name, part in zip(self._image_names, parts, strict=True)
+            if name
+        }
+        if size := sum(spaces.flatdim(part) for part in parts if not _is_image(part)):
+            inputs["state"] = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+        self.input_space = spaces.Dict(inputs)
+
+        self._actions = action_space
+        self.unit_space: Space
+        if isinstance(action_space, spaces.Discrete):
+            self.unit_space = spaces.Discrete(action_space.n)
+        elif isinstance(action_space, spaces.Box) and action_space.is_bounded():
+            self._low, self._high = action_space.low.ravel(), action_space.high.ravel()
+            self._centre, self._reach = self._high / 2 + self._low / 2, self._high / 2 - self._low / 2
+            self.unit_space = spaces.Box(-1, 1, self._low.shape, np.float32)
+        else:
+            raise ValueError(f"a policy needs a Box of bounded actions, or a Discrete, not {action_space}")
+
+    def describe(self) -> dict[str, Any]:
+        """What two tasks must have in common to share a policy, fit for JSON."""
+        inputs = {name: list(space.shape or ()) for name, space in self.input_space.items()}
+        if isinstance(self._actions, spaces.Discrete):
+            return {"observations": inputs, "actions": int(self._actions.n)}
+        limits = [[float(f"{value:.6g}") for value in side] for side in (self._low, self._high)]
+        return {"observations": inputs, "actions": {"low": limits[0], "high": limits[1]}}
+
+    def inputs(self, observation: Any) -> Inputs:
+        inputs, state = {}, []
+        for name, (part, value) in zip(
+            self._image_names, leaves(self._observations, observation), strict=True
+        ):
+            if name:
+                inputs[name] = value.transpose(2, 0, 1)
+            else:
+                state.append(_flat(part, value))
+        if state:
+            inputs["state"] = np.concatenate(state, axis=None, dtype=np.float32)
+        return inputs
+
+    def to_robot(self, unit_action: np.ndarray) -> Any:
+        if isinstance(self._actions, spaces.Discrete):
+            return int(unit_action) + int(self._actions.start)
+        action = np.minimum(np.maximum(self._centre + unit_action * self._reach, self._low), self._high)
+        return action.astype(self._actions.dtype).reshape(self._actions.shape or ())
+
+    def to_unit(self, action: Any) -> np.ndarray:
+        if isinstance(self._actions, spaces.Discrete):
+            return np.asarray(action - self._actions.start)
+        unit_action = (np.ravel(action) - self._centre) / np.where(self._reach, self._reach, 1)
+        return unit_action.clip(-1, 1).astype(np.float32)
+
+
+def _is_image(space: Space) -> bool:
+    if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) == 3):
+        return False
+    height, width, channels = space.shape
+    return min(height, width) >= max(_MIN_IMAGE_SIDE, channels)  # SB3 takes the shortest axis for channels
+
+
+def _flat(space: Space, value: Any) -> Any:
+    if isinstance(space, spaces.Box):
+        return value / 255 if space.dtype == np.uint8 else value
+    return spaces.flatten(space, value)

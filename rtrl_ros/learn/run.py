@@ -1,0 +1,139 @@
+"""One `rtrl train`, from its folder to its summary."""
+
+import contextlib
+import logging
+import secrets
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+
+from rtrl_ros.build import build_task
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.code import load_code
+from rtrl_ros.learn.folder import Manifest, RunFolder
+from rtrl_ros.learn.halt import call_person
+from rtrl_ros.learn.interface import Interface
+from rtrl_ros.learn.job import Job
+from rtrl_ros.learn.learner import LearnerInStep, LearnerProcess
+from rtrl_ros.learn.settings import DEFAULT_STEPS, choose_settings
+from rtrl_ros.task import Task
+
+_log = logging.getLogger("rtrl_ros")
+
+Gather = Callable[[Job, Any, Callable[[str], None]], None]
+"""Does a job for a learner, and has a way to call a person."""
+
+
+@dataclass
+class Plan:
+    """What the command line asks for. What is None has its default, or with `resume` stays as it was."""
+
+    name: str
+    config: TaskConfig
+    folder: RunFolder
+    resume: bool
+    steps: int | None
+    algorithm: str | None
+    hyper: Mapping[str, Any]
+    seed: int | None
+    sources: Sequence[str]
+    retries: int
+    on_halt: str | None
+
+
+def train(plan: Plan, fleet: Gather | None = None) -> None:
+    task, folder = build_task(plan.config), plan.folder
+    manifest = _manifest(plan, task)
+    kind = LearnerInStep if plan.config.lockstep else LearnerProcess
+    with folder.claimed():
+        print(f"training {manifest.settings.algorithm.upper()} in {folder.path}", file=sys.stderr)
+        try:
+            with contextlib.closing(kind(folder, manifest, task)) as learner:
+                # By name, so that torch is imported while the learner does the same.
+                _gather_and_learn(plan, manifest, learner, fleet or load_code("rtrl_ros.learn.actor:gather"))
+        except Exception as error:
+            call_person(plan.on_halt, f"training in {folder.path} has ended: {error}")
+            raise
+
+
+def _gather_and_learn(
+    plan: Plan, manifest: Manifest, learner: LearnerInStep | LearnerProcess, gather: Gather
+) -> None:
+    earlier_steps = learner.wait_ready()
+    job = Job(
+        config=plan.config.as_plain(),
+        folder=str(plan.folder.path),
+        settings=manifest.settings,
+        seed=manifest.seed + earlier_steps,  # or a resumed run would meet the same targets again
+        steps=manifest.steps - earlier_steps,
+        retries=plan.retries,
+    )
+    if plan.resume:
+        rest = f"{job.steps} to go" if job.steps > 0 else "give a larger --steps to go on"
+        print(f"resumed after {earlier_steps} steps: {rest}", file=sys.stderr)
+    try:
+        if job.steps > 0:
+            gather(job, learner, partial(call_person, plan.on_halt))
+    except BaseException:
+        with contextlib.suppress(ValueError, ChildProcessError):  # the first error is the one to report
+            print(learner.finish())
+        raise
+    print(learner.finish())
+
+
+def _manifest(plan: Plan, task: Task) -> Manifest:
+    interface, dt = Interface(task.observation_space, task.action_space), plan.config.dt
+    if plan.resume:
+        earlier = plan.folder.read_fitting_manifest(interface, dt)
+        algorithm = earlier.settings.algorithm
+        settings = choose_settings(algorithm, dt, {**earlier.settings.model_dump(), **plan.hyper})
+        if plan.algorithm not in (None, algorithm) or settings.layers != earlier.settings.layers:
+            raise ValueError(
+                "a resumed run keeps its algorithm and layers: start a new one, with --from this one"
+            )
+    else:
+        if plan.folder.path.exists() and any(plan.folder.path.iterdir()):
+            raise ValueError(f"{plan.folder.path} is not empty: give --resume to go on, or another --out")
+        discrete = isinstance(task.action_space, spaces.Discrete)
+        settings = choose_settings(plan.algorithm or ("ppo" if discrete else "sac"), dt, plan.hyper)
+        if discrete and settings.algorithm == "sac":
+            raise ValueError("SAC needs continuous actions: give --algo ppo")
+        earlier = Manifest(
+            task=plan.name,
+            dt=dt,
+            interface=interface.describe(),
+            settings=settings,
+            steps=DEFAULT_STEPS,
+            sources=[],
+            seed=secrets.randbelow(1 << 31),
+        )
+    if plan.sources and settings.algorithm == "ppo":
+        raise ValueError("PPO learns only from its own latest steps: --from needs --algo sac")
+    return earlier.model_copy(
+        update={
+            "settings": settings,
+            "steps": plan.steps or earlier.steps,
+            "seed": earlier.seed if plan.seed is None else plan.seed,
+            "sources": _sources(plan, earlier.sources),
+        }
+    )
+
+
+def _sources(plan: Plan, earlier: list[str]) -> list[str]:
+    """The bags to learn from beside the run's own, each once."""
+    bags = []
+    for bag in map(Path, earlier):
+        if bag.exists():
+            bags.append(bag)
+        else:
+            _log.warning("%s is gone: the run goes on without it", bag)
+    for source in map(RunFolder, plan.sources):
+        if not source.path.exists():
+            raise ValueError(f"--from {source.path}: there is no such bag or run")
+        bags += source.bags() if source.manifest_file.exists() else [source.path]
+    return list(dict.fromkeys(str(bag) for bag in bags if bag.parents[1:2] != (plan.folder.path,)))

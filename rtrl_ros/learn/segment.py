@@ -1,0 +1,67 @@
+"""What crosses between actor and learner: consecutive steps of one episode, and weights."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtrl_ros.learn.interface import Inputs
+
+Weights = dict[str, np.ndarray]
+
+
+class Step(NamedTuple):
+    inputs: Inputs
+    action: np.ndarray
+    reward: float
+    next_inputs: Inputs
+    terminated: bool
+    log_prob: float
+
+
+@dataclass
+class Segment:
+    """Arrays and numbers only, so that `vars(segment)` can cross a socket."""
+
+    inputs: Inputs
+    """One more than there are steps."""
+    actions: np.ndarray
+    """Unit actions: as applied, or for an on-policy learner as drawn."""
+    rewards: np.ndarray
+    stalled: np.ndarray
+    takeover: np.ndarray
+    terminated: bool
+    """By the last step. A truncation is no termination: the learner bootstraps past it."""
+    log_probs: np.ndarray | None = None
+    late_steps: int = 0
+    episode: tuple[int, float] | None = None
+    """The length and return of the episode, if the last step ended it."""
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def steps(self, with_takeovers: bool) -> Iterator[Step]:
+        """Those that can be learned from. Over a stall, the action was not what moved the robot."""
+        usable = ~self.stalled & np.isfinite(self.rewards) & (with_takeovers | ~self.takeover)
+        if "state" in self.inputs:
+            finite = np.asarray(np.isfinite(self.inputs["state"]).all(axis=1))
+            usable &= finite[:-1] & finite[1:]
+        for index in np.flatnonzero(usable):
+            yield Step(
+                {name: rows[index] for name, rows in self.inputs.items()},
+                self.actions[index],
+                float(self.rewards[index]),
+                {name: rows[index + 1] for name, rows in self.inputs.items()},
+                self.terminated and index == len(self) - 1,
+                0.0 if self.log_probs is None else float(self.log_probs[index]),
+            )
+
+
+def stack(inputs: Sequence[Inputs]) -> Inputs:
+    return {name: np.array([row[name] for row in inputs]) for name in inputs[0]}
+
+
+def sum_objectives(rewards: Any) -> np.ndarray:
+    """One reward a step, though a Task may give a vector."""
+    return np.array(rewards, np.float64).reshape(len(rewards), -1).sum(axis=1)

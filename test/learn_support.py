@@ -1,0 +1,88 @@
+"""What the tests of training and fleets share."""
+
+import json
+import shlex
+import subprocess
+import sys
+import time
+
+import psutil
+
+from rtrl_ros.learn.folder import RunFolder
+
+PATIENCE_S = 90
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def task_file(folder, task):
+    (path := folder / "arm.yaml").write_text(json.dumps(task))
+    return path
+
+
+class Training:
+    """`rtrl train` in a process, with `folder` as its working directory."""
+
+    def __init__(self, folder, *arguments, env=None):
+        self._log, self._halts = folder / "log", folder / "halts"
+        self._halts.touch()
+        self.run = RunFolder(folder / "run")
+        on_halt = f"cat >> {shlex.quote(str(self._halts))}"
+        command = [sys.executable, "-m", "rtrl_ros", "train", *map(str, arguments)]
+        with self._log.open("w") as log:
+            self.process = psutil.Popen(
+                [*command, "--out", "run", "--on-halt", on_halt],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def halts(self):
+        return self._halts.read_text()
+
+    def wait_for(self, condition):
+        def holds():
+            ended = self.process.poll() is not None
+            return condition() or (ended and _fail(self.log))
+
+        return eventually(holds)
+
+    def wait_for_episodes(self, more):
+        count = len(self.run.read_history()) + more
+        self.wait_for(lambda: len(self.run.read_history()) >= count)
+
+    def learner(self):
+        return next(child for child in self.process.children() if "rtrl_ros.learn.learner" in child.cmdline())
+
+    def status(self):
+        return self.process.wait(PATIENCE_S)
+
+    def close(self):
+        if self.process.poll() is None:
+            self.process.kill()
+            self.process.wait()
+        print(self.log)
+
+
+def _fail(log):
+    raise AssertionError(f"the run has ended:\n{log}")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
