@@ -1,11 +1,13 @@
 """Several robots as one vector environment."""
 
+import json
 import threading
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
+from remote_support import python
 from rig import Arm, wait_for
 
 from rtrl_ros import ConfigError, RobotFault, Task
@@ -115,6 +117,22 @@ def test_a_robot_stands_still_while_another_resets(arms, drive, mode):
     assert info["stalled"].tolist() == [False, True]
 
 
+def test_a_robot_that_is_reset_long_before_another_is_observed_again(arms, drive):
+    envs = drive({"fields": ["effort"]})  # the number of the sample
+    envs.reset()
+    gate, opened_at = envs.envs[0].task.gate, []
+    gate.clear()
+
+    def open_gate():
+        seen = arms[1].joints.count
+        wait_for(lambda: arms[1].joints.count > seen + 100)
+        opened_at.append(arms[1].joints.count)
+        gate.set()
+
+    threading.Thread(target=open_gate).start()
+    assert envs.reset()[0][1, 0] > opened_at[0] - 30
+
+
 def test_resets_run_together_and_a_fault_ends_them_all(arms, drive):
     envs = drive()
     for env in envs.envs:
@@ -129,6 +147,22 @@ def test_resets_run_together_and_a_fault_ends_them_all(arms, drive):
     threading.Thread(target=spoil).start()
     with pytest.raises(RobotFault, match=r"^robot 1 .*malformed"):
         envs.reset()
+    wait_for(lambda: not any(map(moving, arms)))
+
+
+def test_an_agent_that_exits_in_mid_step_leaves_all_stopped_and_closed(arms):
+    code = """
+import atexit, json, sys, gymnasium, psutil, rtrl_ros
+atexit.register(lambda: print(len(psutil.Process().children())))
+envs = gymnasium.make_vec("rtrl_ros/Task-v0", 2, config=json.loads(sys.argv[1]))
+envs.reset()
+envs.step_async([[0.5, 0.5]] * 2)
+input()
+"""
+    with python(code, json.dumps([arm.task(dt=50) for arm in arms])) as agent:
+        wait_for(lambda: all(map(moving, arms)), 60)
+        assert agent.communicate("\n", 30)[0] == "0\n"
+    assert agent.returncode == 0
     wait_for(lambda: not any(map(moving, arms)))
 
 

@@ -42,18 +42,13 @@ def resets(seed: Any, options: Any, num_envs: int) -> dict[int, dict[str, Any]]:
         mask = np.asarray(options.pop("reset_mask"))
         if mask.dtype != bool or mask.shape != (num_envs,) or not mask.any():
             raise ValueError(f"reset_mask needs {num_envs} booleans, at least one of them true, not {mask}")
-    seed = np.asarray(seed).tolist() if isinstance(seed, np.ndarray | np.integer) else seed
-    seeds = one_each(
-        [seed + i for i in range(num_envs)] if isinstance(seed, int) else seed, num_envs, "seeds"
-    )
+    if isinstance(seed, np.ndarray):
+        seed = list(seed)
+    elif isinstance(seed, int | np.integer):
+        seed = list(range(seed, seed + num_envs))
+    seeds = [int(own) if isinstance(own, np.integer) else own for own in one_each(seed, num_envs, "seeds")]
     each = one_each(options, num_envs, "options")
-    return {
-        index: {
-            "seed": seeds[index].item() if isinstance(seeds[index], np.integer) else seeds[index],
-            "options": None if each[index] is None else dict(each[index]),
-        }
-        for index in np.flatnonzero(mask).tolist()
-    }
+    return {index: {"seed": seeds[index], "options": each[index]} for index in np.flatnonzero(mask).tolist()}
 
 
 def actions(space: Space, batch: Any, num_envs: int) -> list[Any]:

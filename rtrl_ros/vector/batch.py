@@ -81,6 +81,7 @@ class BatchEnv(VectorEnv):
         infos: dict[int, Any] = {}
         with self._stopping():
             self._reset(chosen, infos)
+        self._crew.settle_at_exit()
         self._refusal, self._ended = None, [index for index in self._ended if index not in chosen]
         return self._stack_observations(), self._stack_infos(infos)
 
@@ -178,7 +179,7 @@ class BatchEnv(VectorEnv):
     def _reset(self, chosen: Mapping[int, dict[str, Any]], infos: dict[int, Any]) -> None:
         others = [index for index in self._all if index not in chosen]
         jobs: dict[int, Job] = {i: partial(self._crew.pause, i) for i in others if self._pauses_for_resets}
-        results = self._crew.run(jobs | {i: partial(self.envs[i].reset, **chosen[i]) for i in chosen})
+        results = self._crew.run(jobs | {i: partial(self._reset_one, i, **chosen[i]) for i in chosen})
         for index in chosen:
             self._observations[index], infos[index] = results[index]
         self._have_waited([index for index in others if index not in self._ended], infos)
@@ -191,8 +192,11 @@ class BatchEnv(VectorEnv):
         infos |= {index: final | infos[index] for index, final in finals.items()}
         self._ended = []
 
+    def _reset_one(self, index: int, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        return self.envs[index].reset(seed=seed, options=None if options is None else dict(options))
+
     def _reset_as_step(self, index: int) -> tuple[Any, ...]:
-        observation, info = self.envs[index].reset()
+        observation, info = self._reset_one(index)
         return observation, 0.0, False, False, info
 
     def _then_pause(self, index: int, job: Job) -> Any:

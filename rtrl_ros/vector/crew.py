@@ -1,7 +1,9 @@
 """Runs calls on several environments at once, and stops them all when one fails."""
 
+import atexit
 import logging
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import contextmanager
@@ -16,6 +18,7 @@ _log = logging.getLogger("rtrl_ros")
 PATIENCE_S = 0.5
 """With a call that goes on although it is no longer wanted."""
 _INTERRUPT_INTERVAL_S = 0.02
+_LAST_WAIT_S = 2.0
 
 
 class Crew:
@@ -31,6 +34,7 @@ class Crew:
         self._round: dict[int, Future[Any]] = {}
         self._errors: list[BaseException] = []
         self._lock = threading.RLock()
+        self._settles_at_exit = False
         try:
             for index, env in enumerate(envs):
                 self._add(index, self.run({index: env})[index] if callable(env) else env)
@@ -115,6 +119,20 @@ class Crew:
             if index in self._pauses:
                 self._latest[index] = worker.submit(self._pauses[index])
 
+    def settle_at_exit(self) -> None:
+        """End the calls in progress before the exit handlers that are there now, which close environments."""
+        if not self._settles_at_exit:
+            self._settles_at_exit = True
+            settle = weakref.WeakMethod(self._settle)
+            atexit.register(lambda: (method := settle()) and method())
+
+    def _settle(self) -> None:
+        self._errors.append(InterruptedError())
+        if busy := [call for call in self._latest.values() if not call.done()]:
+            for interrupt in self._interrupts.values():  # not `halt`: no thread can be started any more
+                interrupt()
+            wait(busy, _LAST_WAIT_S)
+
     def close(self, patience_s: float = PATIENCE_S) -> None:
         """Close every environment, then raise the first error. One that hangs is closed on a new thread."""
         if not all(future.done() for future in self._latest.values()):
@@ -131,7 +149,7 @@ class Crew:
         ]
         self._workers = []
         wait([closing for index, closing in enumerate(closings) if index not in stuck])
-        wait(closings, PATIENCE_S)
+        wait(closings, _LAST_WAIT_S)
         for label, closing in zip(self.labels, closings, strict=False):
             if not closing.done():
                 _log.warning("%s hangs, and was left behind", label)

@@ -1,6 +1,7 @@
 """Several robots in real time: all are commanded, then all are waited for."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.config.load import ConfigLike
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import ConfigError
+from rtrl_ros.realtime import claim_cpu
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.batch import BatchEnv, Steps
 from rtrl_ros.vector.worker import Job
@@ -52,6 +54,8 @@ class RealTimeVectorEnv(BatchEnv):
         self._unstarted = [
             i for i, own in enumerate(self._configs) if own.simulated and _shares_a_clock(own, num_envs)
         ]
+        self._reset_at_s: dict[int, float] = {}
+        self._has_cpu = False
         envs = [partial(RealTimeEnv, own, render_mode) for own in self._configs]
         super().__init__(envs, copy=copy, autoreset_mode=autoreset_mode)
 
@@ -78,17 +82,28 @@ class RealTimeVectorEnv(BatchEnv):
         # Simulators are started first, a few at a time. All at once they would miss `connect_timeout`, and
         # the first pendulum would have fallen long before the last one stood.
         while group := self._unstarted[: len(os.sched_getaffinity(0))]:
-            self._crew.run({index: partial(self.envs[index].reset, **chosen[index]) for index in group})
+            self._crew.run({index: partial(self._reset_one, index, **chosen[index]) for index in group})
             del self._unstarted[: len(group)]
         super()._reset(chosen, infos)
+        if self._pauses_for_resets and not self._has_cpu:  # this is the thread that sends
+            claim_cpu(self._configs[0])
+            self._has_cpu = True
+
+    def _reset_one(self, index: int, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        first = super()._reset_one(index, seed, options)
+        self._reset_at_s[index] = time.monotonic()
+        return first
 
     def _have_waited(self, indices: Sequence[int], infos: dict[int, Any]) -> None:
-        if self._pauses_for_resets:  # the next action must not answer a motion that has long since stopped
-            for index, (observation, *_, info) in self._crew.run(
-                {i: self.envs[i].sense for i in indices}
-            ).items():
-                self._observations[index] = observation
-                infos[index] = infos.get(index, {}) | {"age": info["age"], "stalled": True}
+        """Look again, so that the next action does not answer a motion that has long since stopped."""
+        reset_at_s, self._reset_at_s = self._reset_at_s, {}
+        if not self._pauses_for_resets:
+            return
+        early = [index for index, at_s in reset_at_s.items() if time.monotonic() - at_s > 2 * self.dt]
+        senses = self._crew.run({index: self.envs[index].sense for index in {*indices, *early}})
+        for index, (observation, *_, info) in senses.items():
+            self._observations[index] = observation
+            infos[index] = infos.get(index, {}) | {"age": info["age"], "stalled": index in indices}
 
 
 def _shares_a_clock(config: TaskConfig, num_envs: int) -> bool:
