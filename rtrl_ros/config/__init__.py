@@ -1,7 +1,8 @@
 """The task file: its model, and how it is read."""
 
+from rtrl_ros.config.actuator import ActuatorConfig, Hold
 from rtrl_ros.config.load import bundled_tasks, load_config
-from rtrl_ros.config.model import ActuatorConfig, Hold, RequireConfig, SensorConfig, TaskConfig
+from rtrl_ros.config.model import RequireConfig, SensorConfig, TaskConfig
 
 __all__ = [
     "ActuatorConfig",

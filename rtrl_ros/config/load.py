@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from rtrl_ros.config.code import anchor, reference_to
-from rtrl_ros.config.model import Mistake, TaskConfig
+from rtrl_ros.config.document import MAX_DEPTH, TOO_DEEP, read_document
+from rtrl_ros.config.model import TaskConfig
 from rtrl_ros.config.source import Keys, Source
+from rtrl_ros.config.values import Mistake
 from rtrl_ros.errors import ConfigError, did_you_mean
-
-MAX_BYTES = 1 << 20
-MAX_VALUES = 100_000
-MAX_DEPTH = 32
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | TaskConfig
 
@@ -35,7 +31,7 @@ def load_config(config: ConfigLike, **overrides: Any) -> TaskConfig:
     if isinstance(config, str | os.PathLike):
         path = _find(config)
         source, folder = Source(str(path)), path.absolute().parent
-        data = _read(path, source)
+        data = read_document(path, source)
     else:
         data = _plain(config)
     if not isinstance(data, dict):
@@ -63,59 +59,16 @@ def _find(config: str | os.PathLike[str]) -> Path:
     raise ConfigError(f"'{config}' is no task file and no bundled task." + did_you_mean(str(config), bundled))
 
 
-def _read(path: Path, source: Source) -> Any:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise source.error(f"a task file may have at most {MAX_BYTES} bytes", ())
-        yaml = YAML(typ="safe", pure=True)
-        root = yaml.compose(content)
-        if root is None:
-            return None
-        _note_lines(root, (), source)
-        return yaml.constructor.construct_document(root)
-    except ConfigError:
-        raise
-    except OSError as error:
-        raise source.error(f"cannot be read: {error.strerror}", ()) from None
-    except RecursionError:
-        raise source.error(f"nests deeper than {MAX_DEPTH} levels", ()) from None
-    except (YAMLError, ValueError, TypeError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
-        line = f", line {mark.line + 1}" if mark else ""
-        hint = " (indent with spaces, not tabs)" if "'\\t'" in problem else ""
-        raise ConfigError(f"{path}{line}: not valid YAML in UTF-8 or UTF-16: {problem}{hint}") from None
-
-
-def _note_lines(node: Node, keys: Keys, source: Source) -> None:
-    """Walk the document as aliases expand it, which also bounds what they can expand to."""
-    if len(keys) > MAX_DEPTH:
-        raise RecursionError
-    if len(source.lines) > MAX_VALUES:
-        raise source.error(f"a task file may have at most {MAX_VALUES} values", ())
-    children: list[tuple[str | int, Node, Node]] = []
-    if isinstance(node, MappingNode):
-        children = [(str(key.value), key, value) for key, value in node.value]
-    elif isinstance(node, SequenceNode):
-        children = [(index, value, value) for index, value in enumerate(node.value)]
-    for name, start, value in children:
-        child = (*keys, name)
-        first_line = source.lines.get(child)
-        source.lines[child] = start.start_mark.line + 1
-        if first_line:
-            raise source.error(f"the key is given twice, first on line {first_line}", child)
-        _note_lines(value, child, source)
-
-
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 0) -> Any:
     """What a caller in Python may hand over, as a file would have said it."""
+    if depth > MAX_DEPTH:
+        raise ConfigError(f"the task {TOO_DEEP}")
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_defaults=True)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if callable(value):
@@ -134,6 +87,12 @@ def _explain(error: ValidationError, source: Source, data: Any) -> list[str]:
             keys, message = (*keys, problem["loc"][-1]), "this key is required"
         elif problem["type"] == "string_pattern_mismatch":
             message = f"'{problem['input']}' is not of the form module:Name or file.py:Name"
+        elif problem["type"] in ("dict_type", "model_type"):
+            message = f"needs `key: value` entries below it; got {problem['input']!r:.60}"
+        elif problem["type"] == "float_parsing":
+            message = (
+                f"needs a number with a decimal point and no unit, such as 0.5; got {problem['input']!r:.60}"
+            )
         else:
             message = f"{problem['msg']}; got {problem['input']!r:.60}"
         messages.setdefault(keys, str(source.error(message, keys)))
