@@ -1,0 +1,48 @@
+"""`rtrl check`: see whether a task can run, and move nothing."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rtrl_ros.cli.init import add_listening_time
+from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, task_config
+
+if TYPE_CHECKING:
+    from rtrl_ros.survey.checkup import Row
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser)
+    add_listening_time(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from rich.console import Console
+
+    interrupt_on_sigterm()
+    sys.path.append(str(Path.cwd()))  # as `rtrl run` does, for the user's own Task
+    config = task_config(args)
+    with Console(stderr=True).status("Listening to the robot"):
+        from rtrl_ros.ros.environment_node import ros_arguments
+        from rtrl_ros.survey.checkup import check
+
+        report = check(config, args.seconds, ros_arguments())
+
+    # Plain padding: a table that fits itself to the terminal would cut the names that users copy.
+    table = [["", "name", "type", "QoS", "rate", "jitter", "age"], *map(_cells, report.rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        print("  ".join(map(str.ljust, cells, widths)).rstrip())
+    print()
+    for kind, texts in (("ok", report.notes), ("warning", report.warnings), ("problem", report.problems)):
+        for text in texts:
+            print(f"{kind}: {text}")
+    print(f"\nThe task {'cannot' if report.problems else 'can'} run.")
+    return 1 if report.problems else 0
+
+
+def _cells(row: "Row") -> list[str]:
+    spans = ["" if span_s is None else f"{span_s * 1e3:.1f} ms" for span_s in (row.jitter_s, row.age_s)]
+    rate = f"{1 / row.period_s:.1f} Hz" if row.period_s else ""
+    return [row.role, row.name, row.type_name, row.qos, rate, *spans]

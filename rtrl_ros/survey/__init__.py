@@ -1,0 +1,1 @@
+"""Looking at the live graph without moving anything: the logic of `rtrl init`, `check` and `stop`."""

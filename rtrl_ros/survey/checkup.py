@@ -1,0 +1,265 @@
+"""Whether a task can run on the robot that is there. It subscribes to sensors and publishes nothing."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+
+from rclpy.duration import Infinite
+from rclpy.node import Node
+from rclpy.qos import QoSCompatibility, qos_check_compatible
+
+from rtrl_ros.build import build_task
+from rtrl_ros.clock import SECOND, Pacer, ns
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import did_you_mean
+from rtrl_ros.process import Child
+from rtrl_ros.ros import graph, names
+from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros.codec import FieldReader, make_decoder, make_requirement
+from rtrl_ros.ros.context import open_node
+from rtrl_ros.safety.channel import Channel, make_buffer
+from rtrl_ros.safety.latch import Latches
+from rtrl_ros.safety.supervisor import Supervisor
+from rtrl_ros.survey.watch import Heard, Watch, describe_qos, jitter_s, period_s
+
+_CLOCK_TYPE = "rosgraph_msgs/msg/Clock"
+_RESET_TYPES = ("std_srvs/srv/Trigger", "std_srvs/srv/Empty")
+
+
+@dataclass
+class Row:
+    role: str
+    name: str
+    type_name: str
+    qos: str = ""
+    period_s: float | None = None
+    jitter_s: float | None = None
+    age_s: float | None = None
+
+
+@dataclass
+class Report:
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Each of them keeps the task from running."""
+
+
+def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> Report:
+    """Wait up to `connect_timeout` for the robot, then listen for `seconds`. Raises `ConfigError`."""
+    task = build_task(config)
+    prefix = f"{config.namespace}/sim_{secrets.token_hex(4)}" if config.simulated else ""
+    with ExitStack() as stack:
+        stack.callback(task.close)
+        node = stack.enter_context(
+            open_node(
+                "rtrl_check",
+                prefix or config.namespace,
+                domain_id=config.domain_id,
+                local=config.simulated,
+                ros_args=() if prefix else ros_args,
+            )
+        )
+        if prefix:
+            simulator = Child("rtrl_ros.robots.node", {"config": config.as_plain(), "prefix": prefix})
+            stack.callback(simulator.close)
+            resolved, lasting = (
+                names.prefixed(config, prefix),
+                names.prefixed(config, f"{config.namespace}/sim"),
+            )
+        else:
+            resolved = lasting = names.rename(config, node.resolve_topic_name, node.resolve_service_name)
+        watch = stack.enter_context(closing(Watch(node, Clocks(config))))
+        report = _Checkup(resolved, watch, node.resolve_topic_name(f"{prefix}/clock")).run(seconds)
+        scopes = [*names.targets(lasting), node.get_namespace()]
+        if latched := Latches(node.context.get_domain_id()).covering(scopes):
+            report.problems.append(
+                f"the emergency stop is latched for {', '.join(latched)}: see `rtrl stop --release`"
+            )
+    report.notes.append(f"observations: {_describe(task.observation_space)}")
+    report.notes.append(f"actions: {_describe(task.action_space)}")
+    return report
+
+
+def _describe(space: object) -> str:
+    shape = getattr(space, "shape", None)
+    if isinstance(parts := getattr(space, "spaces", None), dict):
+        return ", ".join(f"{key} {_describe(part)}" for key, part in parts.items())
+    return f"{list(shape)} {getattr(space, 'dtype', '')}" if shape else str(space)
+
+
+class _Checkup:
+    """Samples pass through the communicators' own `Channel`s, so it objects to what they would."""
+
+    def __init__(self, config: TaskConfig, watch: Watch, clock_topic: str) -> None:
+        self._config, self._watch, self._node, self._now = config, watch, watch.node, watch.clocks.now
+        self._report = Report()
+        self._heard: dict[str, Heard] = {}
+        self._channels: dict[str, Channel] = {}
+        self._faults: dict[str, str] = {}
+        """The first trouble of each sensor while it was listened to."""
+        if config.use_sim_time:
+            self._follow_clock(clock_topic)
+        for name, spec in config.sensors.items():
+            if spec.topic and spec.type:
+                decoder = make_decoder(config, name)
+                channel = Channel(config, name, decoder, make_buffer(config, name, decoder.layout))
+                channel.start_event(self._now())
+                self._channels[name] = channel
+                self._listen(f"sensor {name}", spec.topic, spec.type).feed(channel)
+        self._supervisor = Supervisor(config, channels=[], drives=[])
+        for index, need in enumerate(config.require):
+            compare = self._supervisor.require(need, make_requirement(config, index))
+            self._listen(f"require {index}", need.topic, need.type).sinks.append(compare)
+
+    def _listen(self, role: str, topic: str, type_name: str) -> Heard:
+        heard = self._heard[role] = self._watch.listen(topic, type_name)
+        return heard
+
+    def _follow_clock(self, topic: str) -> None:
+        reader, clock = FieldReader(_CLOCK_TYPE, ["clock.sec", "clock.nanosec"]), self._watch.clocks.sim
+
+        def set_clock(payload: bytes, _: int) -> None:
+            seconds, nanoseconds = reader.read(payload)
+            assert clock
+            clock.set(int(seconds) * SECOND + int(nanoseconds), time.monotonic_ns())
+
+        self._listen("clock", topic, _CLOCK_TYPE).sinks.append(set_clock)
+
+    def run(self, seconds: float) -> Report:
+        config, report = self._config, self._report
+        self._watch.run(config.connect_timeout, lambda: not self._why_not_ready())
+        if not self._why_not_ready():
+            self._watch.run(seconds, self._note_faults)
+        report.problems += [*self._why_not_ready(), *self._faults.values()]
+
+        for role, heard in self._heard.items():
+            row = Row(role, heard.topic, heard.type_name)
+            row.qos = describe_qos(graph.publishers(self._node, heard.topic, heard.type_name)[0])
+            if heard.times_ns:
+                row.age_s = (self._now() - heard.times_ns[-1]) / SECOND
+                row.period_s = period_s(heard.times_ns)
+                row.jitter_s = row.period_s and jitter_s(heard.times_ns)
+            report.rows.append(row)
+        for name in config.actuators:
+            self._judge_actuator(name)
+        for name in self._channels:
+            self._judge_sensor(name)
+        for name, part in (*config.sensors.items(), *config.actuators.items()):
+            if getattr(part, "communicator", None):
+                report.warnings.append(f"'{name}' is a device. Opening it could move it: it was not checked")
+        report.problems, report.warnings = map(_distinct, (report.problems, report.warnings))
+        return report
+
+    def _why_not_ready(self) -> list[str]:
+        config, node = self._config, self._node
+        problems = [self._explain(h.problem, h.topic, h.type_name) for h in self._heard.values()]
+        clock = self._watch.clocks.sim
+        if clock and (not clock.now() or time.monotonic_ns() - clock.advanced_at_ns > SECOND):
+            problems.append("use_sim_time is set, but /clock does not advance. Is the simulator paused?")
+        else:
+            for name, channel in self._channels.items():
+                channel.update_rates()
+                if not self._heard[f"sensor {name}"].problem and name not in self._faults:
+                    problems.append(channel.why_not_fresh(self._now()))
+        problems += self._supervisor.unmet.values()
+
+        for spec in config.actuators.values():
+            if spec.topic and spec.type:
+                problems.append(self._why_unheard(spec.topic, spec.type))
+            elif spec.service:
+                problems.append(_why_unserved(node, spec.service, [spec.type or ""]))
+            elif spec.action:
+                problems.append(
+                    _why_unserved(node, f"{spec.action}/_action/send_goal", [f"{spec.type}_SendGoal"])
+                )
+        if config.reset.service:
+            problems.append(_why_unserved(node, config.reset.service, _RESET_TYPES))
+        return list(filter(None, problems))
+
+    def _explain(self, problem: str, topic: str, type_name: str) -> str:
+        if problem.startswith("nobody"):
+            return f"{problem}. {graph.nearest_topics(self._node, topic, type_name)}"
+        return problem
+
+    def _why_unheard(self, topic: str, type_name: str) -> str:
+        listeners, problem = graph.listeners(self._node, topic, type_name)
+        ours = graph.qos(reliable=True, latched=False, depth=10)
+        ours.deadline = ours.liveliness_lease_duration = Infinite  # as DDS reports its defaults
+        verdicts = [qos_check_compatible(ours, listener.qos_profile) for listener in listeners]
+        if verdicts and all(verdict == QoSCompatibility.ERROR for verdict, _ in verdicts):
+            return f"{graph.full_name(listeners[0])} could not hear commands on {topic}: {verdicts[0][1]}"
+        return self._explain(problem, topic, type_name)
+
+    def _note_faults(self) -> None:
+        for name, channel in self._channels.items():
+            channel.update_rates()
+            if channel.malformed:
+                self._faults.setdefault(name, f"{channel.label} is malformed: {channel.malformed}")
+            elif silence := channel.silence(self._now()):
+                self._faults.setdefault(name, f"{silence}. If that is normal, give it a longer `timeout`")
+
+    def _judge_actuator(self, name: str) -> None:
+        spec, report = self._config.actuators[name], self._report
+        row = Row(f"actuator {name}", spec.target or spec.communicator or "", spec.type or "")
+        report.rows.append(row)
+        if not spec.topic:
+            return
+        row.qos = describe_qos(graph.listeners(self._node, spec.topic, row.type_name)[0])
+        rivals = self._node.get_publishers_info_by_topic(spec.topic)
+        who = ", ".join(sorted({graph.full_name(rival) for rival in rivals}))
+        if any(rival.node_name.startswith("rtrl_communicators") for rival in rivals):
+            report.problems.append(f"{spec.topic} is already commanded by another environment: {who}")
+        elif rivals:
+            report.warnings.append(
+                f"{spec.topic} is also commanded by {who}, which our limits and stop do not hold back. "
+                "End it, or move it to a `takeover` topic"
+            )
+        else:
+            report.notes.append(f"nobody else commands {spec.topic}")
+
+    def _judge_sensor(self, name: str) -> None:
+        channel, dt, report = self._channels[name], self._config.dt, self._report
+        for bound in channel.bounds:
+            if bound.outside:
+                report.warnings.append(
+                    f"{bound.outside}. Unless a reset drives it back, episodes end at once"
+                )
+        if channel.never_stale or not channel.pace.period_ns:
+            return
+        gap_s = channel.pace.period_ns / SECOND
+        nearest = f"dt: {max(1, round(dt / gap_s)) * gap_s:.3g}"
+        pacer = Pacer(ns(dt), self._config.follow_sensor)
+        pacer.plan(0, channel.pace.period_ns, 0)
+        if name != self._config.sync_sensor:
+            if gap_s > 1.05 * dt:
+                report.notes.append(f"'{name}' has a new sample every {gap_s / dt:.1f} steps")
+        elif gap_s > 1.05 * dt:
+            report.warnings.append(
+                f"'{name}' is slower than dt, so some steps see the same sample again. "
+                f"Use {nearest}, or `sync` on a faster sensor"
+            )
+        elif pacer.gate_ns == pacer.give_up_ns:  # it would not wait for a sample
+            report.warnings.append(
+                f"dt is {dt / gap_s:.2f} periods of '{name}', so a step acts on a sample that is up to "
+                f"{gap_s * 1e3:.3g} ms old. With {nearest}, steps tick on its samples"
+            )
+        else:
+            report.notes.append(f"dt is {dt / gap_s:.3g} periods of '{name}': steps tick on its samples")
+
+
+def _why_unserved(node: Node, service: str, types: Sequence[str]) -> str:
+    services = dict(node.get_service_names_and_types())
+    if service not in services:
+        others = (other for other in services if "parameter" not in other and "/rtrl" not in other)
+        return f"nobody serves {service}." + did_you_mean(service, others)
+    if not set(services[service]) & set(types):
+        return f"{service} is a {services[service][0]}, not a {' or '.join(types)}"
+    return ""
+
+
+def _distinct(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

@@ -1,0 +1,152 @@
+"""What is in the graph: topics that speak, topics that are listened to, and the robot's description."""
+
+import re
+import time
+from collections import defaultdict
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from rclpy.serialization import deserialize_message
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.values import absolute_namespace
+from rtrl_ros.errors import ConfigError, RobotFault
+from rtrl_ros.ros import graph
+from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros.codec import interface_class
+from rtrl_ros.ros.context import open_node
+from rtrl_ros.safety.latch import covers
+from rtrl_ros.survey.services import read_parameters
+from rtrl_ros.survey.urdf import Limits, read_limits
+from rtrl_ros.survey.watch import Watch, period_s
+
+JOINT_STATE = "sensor_msgs/msg/JointState"
+MAX_TOPICS = 128
+# Fast DDS announces itself every 3 s, and a newcomer may miss the first answer.
+_DISCOVERY_S, _PATIENCE_S = 3.5, 7.0
+_PLUMBING = re.compile(
+    r"(/rtrl/|/_action/|/(rosout|parameter_events|tf|tf_static|diagnostics\w*|transition_event)$)"
+)
+_COMMAND_NAME = re.compile(r"(^|_)(cmd|commands?|trajectory|target|setpoint)(_|$)")
+_NO_SENSORS = ("sensor_msgs/msg/PointCloud2", "sensor_msgs/msg/CameraInfo", "nav_msgs/msg/OccupancyGrid")
+
+
+@dataclass
+class Sensor:
+    topic: str
+    type_name: str
+    messages: list[Any]
+    period_s: float | None
+    latched: bool
+
+
+@dataclass
+class Command:
+    topic: str
+    type_name: str
+    listener: str
+    parameters: dict[str, Any]
+    """`joints` and `interface_name`, where the listener has them, as ros2_control's controllers do."""
+
+
+@dataclass
+class Scene:
+    namespace: str
+    sensors: list[Sensor] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why, by topic."""
+    limits: Limits = field(default_factory=dict)
+    has_clock: bool = False
+
+
+def look_around(namespace: str, seconds: float) -> Scene:
+    """Raises `RobotFault` if no robot is in sight."""
+    scene = Scene(absolute_namespace(namespace))
+    wall_clock = Clocks(TaskConfig.model_construct(use_sim_time=False))
+    with open_node("rtrl_init") as node, closing(Watch(node, wall_clock)) as watch:
+        commands: dict[str, str] = {}
+        began = time.monotonic()
+        watch.run(_PATIENCE_S, lambda: _sort_topics(scene, watch, commands))
+        if not watch.topics and not commands:
+            raise RobotFault(
+                f"no topic is in sight below {scene.namespace or '/'}: is the driver running, "
+                f"with ROS_DOMAIN_ID={node.context.get_domain_id()}?"
+                + "".join(f"\n{topic}: {why}" for topic, why in scene.left_out.items())
+            )
+        watch.run(began + _DISCOVERY_S - time.monotonic(), lambda: not _sort_topics(scene, watch, commands))
+        watch.run(seconds)
+
+        for heard in watch.topics.values():
+            cls, messages = interface_class(heard.type_name), []
+            with suppress(RuntimeError):  # rclpy's error for a type that the publisher defines otherwise
+                messages = [deserialize_message(payload, cls) for payload in heard.payloads]
+            _, latched = graph.offered(graph.publishers(node, heard.topic, heard.type_name)[0])
+            times_ns = (
+                _of_busiest_publisher(heard.times_ns, messages)
+                if heard.type_name == JOINT_STATE
+                else heard.times_ns
+            )
+            _add_sensor(scene, Sensor(heard.topic, heard.type_name, messages, period_s(times_ns), latched))
+        for topic, type_name in sorted(commands.items()):
+            for listener in map(graph.full_name, graph.listeners(node, topic, type_name)[0][:1]):
+                # A node's joints say something about its own topics only.
+                is_own = covers(listener, topic)
+                parameters = read_parameters(node, listener, ["joints", "interface_name"]) if is_own else {}
+                scene.commands.append(Command(topic, type_name, listener, parameters))
+    return scene
+
+
+def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
+    """Listen to each new sensor and note each new command topic. Returns whether there is any."""
+    node = watch.node
+    for topic, (type_name, *_) in node.get_topic_names_and_types():
+        scene.has_clock |= topic == "/clock" and node.count_publishers(topic) > 0
+        if topic == "/clock" or _PLUMBING.search(topic) or not covers(scene.namespace or "/", topic):
+            continue
+        if topic in scene.left_out or (topic, type_name) in watch.topics:
+            continue
+        try:
+            interface_class(type_name)
+        except ConfigError:
+            scene.left_out[topic] = f"{type_name} is not installed here, or its workspace is not sourced"
+            continue
+        is_published = node.count_publishers(topic) > 0
+        is_heard = bool(graph.listeners(node, topic, type_name)[0])
+        if is_heard and (not is_published or _COMMAND_NAME.search(topic.rpartition("/")[2])):
+            commands[topic] = type_name
+        elif is_published:
+            commands.pop(topic, None)  # its subscriber was merely discovered first
+            if type_name in _NO_SENSORS:
+                scene.left_out[topic] = f"a {type_name} is rarely an observation"
+            elif len(watch.topics) >= MAX_TOPICS:
+                scene.left_out[topic] = "there are too many topics: choose some with --namespace"
+            else:
+                watch.listen(topic, type_name)
+    return bool(watch.topics or commands)
+
+
+def _of_busiest_publisher(times_ns: list[int], joint_states: list[Any]) -> list[int]:
+    """An arm and a gripper may share a topic, but not a rate."""
+    by_joints = defaultdict(list)
+    for time_ns, message in zip(times_ns, joint_states, strict=False):
+        by_joints[frozenset(message.name)].append(time_ns)
+    return max(by_joints.values(), key=len, default=[])
+
+
+def _add_sensor(scene: Scene, sensor: Sensor) -> None:
+    if not sensor.messages:
+        scene.left_out[sensor.topic] = (
+            f"no {sensor.type_name} came. If it reports events, add it with `event`"
+        )
+    elif sensor.topic.endswith("/robot_description") and sensor.type_name == "std_msgs/msg/String":
+        try:
+            if scene.limits:
+                scene.limits = {"position": {}}
+                raise ValueError("there are several, so none was used. Choose a robot with --namespace")
+            scene.limits = read_limits(sensor.messages[-1].data)
+        except ValueError as error:
+            scene.left_out[sensor.topic] = f"no limits were read from it: {error}"
+    else:
+        scene.sensors.append(sensor)

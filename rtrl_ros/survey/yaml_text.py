@@ -1,0 +1,35 @@
+"""YAML with comments, in which whatever came from the graph stays text."""
+
+import re
+from typing import Any
+
+_RESERVED = ("true", "false", "null", "yes", "no", "on", "off")
+
+
+def flow(value: Any) -> str:
+    """A value on one line."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(flow, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return repr(value).lower()
+    if re.fullmatch(r"[A-Za-z_/][\w/.]*", value, re.ASCII) and value.lower() not in _RESERVED:
+        return value
+    return '"' + _escaped(value).replace('"', r"\"") + '"'
+
+
+def entry(key: str, value: Any, remark: str = "") -> str:
+    return f"{flow(key)}: {flow(value)}" + (f"  {comment(remark)}" if remark else "")
+
+
+def comment(text: str) -> str:
+    return f"# {text if text.isprintable() else _escaped(text)}"
+
+
+def section(key: str, lines: list[str]) -> list[str]:
+    return [f"{flow(key)}:", *(f"  {line}" for line in lines)]
+
+
+def _escaped(text: str) -> str:
+    return text.encode("unicode_escape").decode()  # Python's escapes are YAML's too

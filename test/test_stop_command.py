@@ -1,0 +1,79 @@
+"""`rtrl stop`."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from rig import Arm
+
+from rtrl_ros import EmergencyStop
+from rtrl_ros.cli import main
+from rtrl_ros.safety.latch import Latches
+
+
+@pytest.fixture(autouse=True)
+def latches(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "here"))
+    return Latches(int(os.environ["ROS_DOMAIN_ID"]))
+
+
+def stop(*arguments, wait_s=0):
+    return main(["stop", f"--wait={wait_s}", *arguments])
+
+
+def test_it_latches_before_ros_is_imported(latches):
+    code = "import sys; sys.modules['rclpy'] = None; from rtrl_ros.cli import main; main(['stop'])"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert latches.scopes() == ["/"]
+    assert "other hosts were NOT told" in result.stderr
+
+
+def test_it_holds_back_an_environment_that_starts_later(arm, make, capsys):
+    assert stop() == 0
+    assert "No running environment was found" in capsys.readouterr().out
+    env = make(arm.task())
+    with pytest.raises(EmergencyStop):
+        env.reset()
+    assert stop("--release", wait_s=1) == 0
+    env.reset()
+
+
+def test_it_reaches_only_its_namespace_on_another_host(arm, make, closing, monkeypatch, tmp_path, capsys):
+    envs = [make(robot.task()) for robot in (arm, closing(Arm()))]
+    for env in envs:
+        env.reset()
+        env.step([0.5, 0.5])
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "there"))  # the environments cannot see its files
+    assert stop("--namespace", arm.namespace, wait_s=1) == 0
+    output = capsys.readouterr().out
+    assert f"The environment in {arm.namespace}: latched" in output
+    assert f"outside {arm.namespace}: the environments in {envs[1].config.namespace}" in output
+    arm.wait_until_stopped()
+    with pytest.raises(EmergencyStop):
+        envs[0].reset()
+    envs[1].step([0.5, 0.5])
+
+    assert stop("--namespace", "/mistyped", wait_s=0.1) == 1
+    assert stop("--release", wait_s=1) == 0
+    envs[0].reset()
+
+
+def test_it_reaches_a_simulated_robot_even_if_it_cannot_write(make, monkeypatch, capsys):
+    env = make("dxl_reacher", connect_timeout=60)
+    env.reset()
+    monkeypatch.setenv("XDG_STATE_HOME", os.devnull)
+    assert stop(wait_s=1) == 1
+    assert "could NOT be latched" in capsys.readouterr().err
+    with pytest.raises(EmergencyStop):
+        env.reset()
+
+
+def test_a_release_frees_no_more_than_was_asked(latches, capsys):
+    latches.engage(["/left/commands", "/left_too"])
+    assert stop("--release", "--namespace", "left/") == 0
+    assert latches.scopes() == ["/left_too"]
+    latches.engage(["/"])
+    assert stop("--release", "--namespace", "left_too") == 2
+    assert "nothing was released" in capsys.readouterr().err
+    assert sorted(latches.scopes()) == ["/", "/left_too"]
