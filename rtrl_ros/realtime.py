@@ -19,7 +19,8 @@ def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
     With `inherit`, threads that it starts later get the priority too.
     """
     if config.priority:
-        policy = os.SCHED_FIFO | (0 if inherit else os.SCHED_RESET_ON_FORK)
+        # Round robin, since Fast DDS's threads spin on one another.
+        policy = os.SCHED_RR | (0 if inherit else os.SCHED_RESET_ON_FORK)
         try:
             os.sched_setscheduler(0, policy, os.sched_param(config.priority))
         except PermissionError:

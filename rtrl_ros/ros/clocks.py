@@ -3,8 +3,11 @@
 import time
 from collections.abc import Callable
 
-from rtrl_ros.clock import SimClock, ns
+from rtrl_ros.clock import SECOND, SimClock, ns
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.ros.codec import FieldReader
+
+CLOCK_TYPE = "rosgraph_msgs/msg/Clock"
 
 
 class Clocks:
@@ -12,6 +15,13 @@ class Clocks:
         self.sim = sim = SimClock(ns(config.dt)) if config.use_sim_time else None
         self.now: Callable[[], int] = sim.now if sim else time.monotonic_ns
         self.ros: Callable[[], int] = (lambda: sim.ros_time_ns or 0) if sim else time.time_ns
+        self._read_clock = FieldReader(CLOCK_TYPE, ["clock.sec", "clock.nanosec"]).read
+
+    def on_clock(self, payload: bytes, _: int) -> None:
+        """The sink of the `/clock` topic."""
+        seconds, nanoseconds = self._read_clock(payload)
+        if self.sim:
+            self.sim.set(int(seconds) * SECOND + int(nanoseconds), time.monotonic_ns())
 
     def arrival(self, received_wall_ns: int, not_before_ns: int) -> tuple[int, int]:
         """The step time and the ROS time at which DDS received a message that may have been queued."""

@@ -81,8 +81,8 @@ def _undisturbed() -> Iterator[None]:
     older = set(os.listdir("/proc/self/task"))
     with suppress(PermissionError):
         os.sched_setaffinity(0, {random.SystemRandom().choice(list(cpus))})
+        # Not a real-time policy, which would be surer: Fast DDS spins on its threads, and would never end.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))  # surer, where it is permitted
     try:
         yield
     finally:

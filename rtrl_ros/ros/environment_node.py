@@ -1,7 +1,6 @@
 """The environment's own node: it publishes the steps, and stops the robot if the communicators cannot."""
 
 import contextlib
-import secrets
 import sys
 import threading
 import time
@@ -36,7 +35,7 @@ def ros_arguments() -> list[str]:
 class EnvironmentNode:
     def __init__(self, config: TaskConfig, ros_args: list[str]) -> None:
         self._stack = contextlib.ExitStack()
-        self.prefix = f"{config.namespace}/sim_{secrets.token_hex(4)}" if config.simulated else ""
+        self.prefix = names.sim_prefix(config)
         self._node = node = self._stack.enter_context(
             open_node(
                 "rtrl_environment",

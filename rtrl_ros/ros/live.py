@@ -96,17 +96,15 @@ class LiveLink:
         claim_cpu(config)
 
     def _start_communicators(self, node: EnvironmentNode) -> None:
-        config, own = node.config, self._config
+        config = node.config
         self._may_be_moving = False
         self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
         rings = [*self.buffers.values(), *(self._recording.journals[1:] if self._recording else ())]
-        # A simulator's prefix is new each time, and an emergency stop must outlast a restart.
-        lasting = names.prefixed(own, f"{own.namespace}/sim") if config.simulated else config
         settings = {
             "config": config.as_plain(),
             "shared_topics": node.shared_topics,
             "targets": names.targets(config),
-            "scopes": names.targets(lasting),
+            "scopes": names.stop_scopes(self._config, config),
         }
         self._communicators = Child("rtrl_ros.ros.communicators", settings, [ring.fileno() for ring in rings])
         self._talk = Conversation(self._communicators.socket, config)

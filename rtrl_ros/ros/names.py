@@ -1,6 +1,7 @@
 """Makes every name in a task absolute, once, so that all processes and the bag agree on them."""
 
 import json
+import secrets
 from collections.abc import Callable
 
 from rtrl_ros.config import TaskConfig
@@ -30,6 +31,16 @@ def prefixed(config: TaskConfig, prefix: str) -> TaskConfig:
         return f"{prefix}/{name.lstrip('/')}"
 
     return rename(config, inside, inside)
+
+
+def sim_prefix(config: TaskConfig) -> str:
+    """A new prefix for a simulated robot, and none for a real one."""
+    return f"{config.namespace}/sim_{secrets.token_hex(4)}" if config.simulated else ""
+
+
+def stop_scopes(config: TaskConfig, resolved: TaskConfig) -> list[str]:
+    """What an emergency stop is latched for. Unlike a simulator's prefix, it must outlast a restart."""
+    return targets(prefixed(config, f"{config.namespace}/sim") if config.simulated else resolved)
 
 
 def targets(config: TaskConfig) -> list[str]:

@@ -1,6 +1,5 @@
 """Connects a task's topics and devices to its channels and drives."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from rclpy.node import Node
@@ -8,10 +7,9 @@ from rclpy.node import Node
 from rtrl_ros.buffer import SharedBuffer
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import (
     DEVICE_TYPE,
-    FieldReader,
     Malformed,
     make_decoder,
     make_encoder,
@@ -71,15 +69,9 @@ class Wiring:
         self.teleoperation: list[Inlet] = []
         self.devices = find_devices(config)
 
-        if sim_clock := self.clocks.sim:
-            reader = FieldReader("rosgraph_msgs/msg/Clock", ["clock.sec", "clock.nanosec"])
-
-            def on_clock(payload: bytes, _: int) -> None:
-                seconds, nanoseconds = reader.read(payload)
-                sim_clock.set(int(seconds) * 10**9 + int(nanoseconds), time.monotonic_ns())
-
-            inlet = Inlet(node, shared_topics["clock"], "rosgraph_msgs/msg/Clock", self.clocks, None)
-            inlet.sinks.append(on_clock)
+        if config.use_sim_time:
+            inlet = Inlet(node, shared_topics["clock"], CLOCK_TYPE, self.clocks, None)
+            inlet.sinks.append(self.clocks.on_clock)
             self.inlets.append(inlet)
 
         channels = [self._wire_sensor(name, fd) for name, fd in zip(config.sensors, buffer_fds, strict=True)]
