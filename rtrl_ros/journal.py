@@ -26,7 +26,7 @@ class Journal:
             os.ftruncate(self._fd, _START + size // _RECORD.size * _RECORD.size)
         self._memory = mmap.mmap(self._fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        self.size = len(self._memory) - _START
+        self._size = len(self._memory) - _START
         self._head = load(self._address + _HEAD)
         self._known_tail = load(self._address + _TAIL)
         self.wait_for_room: Callable[[], bool] = lambda: False
@@ -36,17 +36,13 @@ class Journal:
     def dropped(self) -> int:
         return load(self._address + _DROPPED)
 
-    @property
-    def unread_bytes(self) -> int:
-        return load(self._address + _HEAD) - load(self._address + _TAIL)
-
     def write(self, label: bytes, time_ns: int, payload: bytes | memoryview) -> None:
         """A memoryview must be writable."""
         length = _padded(len(label) + len(payload))
-        offset = self._head % self.size
-        skipped = self.size - offset if offset + length > self.size else 0
+        offset = self._head % self._size
+        skipped = self._size - offset if offset + length > self._size else 0
         head = self._head + skipped + length
-        if head - self._known_tail > self.size and not self._has_room(head):
+        if head - self._known_tail > self._size and not self._has_room(head):
             store(self._address + _DROPPED, self.dropped + 1)
             return
         if skipped:
@@ -68,7 +64,7 @@ class Journal:
     def _has_room(self, head: int) -> bool:
         while True:
             self._known_tail = load(self._address + _TAIL)
-            if head - self._known_tail <= self.size:
+            if head - self._known_tail <= self._size:
                 return True
             if self._known_tail == self._head or not self.wait_for_room():  # empty, and still too small
                 return False
@@ -80,10 +76,10 @@ class Journal:
     def _read_until(self, head: int) -> Iterator[tuple[bytes, int, bytes]]:
         memory, tail = self._memory, load(self._address + _TAIL)
         while tail < head:
-            offset = tail % self.size
+            offset = tail % self._size
             payload_bytes, label_bytes, time_ns = _RECORD.unpack_from(memory, _START + offset)
             if payload_bytes == _WRAP:
-                tail += self.size - offset
+                tail += self._size - offset
                 continue
             start = _START + offset + _RECORD.size + label_bytes
             record = memory[start - label_bytes : start], time_ns, memory[start : start + payload_bytes]
@@ -101,6 +97,7 @@ class Journal:
         return self._fd
 
     def close(self) -> None:
+        self._memory.close()
         os.close(self._fd)
 
 

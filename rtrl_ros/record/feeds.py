@@ -61,7 +61,8 @@ class Feed:
         """Whether the window and all of the last look's samples are real."""
 
     def advance(self, moment: Moment, named: Named | None) -> None:
-        self.breach, first_new = "", self._fill(moment, named)
+        self.breach = ""
+        first_new = self._fill(moment, named)
         self.whole = self._real_from <= min(first_new, self.end - self.spec.window)
 
     def _fill(self, moment: Moment, named: Named | None) -> int:
@@ -82,15 +83,12 @@ class Feed:
         rows = ((self._decode(item), item.log_time_ns - log_offset_ns) for item in items)
         return [row for row in rows if row[0] is not None]
 
-    def _restart(self, index: int, history: list[Row], wanted: int, time_ns: int) -> None:
-        """Go on at `index`, after `wanted` older samples: the last of `history`, as far as that goes."""
-        self.end = self._real_from = max(0, index - wanted)
+    def _restart(self, index: int, rows: list[Row]) -> None:
+        """Go on at `index`, with `rows` before it."""
+        self.end = self._real_from = max(0, index - len(rows))
         self.buffer.seek(self.end)
-        history = history[max(0, len(history) - wanted) :]
-        self._row, time_ns = history[0] if history else (self._row, time_ns)
-        for _ in range(wanted - len(history)):
-            self._write(self._initial, time_ns)
-        for row, time_ns in history:
+        self._row = next((row for row, _ in rows if row is not None), self._row)
+        for row, time_ns in rows:
             self._write(row, time_ns)
 
     def _write(self, row: Any, time_ns: int) -> None:
@@ -110,6 +108,7 @@ class NamedFeed(Feed):
         self, config: TaskConfig, name: str, tape: Tape, with_bounds: bool, recorded_window: int
     ) -> None:
         super().__init__(config, name, tape, with_bounds)
+        self._recorded_window = recorded_window
         self._shift = max(
             0, self.spec.window - recorded_window
         )  # a longer window must not reach below index 0
@@ -117,23 +116,32 @@ class NamedFeed(Feed):
     def _fill(self, moment: Moment, named: Named | None) -> int:
         assert named
         start = named.end + self._shift - len(named.digests)
-        jumps = moment.begins or start != self.end
-        if jumps:
+        if moment.begins or start != self.end:
             self._cursor = None
-            if not named.digests:
-                self._restart(start, [], self.spec.window, moment.time_ns)
+            self._restart(start, self._lead_in(moment, named))
         for digest, time_ns in zip(named.digests, named.times_ns, strict=True):
-            item = self._find(digest, time_ns, moment) if digest else None
-            if jumps:
-                wanted, jumps = max(0, self.spec.window - len(named.digests)), False
-                self._restart(start, self._history(item, time_ns, wanted) if item else [], wanted, time_ns)
-            if item:
+            if item := digest and self._find(digest, time_ns, moment):
                 self._cursor = item.number
                 self._write(self._decode(item), time_ns)
             else:
                 self._decoder.forget()  # a merged row would keep what the lost message replaced
                 self._write(None if digest else self._initial, time_ns)
         return start
+
+    def _lead_in(self, moment: Moment, named: Named) -> list[Row]:
+        """The rest of the window, before the named samples."""
+        wanted = max(0, self.spec.window - len(named.digests))
+        digest, time_ns = (named.digests[0], named.times_ns[0]) if named.digests else (0, moment.time_ns)
+        # An event began with a window of its initial value.
+        real = max(0, named.end - len(named.digests) - self._recorded_window) if self.spec.event else wanted
+        real = min(real, wanted)
+        item = digest and self._find(digest, time_ns, moment)
+        rows = self._history(item, time_ns, real) if item else []
+        rows = rows[max(0, len(rows) - real) :]
+        oldest_ns = rows[0][1] if rows else time_ns
+        return (
+            [(self._initial, oldest_ns)] * (wanted - real) + [(None, oldest_ns)] * (real - len(rows)) + rows
+        )
 
     def _history(self, item: Item, time_ns: int, wanted: int) -> list[Row]:
         """The samples before `item`. It reaches back until a merged row is complete, too."""
@@ -160,7 +168,7 @@ class TopicFeed(Feed):
         rows = self._rows(self._tape.between(first, end), offset_ns)
         self._cursor = max(first, end) - 1
         if not self.end:
-            self._restart(window, [], window, moment.time_ns)
+            self._restart(window, [(self._initial, moment.time_ns)] * window)
         first_new = self.end
         for row, time_ns in rows:
             self._write(row, time_ns)

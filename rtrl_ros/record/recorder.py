@@ -55,9 +55,12 @@ class Recorder:
             self._topic(Label(settings["task_topic"], STRING_TYPE, latched=True)), settings["description"]
         )
         self._writer.flush()
-        self.has_news = False
         self._first_step: tuple[float, int] | None = None
         self._has_forecast, self._warned_s = False, -_WARNING_INTERVAL_S
+
+    @property
+    def has_robot_time(self) -> bool:
+        return bool(self._first_step) or any(name in self._topics for name in self._sensor_topics.values())
 
     def drain(self) -> None:
         steps = self._journals[0].read()  # first: every sample that these name is then in the other journals
@@ -66,7 +69,6 @@ class Recorder:
                 topic = self._by_label.get(label) or self._by_label.setdefault(
                     label, self._topic(Label.unpack(label))
                 )
-                self.has_news = True
                 if topic.name in self._held:
                     self._held[topic.name].add(self._time_ns, payload)
                 else:
@@ -145,7 +147,9 @@ def _follow(recorder: Recorder, parent: Parent, signals: int) -> None:
     link = parent.socket.fileno()
     while True:
         ready = wait_readable([link, signals, *parent.pidfds], _ROUND_S)
-        word = parent.socket.recv(64) if link in ready else b""
+        word = b""
+        with contextlib.suppress(ConnectionResetError):
+            word = parent.socket.recv(64) if link in ready else b""
         recorder.drain()
         if word == FINISH:
             return
@@ -158,32 +162,29 @@ def _follow(recorder: Recorder, parent: Parent, signals: int) -> None:
 
 
 def _record(parent: Parent, folder: Path, signals: int) -> None:
-    resume = parent.settings["resume"]
-    folder.mkdir(parents=True, exist_ok=resume)
+    folder.mkdir(parents=True, exist_ok=parent.settings["resume"])
     with bag_folder.locked(folder, wait=True):  # the recorder before this one may still be finishing
         earlier = Bag(folder) if any(folder.glob("*.mcap")) else None
-        if earlier:
-            bag_folder.finish_files(earlier)
-            (folder / bag_folder.METADATA).unlink(missing_ok=True)
+        if earlier and bag_folder.finish_files(earlier):
+            bag_folder.write_metadata(folder)
         recorder = None
         try:
             recorder = Recorder(parent.settings, [Journal(fd=fd) for fd in parent.fds], earlier)
+            (folder / bag_folder.METADATA).unlink(missing_ok=True)
             _send(parent, READY)
-            _follow(recorder, parent, signals)
-        except DiskFull:
-            if recorder:
+            try:
+                _follow(recorder, parent, signals)
+            except DiskFull:
                 recorder.finish()
-            raise
-        else:
+                raise
             recorder.finish()
         finally:
-            if not (
-                earlier or (recorder and recorder.has_news)
-            ):  # no robot came: the next try may have the name
+            if not (earlier or (recorder and recorder.has_robot_time)):
                 _remove_unused(folder)
 
 
 def _remove_unused(folder: Path) -> None:
+    """No robot ever spoke, so the next try may have the name."""
     for name in (f"{folder.name}_0.mcap", bag_folder.METADATA):
         (folder / name).unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # somebody else has put a file there
@@ -194,7 +195,7 @@ def _explain(error: OSError | BagError, folder: Path) -> str:
     if isinstance(error, FileExistsError):
         return f"{folder} exists already, and a recording never overwrites: name a new folder"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"cannot record to {folder}: the disk is full ({os.strerror(error.errno)})"
+        return f"cannot record to {folder}: the disk is full. Make room, then `rtrl repair` the bag"
     return f"cannot record to {folder}: {error}"
 
 

@@ -100,13 +100,14 @@ class _Player:
         self.loop = Loop(task, self._link)
         self._left_out = left_out
         self._episode: int | None = None
-        self._ended, self._why_stuck = False, ""
+        self._index, self._ended, self._why_stuck = 0, False, ""
 
     def play(self, entry: Entry) -> Transition | None:
         step = entry.step
-        begins = step.episode != self._episode
+        begins, follows = step.episode != self._episode, step.index == self._index + 1
+        self._episode, self._index = step.episode, step.index
         if begins:
-            self._episode, self._ended, self._why_stuck = step.episode, False, ""
+            self._ended, self._why_stuck = False, ""
             if step.index and type(self.loop.task).reset is not Task.reset:
                 self._why_stuck = "the bag lacks the reset of their episode"
         if self._ended:
@@ -115,11 +116,12 @@ class _Player:
             self._link.load(entry, begins)
             try:
                 transition = self._reset(step) if begins else self._step(step)
-            except (EndlessReset, RobotFault):
+            except EndlessReset:
                 self._why_stuck = "the Task's reset does not finish on the recorded motion"
             else:
                 self._ended = bool(transition[4]["cause"])
-                if all(feed.whole for feed in self._feeds.values()):
+                is_sound = not step.index if begins else follows
+                if is_sound and all(feed.whole for feed in self._feeds.values()):
                     return transition
         self._left_out[self._why_stuck or self._what_lacks()] += 1
         return None
@@ -129,16 +131,25 @@ class _Player:
             options = dict(json.loads(step.options or "{}"))
         except (ValueError, TypeError, RecursionError):
             raise BagError(f"the options of episode {step.episode} are damaged") from None
-        observation, info = self.loop.reset(step.seed, options)
+        try:
+            observation, info = self.loop.reset(step.seed, options)
+        except RobotFault:  # its time-out
+            raise EndlessReset from None
         return observation, 0.0, False, False, info
 
     def _step(self, step: Any) -> Transition:
-        if not len(step.action):
-            return self.loop.sense_wait()
-        return self.loop.step(from_numbers(self.loop.task.action_space, step.action, exact=True))
+        task = self.loop.task
+        if len(step.action):
+            self.loop.act(from_numbers(task.action_space, step.action, exact=True))
+        observation, reward, terminated, truncated, info = self.loop.sense_wait()
+        if step.index == task.config.episode_steps and not info["cause"]:  # the loop has missed some Steps
+            truncated, info["cause"] = True, "step limit"
+        return observation, reward, terminated, truncated, info
 
     def _what_lacks(self) -> str:
-        name, feed = next(item for item in self._feeds.items() if not item[1].whole)
-        if feed.malformed:
-            return f"the messages of {self._topics[name]} do not fit sensor '{name}': {feed.malformed}"
-        return f"the bag lacks samples of {self._topics[name]} that they need"
+        for name, feed in self._feeds.items():
+            if not feed.whole and feed.malformed:
+                return f"the messages of {self._topics[name]} do not fit sensor '{name}': {feed.malformed}"
+            if not feed.whole:
+                return f"the bag lacks samples of {self._topics[name]} that they need"
+        return "the bag lacks the Step before them"

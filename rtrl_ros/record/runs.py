@@ -107,7 +107,7 @@ def _parse_run(text: str, where: str) -> Run:
             space_from_plain(plain["observation_space"]),
             space_from_plain(plain["action_space"]),
         )
-    except (ValueError, TypeError, KeyError, AssertionError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, AssertionError, OverflowError, RuntimeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise BagError(f"{where} cannot be read: {reason}") from None
 

@@ -1,6 +1,9 @@
 """One topic of a bag, through a sliding window in which messages are found by their digests."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -12,11 +15,12 @@ _KEPT_MESSAGES, _KEPT_BYTES = 20_000, 64 << 20
 _SLACK_NS = 2 * 10**9
 
 
-class Item(NamedTuple):
+@dataclass(slots=True)
+class Item:
     number: int
     place: int
     log_time_ns: int
-    digest: int
+    digests: tuple[int, ...]
     payload: bytes
 
 
@@ -42,14 +46,15 @@ class Tape:
         if after is not None:
             if after + 1 == self.end:
                 self._read()
-            if (item := self._items.get(after + 1)) and item.digest == digest:
+            if (item := self._items.get(after + 1)) and digest in item.digests:
                 return item
         self.read_until(near_ns, horizon)
         while digest not in self._by_digest and self._may_read(near_ns, horizon) and self._read():
             pass
-        return min(
-            self._by_digest.get(digest, ()), key=lambda item: abs(item.log_time_ns - near_ns), default=None
-        )
+        alike = self._by_digest.get(digest, [])
+        later = bisect_left(alike, near_ns, key=attrgetter("log_time_ns"))
+        nearest = alike[max(0, later - 1) : later + 1]
+        return min(nearest, key=lambda item: abs(item.log_time_ns - near_ns), default=None)
 
     def read_until(self, time_ns: int, horizon: Horizon) -> None:
         """Until the window holds a message later than `time_ns`."""
@@ -85,11 +90,19 @@ class Tape:
         while self._is_full():
             oldest = self._items.pop(self.start)
             self.start, self._bytes = self.start + 1, self._bytes - len(oldest.payload)
-            self._by_digest[oldest.digest].pop(0)
-            if not self._by_digest[oldest.digest]:
-                del self._by_digest[oldest.digest]
+            for digest in oldest.digests:
+                self._by_digest[digest].pop(0)
+                if not self._by_digest[digest]:
+                    del self._by_digest[digest]
         _, place, time_ns, payload = message
-        item = self._items[self.end] = Item(self.end, place, time_ns, xxh3_64_intdigest(payload), payload)
-        self._by_digest.setdefault(item.digest, []).append(item)
+        item = self._items[self.end] = Item(self.end, place, time_ns, _digests(payload), payload)
+        for digest in item.digests:
+            self._by_digest.setdefault(digest, []).append(item)
         self.end, self._bytes = self.end + 1, self._bytes + len(payload)
         return True
+
+
+def _digests(payload: bytes) -> tuple[int, ...]:
+    """Between processes DDS pads a message to four bytes. A recorder inside the driver's gets it bare."""
+    digest, padding = xxh3_64_intdigest(payload), -len(payload) % 4
+    return (digest, xxh3_64_intdigest(payload + bytes(padding))) if padding else (digest,)

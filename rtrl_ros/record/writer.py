@@ -1,6 +1,5 @@
 """Writes the MCAP files of a bag."""
 
-import errno
 import shutil
 import time
 from pathlib import Path
@@ -60,7 +59,8 @@ class BagWriter:
     def __init__(self, folder: Path, first_number: int, compression: str, split_bytes: float) -> None:
         self._folder, self._number = folder, first_number
         self._compression, self._split_bytes = compression, split_bytes
-        self._earlier_bytes = self._allowance_bytes = 0
+        self._earlier_bytes = self._allowance_bytes = self._chunks = 0
+        self._room(_RESERVE_BYTES)
         self._begin_file()
 
     @property
@@ -91,12 +91,16 @@ class BagWriter:
             self._earlier_bytes, self._number = self.size, self._number + 1
             self._file.finish()
             self._begin_file()
-        room = shutil.disk_usage(self._folder).free - _RESERVE_BYTES - self._chunks * _INDEX_BYTES_PER_CHUNK
-        if room < size:
-            raise DiskFull(errno.ENOSPC, "the disk is full")
-        self._allowance_bytes = size + min(
-            room - size, _CHUNK_BYTES, int(self._split_bytes - self._file.size)
-        )
+        until_split = int(self._split_bytes - self._file.size)
+        self._allowance_bytes = size + min(self._room(size), _CHUNK_BYTES, max(0, until_split))
+
+    def _room(self, size: int) -> int:
+        """What may be written beyond `size`."""
+        reserve = _RESERVE_BYTES + self._chunks * _INDEX_BYTES_PER_CHUNK
+        room = shutil.disk_usage(self._folder).free - reserve - size
+        if room < 0:
+            raise DiskFull("the disk is full")
+        return room
 
     def _begin_file(self) -> None:
         self._file = FileWriter(self._folder / f"{self._folder.name}_{self._number}.mcap", self._compression)

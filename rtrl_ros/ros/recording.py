@@ -60,6 +60,7 @@ class Recording:
             return
         if self.child:
             self.child.close()
+            self.child = None
         fds = [journal.fileno() for journal in self.journals]
         self.child = Child("rtrl_ros.record.recorder", self._settings | {"resume": may_exist}, fds)
         if (answer := self._listen(_START_S)) != READY:
@@ -81,6 +82,7 @@ class Recording:
     def close(self) -> None:
         if self.child:
             self._say(FINISH)
+            self.child.socket.shutdown(socket.SHUT_WR)
             if wait_readable([self.child.pidfd], _FINISH_S) and (problem := self._listen(0)):
                 _log.error(problem.decode())
             self.child.close(0)

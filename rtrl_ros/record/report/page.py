@@ -101,7 +101,7 @@ def _ages(survey: Survey) -> list[dict[str, Any]]:
 def _timeline(survey: Survey, start_ns: int) -> dict[str, Any]:
     times_ns = [start_ns, *(episode.end_ns for episode in survey.episodes)]
     times_ns += [extreme(marks) for marks in survey.marks.values() for extreme in (min, max)]
-    unit, unit_ns = ("s", 1e9) if max(times_ns) - min(times_ns) < 600e9 else ("min", 60e9)
+    unit, unit_ns = ("seconds", 1e9) if max(times_ns) - min(times_ns) < 600e9 else ("minutes", 60e9)
     axis = Axis([(time_ns - start_ns) / unit_ns for time_ns in times_ns], 110, _WIDTH - 14, 0.005)
 
     def x(time_ns: int) -> float:
