@@ -70,7 +70,7 @@ def space_as_plain(space: Space) -> dict[str, Any]:
     match space:
         case spaces.Box():
             limits = {"low": _plain_limit(space.low), "high": _plain_limit(space.high)}
-            return {"kind": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **limits}  # type: ignore[union-attr]
+            return {"kind": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **limits}
         case spaces.Discrete():
             return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 from record_support import read_with_rosbags, rtrl, write_with_rosbags
 from xxhash import xxh3_64_intdigest
@@ -25,7 +27,8 @@ COMMANDS = ("replay", "report", "export")
 
 
 @pytest.fixture(autouse=True)
-def datasets(tmp_path, monkeypatch):
+def environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROS_DISTRO", "jazzy")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
 
 
@@ -114,6 +117,25 @@ def test_repair_writes_the_metadata_that_the_recorder_did(tmp_path, capsys):
     assert rtrl(capsys, "repair", bag)[0] == 0
     assert (bag / "metadata.yaml").read_bytes() == (KEPT / "metadata.yaml").read_bytes()
     assert read_with_rosbags(bag) == read_with_rosbags(KEPT)
+
+
+def test_an_index_that_points_beyond_the_file_is_not_believed(tmp_path):
+    file = rewritten(tmp_path, enable_crcs=False)
+    with file.open("rb") as stream:
+        (index,) = make_reader(stream).get_summary().chunk_indexes
+    place = struct.pack("<QQ", index.chunk_start_offset, index.chunk_length)
+    file.write_bytes(file.read_bytes().replace(place, struct.pack("<QQ", 1 << 60, index.chunk_length)))
+    assert rewards(file) == [live["rewards"] for live in LIVE]
+
+
+def test_a_missing_file_is_named_and_repair_unlists_it(tmp_path, capsys, caplog):
+    bag = shutil.copytree(KEPT, tmp_path / "format_1")
+    listing = (bag / "metadata.yaml").read_text("utf-8")
+    (bag / "metadata.yaml").write_text(listing.replace("  files:", "  - format_1_1.mcap\n  files:"), "utf-8")
+    assert len(rewards(bag)) == 2
+    assert "format_1_1.mcap is missing" in caplog.text
+    assert rtrl(capsys, "repair", bag)[0] == 0
+    assert (bag / "metadata.yaml").read_text("utf-8") == listing
 
 
 def without(*endings, storage="mcap"):

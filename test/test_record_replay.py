@@ -279,7 +279,7 @@ def test_a_task_that_does_not_fit_says_why(run, change, message):
         list(episodes(run.bag, changed(run, **change)))
 
 
-def test_a_task_that_sees_everything_replays_in_every_detail(arm, make, tmp_path, capsys):
+def test_a_task_that_sees_everything_replays_in_every_detail(arm, make, tmp_path, capsys, monkeypatch):
     task = arm.task({"window": 3}, task="record_support:Everything")
     env = make(task, record=tmp_path / "bag", run_mode="multithread")
     live = [play(env, [0, 1, 1, 0, 2], seed=3, options={"offset": 5}), play(env, [1, 0, 1])]
@@ -292,6 +292,10 @@ def test_a_task_that_sees_everything_replays_in_every_detail(arm, make, tmp_path
         for episode, expected in zip(found, live, strict=True):
             np.testing.assert_array_equal(episode.rewards[:, 1], np.array(expected["rewards"])[:, 1])
     assert rtrl(capsys, "report", tmp_path / "bag")[0] == 0
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    assert rtrl(capsys, "export", tmp_path / "bag")[0] == 0
+    exported = minari.load_dataset("rtrl/bag-v0")[0]
+    assert_same(exported, {name: live[0][name] for name in ("observations", "actions", "rewards")})
 
 
 def with_description(run, tmp_path, edit):

@@ -1,15 +1,18 @@
-"""A rosbag2 folder, read from its storage files alone: an unfinished bag has no `metadata.yaml`."""
+"""A rosbag2 folder, read from its storage files: an unfinished bag has no `metadata.yaml`."""
 
 import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from ruamel.yaml import YAML, YAMLError
+
 from rtrl_ros.record.mcap_file import McapFile
 from rtrl_ros.record.sqlite_file import SqliteFile
 from rtrl_ros.record.storage import BagError, Message, StorageFile, Topic
 
 BagPath = str | os.PathLike[str]
+METADATA = "metadata.yaml"
 STRING_TYPE, STEP_TYPE = "std_msgs/msg/String", "rtrl_ros/msg/Step"
 
 _STORAGES: dict[str, type[McapFile] | type[SqliteFile]] = {".mcap": McapFile, ".db3": SqliteFile}
@@ -26,6 +29,8 @@ class Bag:
         self.topics: dict[str, Topic] = {}
         for file in self.files:
             self.topics = file.contents.topics | self.topics
+        self.listed = _listed_files(self.folder / METADATA)
+        """The names of the files that the metadata lists, if there is any that can be read."""
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         """In the order in which they were written."""
@@ -43,7 +48,10 @@ class Bag:
     @property
     def flaws(self) -> list[str]:
         """What is wrong with the files, as far as they have been read."""
-        return [f"{file.path} {file.contents.flaw}" for file in self.files if file.contents.flaw]
+        flaws = [f"{file.path} {file.contents.flaw}" for file in self.files if file.contents.flaw]
+        return flaws + [
+            f"{self.folder / name} is missing" for name in self.listed if not (self.folder / name).exists()
+        ]
 
 
 def is_called(topic: str, name: str) -> bool:
@@ -56,10 +64,21 @@ def file_number(path: Path) -> int:
     return int(digits[1]) if digits else 0
 
 
+def _listed_files(metadata: Path) -> list[str]:
+    try:
+        information = YAML(typ="safe").load(metadata)["rosbag2_bagfile_information"]
+        names = [Path(name).name.removesuffix(".zstd") for name in information["relative_file_paths"]]
+    except (FileNotFoundError, YAMLError, LookupError, TypeError, ValueError, RecursionError):
+        return []
+    if information.get("compression_mode") in ("message", "MESSAGE"):
+        raise BagError(f"each message of {metadata.parent} is compressed: undo that with `ros2 bag convert`")
+    return names
+
+
 def _storage_files(path: Path) -> list[Path]:
     if not path.exists():
         raise BagError(f"{path} does not exist")
-    if path.name == "metadata.yaml":
+    if path.name == METADATA:
         path = path.parent
     found = [file for file in (path.iterdir() if path.is_dir() else [path]) if file.is_file()]
     if files := [file for file in found if file.suffix in _STORAGES]:

@@ -41,6 +41,10 @@ def _with_parts(cls: Any) -> Iterator[str]:
 def _installed(type_name: str, suffix: str) -> bytes:
     """An interface's file, from the prefix that its Python package came from."""
     module = Path(sys.modules[f"{type_name.split('/')[0]}.msg"].__path__[0])
-    prefixes = [*module.parents, *os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep), sys.prefix]
+    prefixes = [
+        *map(str, module.parents),
+        *os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep),
+        sys.prefix,
+    ]
     files = (Path(prefix, "share", type_name + suffix) for prefix in prefixes if prefix)
     return next((file.read_bytes() or b"\n" for file in files if file.is_file()), b"")

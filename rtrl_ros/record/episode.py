@@ -178,13 +178,16 @@ class _Draft:
         def actions(data: bytearray) -> Any:
             return from_numbers(action_space, np.frombuffer(data).reshape(count, -1))
 
+        truncations, stalled, takeover = np.frombuffer(self._flags, bool).reshape(count, 3).T.copy()
         return Episode(
             nest(observation_space, column),
             actions(self._actions),
             actions(self._asked),
             _stacked(self.rewards, np.float64),
             _stacked(self._terminations, bool),
-            *np.frombuffer(self._flags, bool).reshape(count, 3).T.copy(),
+            truncations,
+            stalled,
+            takeover,
             seed=self._first.seed,
             cause=cause,
             run=self._first.run,

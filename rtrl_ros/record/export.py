@@ -65,7 +65,7 @@ def _fill(storage: Any, pieces: Iterator[Episode]) -> None:
     for piece in pieces:
         if (piece.observation_space, piece.action_space) != (storage.observation_space, storage.action_space):
             raise BagError("the runs in this bag have different spaces, and a dataset has one: give --task")
-        episode_id, steps = unfinished.pop(piece.run, None) or (next(ids), 0)
+        episode_id, steps = unfinished.pop(piece.run) if piece.run in unfinished else (next(ids), 0)
         truncations = piece.truncations.copy()
         truncations[-1] |= piece.cause == CUT_OFF  # Minari's users expect every episode to end
         skip = 1 if steps else 0  # a piece begins with the last observation of the one before

@@ -10,7 +10,7 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.record.tape import Horizon, Item, Tape
 from rtrl_ros.ros.codec import make_decoder
 from rtrl_ros.safety.bounds import Bound
-from rtrl_ros.safety.channel import most_new_samples
+from rtrl_ros.safety.channel import make_buffer
 
 Row = tuple[Any, int]
 """A sample, and its time on the step clock."""
@@ -48,7 +48,8 @@ class Feed:
         self.spec, self._tape = config.sensors[name], tape
         self._decoder = make_decoder(config, name)
         layout = self._decoder.layout
-        self.buffer = _Ring(layout.shape, layout.dtype, most_new_samples(self.spec.window, layout))
+        ring = make_buffer(config, name, layout)
+        self.buffer = _Ring(ring.shape, ring.dtype, ring.length, fd=ring.fileno())
         self._bounds = [Bound(config, name, bound, layout) for bound in self.spec.bounds if with_bounds]
         self._initial = self.spec.event and np.reshape(self.spec.event.initial, layout.shape)
         tape.least_kept = max(tape.least_kept, 2 * self.spec.window)

@@ -12,12 +12,11 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from rtrl_ros.record.bag import Bag
+from rtrl_ros.record.bag import METADATA, Bag
 from rtrl_ros.record.mcap_file import DAMAGED, McapFile
 from rtrl_ros.record.storage import BagError, Contents, StorageFile, Topic
 from rtrl_ros.record.writer import FileWriter
 
-METADATA = "metadata.yaml"
 EVENTS = "rtrl/events"
 
 _FOREVER = {"sec": 9223372036, "nsec": 854775807}
@@ -103,7 +102,7 @@ def repair(path: str | Path) -> list[str]:
         if not sum(1 for _ in bag.messages(bag.topics)):  # reading everything also finds any damage
             raise BagError(f"{folder} is empty: it has no message to save")
         done = finish_files(bag)
-        if done or not (folder / METADATA).exists():
+        if done or bag.listed != [file.path.name for file in bag.files]:
             write_metadata(folder)
             done.append(f"{folder / METADATA} was written")
         return done

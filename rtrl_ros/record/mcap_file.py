@@ -92,6 +92,8 @@ class McapFile:
             if opcode == Opcode.CHUNK_INDEX:
                 index = _parse(records.ChunkIndex, data[body:end])
                 start = index.chunk_start_offset
+                if start + index.chunk_length > footer_start:
+                    raise ValueError("a chunk beyond the end")
                 self._blocks.append(
                     _Block(start, start + index.chunk_length, (*index.message_index_offsets,))
                 )
@@ -171,7 +173,7 @@ class McapFile:
 
 
 def _read(file: BinaryIO, start: int, end: int) -> bytes:
-    if not (0 <= start < 1 << 62 and 0 <= end - start <= MAX_RECORD_BYTES):
+    if not 0 <= start <= end <= start + MAX_RECORD_BYTES:
         raise ValueError("an impossible size")
     file.seek(start)
     return file.read(end - start)

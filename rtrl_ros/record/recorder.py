@@ -12,12 +12,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from rich.filesize import decimal
 from std_msgs.msg import String
 
 from rtrl_ros.journal import Journal
 from rtrl_ros.process import Parent, adopt, wait_readable
 from rtrl_ros.record import folder as bag_folder
-from rtrl_ros.record.bag import STEP_TYPE, STRING_TYPE, Bag, file_number
+from rtrl_ros.record.bag import METADATA, STEP_TYPE, STRING_TYPE, Bag, file_number
 from rtrl_ros.record.definitions import definition, type_hash
 from rtrl_ros.record.frames import HeldFrames
 from rtrl_ros.record.storage import BagError, Topic
@@ -30,7 +31,7 @@ from rtrl_ros.step_record import StepRecord
 
 _ROUND_S = 0.2
 _LINGER_S = 0.5  # after the agent's death, the communicators still send the stop
-_FORECAST_AFTER_S, _WARNING_INTERVAL_S = 2.0, 10.0
+_FORECAST_AFTER_S, _WARNING_INTERVAL_S = 1.0, 10.0
 
 
 class Recorder:
@@ -78,7 +79,7 @@ class Recorder:
         for frames in self._held.values():
             frames.trim()
         if dropped := sum(journal.take_drops() for journal in self._journals):
-            self._note_drops(dropped)
+            self._note_drops(dropped, "too slow")
         self._writer.flush()
         self._forecast(_FORECAST_AFTER_S)
 
@@ -86,6 +87,13 @@ class Recorder:
         self._forecast(0.0)
         self._writer.finish()
         bag_folder.write_metadata(self._folder)
+
+    def give_up(self) -> None:
+        """Finish on a full disk, with a count of what did not fit."""
+        unwritten = sum(journal.take_drops() + sum(1 for _ in journal.read()) for journal in self._journals)
+        self._writer.use_reserve()
+        self._note_drops(1 + unwritten, "full")
+        self.finish()
 
     def _write_step(self, record: StepRecord) -> None:
         for index, name in enumerate(self._sensor_topics.values()):
@@ -108,8 +116,8 @@ class Recorder:
             self._topics[name] = Topic(name, kind, qos, type_hash(kind), encoding, text)
         return self._topics[name]
 
-    def _note_drops(self, count: int) -> None:
-        text = f"{count} messages were dropped, since the disk is too slow"
+    def _note_drops(self, count: int, disk: str) -> None:
+        text = f"{count} messages were dropped, since the disk is {disk}"
         self._write_text(self._events_topic, f"drop: {text}")
         if time.monotonic() - self._warned_s > _WARNING_INTERVAL_S:
             self._warned_s = time.monotonic()
@@ -121,13 +129,9 @@ class Recorder:
         since_s, since_bytes = self._first_step
         if (elapsed_s := time.monotonic() - since_s) >= after_s:
             self._has_forecast = True
-            rate, free = (
-                max(self._writer.size - since_bytes, 1) / elapsed_s,
-                shutil.disk_usage(self._folder).free,
-            )
-            self._tell(
-                f"at {rate / 1e6:.2g} MB/s the disk's {free / 1e9:.3g} GB will last {_span(free / rate)}"
-            )
+            rate = max(self._writer.size - since_bytes, 1) / elapsed_s
+            free = shutil.disk_usage(self._folder).free
+            self._tell(f"at {decimal(int(rate))}/s the disk's {decimal(free)} will last {_span(free / rate)}")
 
     def _tell(self, text: str) -> None:
         if self._has_cameras and not self._held:
@@ -138,7 +142,7 @@ class Recorder:
 
 def _span(seconds: float) -> str:
     units = (("days", 86400), ("hours", 3600), ("minutes", 60))
-    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("seconds", 1))
+    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
     return f"{seconds / size:.0f} {name}"
 
 
@@ -170,12 +174,12 @@ def _record(parent: Parent, folder: Path, signals: int) -> None:
         recorder = None
         try:
             recorder = Recorder(parent.settings, [Journal(fd=fd) for fd in parent.fds], earlier)
-            (folder / bag_folder.METADATA).unlink(missing_ok=True)
+            (folder / METADATA).unlink(missing_ok=True)
             _send(parent, READY)
             try:
                 _follow(recorder, parent, signals)
             except DiskFull:
-                recorder.finish()
+                recorder.give_up()
                 raise
             recorder.finish()
         finally:
@@ -185,7 +189,7 @@ def _record(parent: Parent, folder: Path, signals: int) -> None:
 
 def _remove_unused(folder: Path) -> None:
     """No robot ever spoke, so the next try may have the name."""
-    for name in (f"{folder.name}_0.mcap", bag_folder.METADATA):
+    for name in (f"{folder.name}_0.mcap", METADATA):
         (folder / name).unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # somebody else has put a file there
         folder.rmdir()

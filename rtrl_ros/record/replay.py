@@ -1,6 +1,5 @@
 """Runs a Task over a bag, in the same `Loop` that ran it live."""
 
-import contextlib
 import json
 import logging
 from collections import Counter
@@ -50,8 +49,7 @@ def replay(bag: Bag, runs: dict[str, Run], task: TaskLike | None = None) -> Iter
     players: dict[str, _Player] = {}
     tapes: dict[str, Tape] = {}
     left_out, played = Counter[str](), 0
-    with contextlib.ExitStack() as stack:
-        stack.callback(lambda: [player.loop.close() for player in players.values()])
+    try:
         for entry in read_steps(bag, runs):
             if entry.run.id not in players:
                 # A tape is shared by the runs on its topic, and outlasts them only until another begins.
@@ -63,6 +61,9 @@ def replay(bag: Bag, runs: dict[str, Run], task: TaskLike | None = None) -> Iter
             yield Replayed(entry, player.loop.task, transition)
             if entry.is_last:
                 players.pop(entry.run.id).loop.close()
+    finally:
+        for player in players.values():
+            player.loop.close()
     if left_out and not played:
         raise BagError(f"no step of {bag.path} can be replayed: {left_out.most_common(1)[0][0]}")
     for reason, count in left_out.most_common(10):

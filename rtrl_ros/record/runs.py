@@ -82,7 +82,7 @@ def read_steps(bag: Bag, runs: dict[str, Run]) -> Iterator[Entry]:
     if strays:
         _log.warning("%s: %d Steps are left out, since their run has no description", bag.path, strays)
     for flaw in bag.flaws:
-        _log.warning("%s; all that is whole in it was read. `rtrl repair` makes the bag standard again", flaw)
+        _log.warning("%s; all that is whole was read. `rtrl repair` makes the bag standard again", flaw)
 
 
 def no_steps(bag: Bag) -> BagError:
@@ -164,6 +164,7 @@ class _Sizes(NamedTuple):
             and all(
                 len(part.counts) == len(part.ends) == looks
                 and len(part.times) == len(part.digests) == sum(part.counts.tolist())
+                and max(part.ends.tolist()) < 1 << 62
                 for part in step.samples
             )
         )

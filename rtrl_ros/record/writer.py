@@ -80,6 +80,10 @@ class BagWriter:
         self._chunks += 1
         self._allowance_bytes = 0
 
+    def use_reserve(self) -> None:
+        """Allow a last short message on a full disk."""
+        self._allowance_bytes = _RESERVE_BYTES // 4
+
     def finish(self) -> None:
         self._file.finish()
 
