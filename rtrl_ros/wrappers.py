@@ -187,7 +187,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
             self.pause()
             raise
         observation, _, terminated, truncated, info = played[-1]
-        flags = {
+        flags: dict[str, Any] = {
             key: any(each[4].get(key) for each in played) for key in ("stalled", "takeover") if key in info
         }
         reward = sum(each[1] for each in played)

@@ -4,6 +4,9 @@ import json
 import math
 import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from geometry_msgs.msg import Twist, TwistStamped, WrenchStamped
@@ -103,6 +106,18 @@ def test_init_takes_limits_for_a_controllers_own_joints_and_keeps_text_as_text(a
     assert by_topic["driver/joint_trajectory"]["high"] == [1, 2.5]
     assert by_topic["commands"]["high"] == "FILL_IN"
     assert {actuator["stop"] for actuator in by_topic.values()} == {"FILL_IN"}
+
+
+def test_the_manuals_first_move(arm, tmp_path):
+    page = (Path(__file__).parents[1] / "docs/your-robot.md").read_text(encoding="utf-8")
+    text, code = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("yaml", "py"))
+    task = YAML(typ="safe").load(text) | {"namespace": arm.namespace, "connect_timeout": 30}
+    task["sensors"]["arm"].update(joints=["a", "b"], timeout=10)
+    task["actuators"]["arm"].update(topic="commands")
+    (tmp_path / "arm.yaml").write_text(json.dumps(task))
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
+    arm.wait_until_stopped()
+    assert arm.position[0] > 0 == arm.position[1]
 
 
 def test_init_never_overwrites(tmp_path, capsys):

@@ -5,9 +5,7 @@ import os
 import sys
 
 from rtrl_ros.safety.latch import Latches, covers
-
-# Fast DDS announces itself every 3 s, and a newcomer may miss the first answer.
-_DISCOVERY_S = 3.5
+from rtrl_ros.survey import DISCOVERY_S
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--wait",
         type=float,
-        default=_DISCOVERY_S,
+        default=DISCOVERY_S,
         metavar="SECONDS",
         help="how long to look for environments on other hosts (default: %(default)s)",
     )

@@ -104,7 +104,7 @@ def _visit(node: Node, keys: Keys, source: Source, gaps: list[ConfigError]) -> N
             )
             raise source.error(f"'{number}' is ambiguous: {advice}", keys)
         children = [(index, value, value) for index, value in enumerate(node.value)]
-    elif node.style is None:
+    elif isinstance(node, ScalarNode) and node.style is None:
         if node.value == FILL_IN:
             gaps.append(source.error(f"replace {FILL_IN}, or delete what you do not use", keys))
         elif not node.value and is_ours and keys and keys[-1] not in MAY_BE_EMPTY:

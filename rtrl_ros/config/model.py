@@ -167,7 +167,9 @@ class TaskConfig(Section):
     bounds_penalty: Number | None = Field(
         None, description="Leaving bounds terminates, and the reward falls by this much, whatever its sign."
     )
-    reset: ResetConfig = Field(default_factory=lambda: ResetConfig(), description="What a reset does.")
+    reset: ResetConfig = Field(
+        default_factory=lambda: ResetConfig.model_validate({}), description="What a reset does."
+    )
     require: list[RequireConfig] = Field([], description="What must hold for the driver to be ready.")
     connect_timeout: Seconds = Field(10.0, description="Seconds that `reset()` waits for the robot.")
     use_sim_time: bool = Field(False, description="Follow `/clock`.")

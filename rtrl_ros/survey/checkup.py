@@ -1,6 +1,5 @@
 """Whether a task can run on the robot that is there. It subscribes to sensors and publishes nothing."""
 
-import secrets
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -16,15 +15,14 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import did_you_mean
 from rtrl_ros.process import Child
 from rtrl_ros.ros import graph, names
-from rtrl_ros.ros.clocks import Clocks
-from rtrl_ros.ros.codec import FieldReader, make_decoder, make_requirement
+from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
+from rtrl_ros.ros.codec import make_decoder, make_requirement
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.safety.channel import Channel, make_buffer
 from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.survey.watch import Heard, Watch, describe_qos, jitter_s, period_s
 
-_CLOCK_TYPE = "rosgraph_msgs/msg/Clock"
 _RESET_TYPES = ("std_srvs/srv/Trigger", "std_srvs/srv/Empty")
 
 
@@ -51,7 +49,7 @@ class Report:
 def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> Report:
     """Wait up to `connect_timeout` for the robot, then listen for `seconds`. Raises `ConfigError`."""
     task = build_task(config)
-    prefix = f"{config.namespace}/sim_{secrets.token_hex(4)}" if config.simulated else ""
+    prefix = names.sim_prefix(config)
     with ExitStack() as stack:
         stack.callback(task.close)
         node = stack.enter_context(
@@ -66,15 +64,12 @@ def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> R
         if prefix:
             simulator = Child("rtrl_ros.robots.node", {"config": config.as_plain(), "prefix": prefix})
             stack.callback(simulator.close)
-            resolved, lasting = (
-                names.prefixed(config, prefix),
-                names.prefixed(config, f"{config.namespace}/sim"),
-            )
+            resolved = names.prefixed(config, prefix)
         else:
-            resolved = lasting = names.rename(config, node.resolve_topic_name, node.resolve_service_name)
+            resolved = names.rename(config, node.resolve_topic_name, node.resolve_service_name)
         watch = stack.enter_context(closing(Watch(node, Clocks(config))))
         report = _Checkup(resolved, watch, node.resolve_topic_name(f"{prefix}/clock")).run(seconds)
-        scopes = [*names.targets(lasting), node.get_namespace()]
+        scopes = [*names.stop_scopes(config, resolved), node.get_namespace()]
         if latched := Latches(node.context.get_domain_id()).covering(scopes):
             report.problems.append(
                 f"the emergency stop is latched for {', '.join(latched)}: see `rtrl stop --release`"
@@ -102,7 +97,7 @@ class _Checkup:
         self._faults: dict[str, str] = {}
         """The first trouble of each sensor while it was listened to."""
         if config.use_sim_time:
-            self._follow_clock(clock_topic)
+            self._listen("clock", clock_topic, CLOCK_TYPE).sinks.append(watch.clocks.on_clock)
         for name, spec in config.sensors.items():
             if spec.topic and spec.type:
                 decoder = make_decoder(config, name)
@@ -118,16 +113,6 @@ class _Checkup:
     def _listen(self, role: str, topic: str, type_name: str) -> Heard:
         heard = self._heard[role] = self._watch.listen(topic, type_name)
         return heard
-
-    def _follow_clock(self, topic: str) -> None:
-        reader, clock = FieldReader(_CLOCK_TYPE, ["clock.sec", "clock.nanosec"]), self._watch.clocks.sim
-
-        def set_clock(payload: bytes, _: int) -> None:
-            seconds, nanoseconds = reader.read(payload)
-            assert clock
-            clock.set(int(seconds) * SECOND + int(nanoseconds), time.monotonic_ns())
-
-        self._listen("clock", topic, _CLOCK_TYPE).sinks.append(set_clock)
 
     def run(self, seconds: float) -> Report:
         config, report = self._config, self._report

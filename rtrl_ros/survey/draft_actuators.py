@@ -50,11 +50,8 @@ def _joint_lines(command: Command, limits: Limits, joint_sensors: Mapping[str, l
         lines.append(entry("joints", stated, "the controller's own order"))
     elif command.type_name in (_TRAJECTORY, JOINT_STATE):
         lines.append(entry("joints", joints or FILL_IN, "keep those that it drives"))
-    elif joints:
-        lines.append(
-            comment("The values go by position, and the controller's order may differ from the sensor's:")
-        )
-        lines.append(comment(entry("joints", joints)))
+    else:
+        lines.append(comment("The values go in the controller's order, which may differ from the sensor's."))
 
     known = {
         each: [ranges[joint] for joint in joints]
@@ -70,7 +67,7 @@ def _joint_lines(command: Command, limits: Limits, joint_sensors: Mapping[str, l
         lines += _blank_limits(f"one {kind} for each joint" if kind else "one for each value")
         for each, ranges in known.items():
             lines.append(comment(f"If these are {each} commands, robot_description allows at most:"))
-            lines += [comment(f"  {line}") for line in _limit_lines(ranges)]
+            lines += [comment(f"  {line}") for line in (entry("for", joints), *_limit_lines(ranges))]
     if kind == "position":
         lines.append(entry("max_rate", FILL_IN, "the largest change a second"))
         if "velocity" in known:

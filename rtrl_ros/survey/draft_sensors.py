@@ -54,7 +54,7 @@ def sensor_lines(sensor: Sensor, limits: Limits) -> list[str]:
 
 def _numbers(message: Any, prefix: str = "") -> Iterator[tuple[str, int]]:
     """The paths that hold finite numbers, each with its length if that is not fixed, or else 0."""
-    for name, field in fields_of(type(message)).items():
+    for name, field in fields_of(message.__class__).items():
         value = getattr(message, name)
         if field.is_text or name in ("header", "layout", "stamp") or name.endswith("covariance"):
             continue

@@ -17,14 +17,14 @@ from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.safety.latch import covers
+from rtrl_ros.survey import DISCOVERY_S
 from rtrl_ros.survey.services import read_parameters
 from rtrl_ros.survey.urdf import Limits, read_limits
 from rtrl_ros.survey.watch import Watch, period_s
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 MAX_TOPICS = 128
-# Fast DDS announces itself every 3 s, and a newcomer may miss the first answer.
-_DISCOVERY_S, _PATIENCE_S = 3.5, 7.0
+_PATIENCE_S = 2 * DISCOVERY_S
 _PLUMBING = re.compile(
     r"(/rtrl/|/_action/|/(rosout|parameter_events|tf|tf_static|diagnostics\w*|transition_event)$)"
 )
@@ -75,7 +75,7 @@ def look_around(namespace: str, seconds: float) -> Scene:
                 f"with ROS_DOMAIN_ID={node.context.get_domain_id()}?"
                 + "".join(f"\n{topic}: {why}" for topic, why in scene.left_out.items())
             )
-        watch.run(began + _DISCOVERY_S - time.monotonic(), lambda: not _sort_topics(scene, watch, commands))
+        watch.run(began + DISCOVERY_S - time.monotonic(), lambda: not _sort_topics(scene, watch, commands))
         watch.run(seconds)
 
         for heard in watch.topics.values():
