@@ -173,6 +173,10 @@ class Payload:
         return os.mkdir, ("ran",)
 
 
+def spoil_weights(run):
+    torch.save({key: value * np.nan for key, value in torch.load(run.policy_file).items()}, run.policy_file)
+
+
 def edit_manifest(**changes):
     def edit(run):
         run.manifest_file.write_text(json.dumps(json.loads(run.manifest_file.read_text()) | changes))
@@ -187,6 +191,7 @@ def edit_manifest(**changes):
         (lambda run: run.policy_file.write_bytes(pickle.dumps(Payload())), "policy.pt is damaged"),
         (lambda run: os.truncate(run.policy_file, 1000), "policy.pt is damaged"),
         (lambda run: torch.save({"mu.weight": torch.zeros(3)}, run.policy_file), "policy.pt is damaged"),
+        (spoil_weights, "not finite"),
         (lambda run: run.policy_file.unlink(), "policy.pt is missing"),
         (lambda run: run.manifest_file.write_text("[" * 100_000), "run.json is damaged"),
         (edit_manifest(format=2), "has format 2, and this release reads format 1"),

@@ -93,6 +93,7 @@ class _Actor:
     def _play_episode(self, observation: Any) -> None:
         env, interface, policy = self._env, self._interface, self._policy
         self._adopt_weights()
+        gc.collect(1)  # what the reset left, before any deadline runs
         inputs = interface.inputs(observation)
         episode, cause = _Episode(interface, inputs), ""
         try:

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
-from rtrl_ros.config.model import Section
+from rtrl_ros.config.values import Section
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.settings import MAX_SEED, Settings
 

@@ -28,6 +28,8 @@ def load_policy(folder: str | os.PathLike[str], env: gymnasium.Env) -> Callable[
     policy = Policy(interface, manifest.settings, explore=False)
     with loaded_tensors(run.policy_file) as tensors:
         policy.network.load_state_dict(tensors)
+    if not are_finite(weights_of(policy.network)):
+        raise ValueError(f"{run.policy_file} is damaged: it has weights that are not finite")
     return lambda observation: interface.to_robot(policy.draw(interface.inputs(observation)))
 
 
@@ -75,3 +77,7 @@ def acting_part(policy: Any) -> Any:
 def weights_of(network: torch.nn.Module) -> Weights:
     """On the CPU these are views of the network's own memory."""
     return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+
+
+def are_finite(weights: Weights) -> bool:
+    return all(np.isfinite(values).all() for values in weights.values())

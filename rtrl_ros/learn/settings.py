@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
-from rtrl_ros.config.model import Section
+from rtrl_ros.config.values import Section
 
 DEFAULT_STEPS = 5000
 MAX_SEED = (1 << 32) - 1  # numpy's legacy generator, which SB3 seeds

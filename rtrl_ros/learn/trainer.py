@@ -4,13 +4,11 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
 from rtrl_ros.learn.algorithms import make_algorithm
 from rtrl_ros.learn.curve import save_curve
 from rtrl_ros.learn.folder import Manifest, RunFolder
 from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.policy import acting_part, weights_of
+from rtrl_ros.learn.policy import acting_part, are_finite, weights_of
 from rtrl_ros.learn.progress import Progress
 from rtrl_ros.learn.recorded import foreign_segments, own_segments
 from rtrl_ros.learn.segment import Segment, Weights
@@ -88,7 +86,7 @@ class Trainer:
 
     def _finite_weights(self) -> Weights:
         weights = weights_of(self._network)
-        if not all(np.isfinite(values).all() for values in weights.values()):
+        if not are_finite(weights):
             raise self._divergence()
         return weights
 
