@@ -1,8 +1,10 @@
 """Step time, command skew, CPU and memory of many robots, beside Gymnasium's own vector environments.
 
-Usage: vector.py [COUNT ...]. One plain rclpy process plays all the robots; it is not counted.
+Usage: [KINDS="rtrl_ros Sync Async"] vector.py [COUNT ...].
+One plain rclpy process plays all the robots; it is not counted.
 """
 
+import logging
 import multiprocessing
 import os
 import sys
@@ -13,7 +15,7 @@ import gymnasium
 import numpy as np
 import psutil
 
-DT, SENSOR_HZ, STEPS = 0.04, 100, 100
+DT, SENSOR_HZ, SECONDS = 0.04, 100, 4
 ID = "rtrl_ros:rtrl_ros/Task-v0"
 ARRAY = {"type": "std_msgs/msg/Float64MultiArray", "fields": ["data"]}
 TASK = {
@@ -69,9 +71,9 @@ def measure(kind, count):
         envs.reset()
         start_s = time.monotonic() - began
         ours = [psutil.Process(), *(p for p in psutil.Process().children(True) if p.pid != robots.pid)]
-        ends, cpu_s = [], -sum(sum(process.cpu_times()[:2]) for process in ours)
-        for step in range(1, STEPS + 1):
-            envs.step(np.full((count, 1), step, np.float32))
+        ends, cpu_s = [time.monotonic()], -sum(sum(process.cpu_times()[:2]) for process in ours)
+        while ends[-1] - ends[0] < SECONDS:
+            envs.step(np.full((count, 1), len(ends), np.float32))
             ends.append(time.monotonic())
         cpu_s += sum(sum(process.cpu_times()[:2]) for process in ours)
         megabytes = sum(process.memory_full_info().pss for process in ours) / 1e6
@@ -79,13 +81,17 @@ def measure(kind, count):
         skews_ms = [np.ptp(times) / 1e6 for times in pipe.recv()]
     finally:
         envs.close()
-    step_s = np.diff(ends).mean()
-    return start_s, step_s * 1e3, *np.percentile(skews_ms, [50, 95]), 100 * cpu_s / STEPS / step_s, megabytes
+    step_s = np.diff(ends[1:]).mean()
+    return (
+        start_s,
+        step_s * 1e3,
+        *np.percentile(skews_ms, [50, 95]),
+        100 * cpu_s / (ends[-1] - ends[0]),
+        megabytes,
+    )
 
 
 if __name__ == "__main__":
-    import logging
-
     logging.getLogger("rtrl_ros").setLevel(logging.ERROR)  # Sync overruns by design
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     print(f"dt {DT * 1e3:g} ms\nkind     robots  start s  step ms  skew ms p50    p95  CPU %     MB")

@@ -19,6 +19,8 @@ from rtrl_ros.vector.worker import Job
 
 Steps = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
+_PAUSE_TIMEOUT_S = 10.0
+
 
 class BatchEnv(VectorEnv):
     """A step lasts as long as the slowest environment's, not as long as all of theirs together.
@@ -228,7 +230,8 @@ class BatchEnv(VectorEnv):
                 if is_fault
                 else ResetNeeded(f"call reset(): a call ended in {error!r}")
             )
-            if self._crew.halt() and not ends_episodes and isinstance(error, ValueError | ResetNeeded):
+            may_go_on = not ends_episodes and isinstance(error, ValueError | ResetNeeded)
+            if self._crew.halt(_PAUSE_TIMEOUT_S if may_go_on else PATIENCE_S) and may_go_on:
                 self._refusal = before
             raise
 
