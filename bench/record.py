@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -72,9 +73,14 @@ def rtrl(*arguments: object) -> tuple[float, float, float]:
     process = subprocess.Popen(
         [sys.executable, "-m", "rtrl_ros", *map(str, arguments)], stdout=subprocess.DEVNULL
     )
-    _, status, usage = os.wait4(process.pid, 0)
+    memory, peak_mb = Path(f"/proc/{process.pid}/status"), 0.0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:  # its ru_maxrss would include our own memory
+        if peak := re.search(r"VmHWM:\s*(\d+)", memory.read_text()):
+            peak_mb = int(peak[1]) / 1e3
+        time.sleep(0.02)
+    _, status, usage = ended
     assert status == 0, arguments
-    return time.monotonic() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+    return time.monotonic() - began_s, usage.ru_utime + usage.ru_stime, peak_mb
 
 
 def time_readers(name: str, bag: Path, robot_s: float) -> None:

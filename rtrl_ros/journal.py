@@ -7,9 +7,11 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 
-from rtrl_ros.atomic import load, store
+from rtrl_ros.atomic import NEEDS_FENCE, load, store
 
 _RECORD = struct.Struct("<IIq")  # payload bytes, label bytes, time
+# A record's length is a multiple of its header's, so that a header always fits before the ring's end.
+_PADDING, _ALIGNED = 2 * _RECORD.size - 1, -_RECORD.size
 _HEAD, _DROPPED, _TAIL, _DROPS_TAKEN, _START = 0, 8, 64, 72, 128
 _WRAP = 0xFFFFFFFF
 _LARGE = 1 << 16
@@ -23,10 +25,11 @@ class Journal:
             os.memfd_create("rtrl_ros journal") if fd is None else fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 0)
         )
         if fd is None:
-            os.ftruncate(self._fd, _START + size // _RECORD.size * _RECORD.size)
+            os.ftruncate(self._fd, _START + (size & _ALIGNED))
         self._memory = mmap.mmap(self._fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
         self._size = len(self._memory) - _START
+        self._head_word = memoryview(self._memory)[_HEAD : _HEAD + 8].cast("q")
         self._head = load(self._address + _HEAD)
         self._known_tail = load(self._address + _TAIL)
         self.wait_for_room: Callable[[], bool] = lambda: False
@@ -38,28 +41,31 @@ class Journal:
 
     def write(self, label: bytes, time_ns: int, payload: bytes | memoryview) -> None:
         """A memoryview must be writable."""
-        length = _padded(len(label) + len(payload))
-        offset = self._head % self._size
+        memory, size, offset = self._memory, len(payload), self._head % self._size
+        length = (len(label) + size + _PADDING) & _ALIGNED
         skipped = self._size - offset if offset + length > self._size else 0
         head = self._head + skipped + length
         if head - self._known_tail > self._size and not self._has_room(head):
             store(self._address + _DROPPED, self.dropped + 1)
             return
         if skipped:
-            _RECORD.pack_into(self._memory, _START + offset, _WRAP, 0, 0)
+            _RECORD.pack_into(memory, _START + offset, _WRAP, 0, 0)
             offset = 0
-        _RECORD.pack_into(self._memory, _START + offset, len(payload), len(label), time_ns)
-        start = _START + offset + _RECORD.size + len(label)
-        self._memory[start - len(label) : start] = label
-        if len(payload) < _LARGE:
-            self._memory[start : start + len(payload)] = payload
+        front = _RECORD.pack(size, len(label), time_ns) + label
+        start = _START + offset + len(front)
+        if size < _LARGE:
+            memory[_START + offset : start + size] = front + payload
         else:  # without the GIL: a frame must not hold up a command
+            memory[_START + offset : start] = front
             source = (
                 payload if isinstance(payload, bytes) else ctypes.byref(ctypes.c_char.from_buffer(payload))
             )
-            ctypes.memmove(self._address + start, source, len(payload))
+            ctypes.memmove(self._address + start, source, size)
         self._head = head
-        store(self._address + _HEAD, head)
+        if NEEDS_FENCE:
+            store(self._address + _HEAD, head)
+        else:  # with cold caches, a call through ctypes costs as much as all the rest
+            self._head_word[0] = head
 
     def _has_room(self, head: int) -> bool:
         while True:
@@ -83,7 +89,7 @@ class Journal:
                 continue
             start = _START + offset + _RECORD.size + label_bytes
             record = memory[start - label_bytes : start], time_ns, memory[start : start + payload_bytes]
-            tail += _padded(label_bytes + payload_bytes)
+            tail += (label_bytes + payload_bytes + _PADDING) & _ALIGNED
             store(self._address + _TAIL, tail)
             yield record
 
@@ -97,10 +103,6 @@ class Journal:
         return self._fd
 
     def close(self) -> None:
+        self._head_word.release()
         self._memory.close()
         os.close(self._fd)
-
-
-def _padded(content_bytes: int) -> int:
-    """A record's length: a multiple of its header's, so that a header always fits before the ring's end."""
-    return (content_bytes + 2 * _RECORD.size - 1) // _RECORD.size * _RECORD.size

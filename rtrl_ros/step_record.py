@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import msgpack
 
+_pack = msgpack.Packer().pack  # making a packer costs more than using it
+
 
 class SensorMarks(NamedTuple):
     """The samples that one look added to one sensor."""
@@ -43,7 +45,7 @@ class StepRecord(NamedTuple):
     looks: list[LookMarks]
 
     def pack(self) -> bytes:
-        return msgpack.packb(self)
+        return _pack(self)
 
     @classmethod
     def unpack(cls, data: bytes) -> "StepRecord":

@@ -1,6 +1,7 @@
 """How a Step holds the values of a space, and how a run's description holds the space."""
 
 import math
+from array import array
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 _MAX_VALUES = 1 << 27
+_FLOAT64, _UINT8 = np.dtype(np.float64), np.dtype(np.uint8)
 
 
 def is_stored(space: Space) -> bool:
@@ -16,16 +18,20 @@ def is_stored(space: Space) -> bool:
         return False
     if len(space.shape) < 2:
         return True
-    return space.dtype != np.uint8 and (len(space.shape) == 2 or math.prod(space.shape) < 256)
+    return space.dtype != _UINT8 and (len(space.shape) == 2 or math.prod(space.shape) < 256)
 
 
 def numbers(space: Space, value: Any) -> bytes:
     """The numbers of a value as float64, in the order of its space, without images."""
+    # This runs between an observation and its action, so it avoids generators and abstract classes.
     if type(space) is spaces.Box and len(space.shape) == 1:
-        return np.asarray(value, np.float64).tobytes()
-    return b"".join(
-        [np.asarray(x, np.float64).tobytes() for part, x in leaves(space, value) if is_stored(part)]
-    )
+        return array("d", value).tobytes() if type(value) is list else np.asarray(value, _FLOAT64).tobytes()
+    parts = getattr(space, "spaces", None)
+    if isinstance(parts, dict):
+        return b"".join([numbers(part, value[key]) for key, part in parts.items()])
+    if space.shape is None and isinstance(space, spaces.Tuple):
+        return b"".join(map(numbers, space.spaces, value))
+    return np.asarray(value, _FLOAT64).tobytes() if is_stored(space) else b""
 
 
 def leaves(space: Space, value: Any = None) -> Iterator[tuple[Space, Any]]:
