@@ -167,9 +167,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         self._playing = False
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
-        self._drop_unplayed()
-        self._unreported.clear()
-        self._playing = False
+        self._end_episode()
         result = self.env.reset(**kwargs)
         self._playing = True
         return result
@@ -208,6 +206,11 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         self._player.submit(bool).result()
         self._unreported = deque(future for future in self._unreported if not future.cancelled())
 
+    def _end_episode(self) -> None:
+        self._drop_unplayed()
+        self._unreported.clear()
+        self._playing = False
+
     def pause(self) -> None:
         """Drop the unplayed actions and stop the robot, until the next chunk."""
         self._drop_unplayed()
@@ -219,9 +222,9 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         return self.env.render()
 
     def close(self) -> None:
-        self._playing = False
-        for future in reversed(self._unreported):
-            future.cancel()
+        if self.env.has_wrapper_attr("interrupt"):  # stops a robot now, not when the step under way ends
+            self.env.get_wrapper_attr("interrupt")()
+        self._end_episode()
         self._player.shutdown()
         self._player = ThreadPoolExecutor(1, "rtrl chunks")  # a closed robot can be reset again
         self.env.close()

@@ -31,7 +31,7 @@ def test_it_latches_before_ros_is_imported(latches):
 
 def test_it_holds_back_an_environment_that_starts_later(arm, make, capsys):
     assert stop() == 0
-    assert "No running environment was found" in capsys.readouterr().out
+    assert "No environment answered" in capsys.readouterr().out
     env = make(arm.task())
     with pytest.raises(EmergencyStop):
         env.reset()

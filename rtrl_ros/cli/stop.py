@@ -75,7 +75,8 @@ def _tell_environments(scope: str, domain: int, release: bool, wait_s: float) ->
             answers.append(success)
         others = [other for other in namespaces_serving(node, service) if not covers(scope, other)]
     if not answers:
-        print("No running environment was found" + ("." if scope == "/" else f" below {scope}."))
+        obeyed = "" if release else " Those on this host obey the latch, and may have ended already."
+        print(f"No environment answered{'' if scope == '/' else f' below {scope}'}.{obeyed}")
     if others:
         print(f"Not told, as they are outside {scope}: the environments in {', '.join(others)}")
     return all(answers) and bool(answers or not others)
