@@ -12,9 +12,8 @@ from rtrl_ros.errors import did_you_mean
 from rtrl_ros.robots.simulator import Input, Output, make_simulator
 from rtrl_ros.ros import names
 from rtrl_ros.ros.codec import make_encoder, serialize
-from rtrl_ros.ros.health import EVENTS
 from rtrl_ros.ros.recording import Recording
-from rtrl_ros.ros.steps import STEP, TASK, describe
+from rtrl_ros.ros.steps import EVENTS, STEP, TASK, describe
 from rtrl_ros.ros.tap import Tap
 from rtrl_ros.task import Task
 

@@ -31,7 +31,7 @@ class BatchEnv(VectorEnv):
 
     _threads = True
     _pauses_for_resets = True
-    _closing_patience_s = PATIENCE_S
+    _closes_by_force = True
 
     def __init__(
         self,
@@ -160,7 +160,7 @@ class BatchEnv(VectorEnv):
 
     def close_extras(self, **_: Any) -> None:
         self.closed, self._pending = True, False  # even if one of them raises
-        self._crew.close(self._closing_patience_s)
+        self._crew.close(self._closes_by_force)
 
     def __enter__(self) -> Self:
         return self

@@ -19,6 +19,7 @@ PATIENCE_S = 0.5
 """With a call that goes on although it is no longer wanted."""
 _INTERRUPT_INTERVAL_S = 0.02
 _LAST_WAIT_S = 2.0
+_LONGEST_START_S = 30.0  # a robot that is starting its processes cannot be interrupted
 
 
 class Crew:
@@ -133,10 +134,13 @@ class Crew:
                 interrupt()
             wait(busy, _LAST_WAIT_S)
 
-    def close(self, patience_s: float = PATIENCE_S) -> None:
-        """Close every environment, then raise the first error. One that hangs is closed on a new thread."""
+    def close(self, force: bool = False) -> None:
+        """Close every environment, then raise the first error.
+
+        One that is still in a call is closed after it, or with `force` beside it, from a new thread.
+        """
         if not all(future.done() for future in self._latest.values()):
-            self.halt(patience_s)
+            self.halt(PATIENCE_S if force else _LONGEST_START_S)
         stuck = {index for index, future in self._latest.items() if not future.done()}
 
         def close(index: int) -> None:
@@ -144,7 +148,7 @@ class Crew:
                 self.envs[index].close()
 
         closings = [
-            (Worker() if index in stuck else self._workers[index]).submit(partial(close, index))
+            (Worker() if force and index in stuck else self._workers[index]).submit(partial(close, index))
             for index in range(len(self.envs))
         ]
         self._workers = []

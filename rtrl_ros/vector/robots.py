@@ -32,7 +32,7 @@ class RealTimeVectorEnv(BatchEnv):
     """
 
     envs: list[RealTimeEnv]  # type: ignore[assignment]
-    _closing_patience_s = 30.0  # a robot that is starting its processes cannot be interrupted
+    _closes_by_force = False
 
     def __init__(
         self,
