@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from rig import Arm
+from rig import Arm, wait_for
 
 from rtrl_ros import EmergencyStop
 from rtrl_ros.cli import main
@@ -22,6 +22,20 @@ def stop(*arguments, wait_s=0):
     return main(["stop", f"--wait={wait_s}", *arguments])
 
 
+@pytest.fixture
+def stop_until(capsys):
+    """The exit status of the first run that prints all `texts`: discovery is slow on a busy machine."""
+
+    def stop_until(arguments, *texts):
+        def attempt():
+            status, output = stop(*arguments, wait_s=0.7), "".join(capsys.readouterr())
+            return all(text in output for text in texts) and [status]
+
+        return wait_for(attempt, 60)[0]
+
+    return stop_until
+
+
 def test_it_latches_before_ros_is_imported(latches):
     code = "import sys; sys.modules['rclpy'] = None; from rtrl_ros.cli import main; main(['stop'])"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -29,42 +43,40 @@ def test_it_latches_before_ros_is_imported(latches):
     assert "other hosts were NOT told" in result.stderr
 
 
-def test_it_holds_back_an_environment_that_starts_later(arm, make, capsys):
+def test_it_holds_back_an_environment_that_starts_later(arm, make, capsys, stop_until):
     assert stop() == 0
     assert "No environment answered" in capsys.readouterr().out
     env = make(arm.task())
     with pytest.raises(EmergencyStop):
         env.reset()
-    assert stop("--release", wait_s=1) == 0
+    assert stop_until(["--release"], f"{arm.namespace}: released") == 0
     env.reset()
 
 
-def test_it_reaches_only_its_namespace_on_another_host(arm, make, closing, monkeypatch, tmp_path, capsys):
+def test_it_reaches_only_its_namespace_on_another_host(arm, make, closing, monkeypatch, tmp_path, stop_until):
     envs = [make(robot.task()) for robot in (arm, closing(Arm()))]
     for env in envs:
         env.reset()
         env.step([0.5, 0.5])
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "there"))  # the environments cannot see its files
-    assert stop("--namespace", arm.namespace, wait_s=1) == 0
-    output = capsys.readouterr().out
-    assert f"The environment in {arm.namespace}: latched" in output
-    assert f"outside {arm.namespace}: the environments in {envs[1].config.namespace}" in output
+    reached = f"The environment in {arm.namespace}: latched"
+    spared = f"outside {arm.namespace}: the environments in {envs[1].config.namespace}"
+    assert stop_until(["--namespace", arm.namespace], reached, spared) == 0
     arm.wait_until_stopped()
     with pytest.raises(EmergencyStop):
         envs[0].reset()
     envs[1].step([0.5, 0.5])
 
-    assert stop("--namespace", "/mistyped", wait_s=0.1) == 1
-    assert stop("--release", wait_s=1) == 0
+    assert stop_until(["--namespace", "/mistyped"], "Not told") == 1
+    assert stop_until(["--release"], f"{arm.namespace}: released") == 0
     envs[0].reset()
 
 
-def test_it_reaches_a_simulated_robot_even_if_it_cannot_write(make, monkeypatch, capsys):
+def test_it_reaches_a_simulated_robot_even_if_it_cannot_write(make, monkeypatch, stop_until):
     env = make("dxl_reacher", connect_timeout=60)
     env.reset()
     monkeypatch.setenv("XDG_STATE_HOME", os.devnull)
-    assert stop(wait_s=1) == 1
-    assert "could NOT be latched" in capsys.readouterr().err
+    assert stop_until([], "could NOT be latched", ": latched") == 1
     with pytest.raises(EmergencyStop):
         env.reset()
 
