@@ -166,12 +166,14 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
 def test_only_observed_frames_are_kept_in_small_files(arm, make, tmp_path, capfd):
     bag = tmp_path / "bag"
     record = {"path": str(bag), "frames": "observed", "split_mb": 0.02}
-    env = make(with_camera(arm, 64, 100, dt=0.05), record=record, run_mode="multiprocess")
+    task = with_camera(arm, 64, 100, dt=0.05)
+    task["sensors"]["clip"] = task["sensors"]["camera"] | {"window": 2}
+    env = make(task, record=record, run_mode="multiprocess")
     live = [play(env, [[1, 0]] * 10) for _ in range(2)]
     env.close()
     assert "will last" in capfd.readouterr().err
     messages = read_with_rosbags(bag)
-    named = {int(digest) for step in steps_of(messages) for digest in step.samples[1].digests}
+    named = {int(digest) for step in steps_of(messages) for digest in step.samples[2].digests}
     assert sorted(xxh3_64_intdigest(data) for topic, *_, data in messages if "image" in topic) == sorted(
         named
     )

@@ -146,10 +146,17 @@ def test_rosbags_opens_the_bag_unaided(run):
 
 
 def test_sensor_messages_are_kept_byte_for_byte_with_none_missing(run):
-    own, plain = ([m[3] for m in messages if m[0].endswith("image")] for messages in (run.own, run.plain))
+    def payloads(messages, topic):
+        return [message[3] for message in messages if message[0].endswith(topic)]
+
+    own, plain = (
+        [p for p in payloads(messages, "joint_states") if b"b\0" in p[:48]]
+        for messages in (run.own, run.plain)
+    )
     start = plain.index(own[0])
-    assert len(own) > 30
+    assert len(own) > 50
     assert own == plain[start : start + len(own)]
+    assert set(payloads(run.own, "image")) <= set(payloads(run.plain, "image"))
 
 
 def test_replay_is_bit_for_bit(run, capsys):

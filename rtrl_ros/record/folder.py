@@ -16,8 +16,7 @@ from rtrl_ros.record.bag import METADATA, Bag
 from rtrl_ros.record.mcap_file import DAMAGED, McapFile
 from rtrl_ros.record.storage import BagError, Contents, StorageFile, Topic
 from rtrl_ros.record.writer import FileWriter
-
-EVENTS = "rtrl/events"
+from rtrl_ros.ros.steps import EVENTS
 
 _FOREVER = {"sec": 9223372036, "nsec": 854775807}
 

@@ -22,10 +22,13 @@ class HeldFrames:
 
     def observed(self, digests: bytes) -> Iterator[tuple[int, bytes]]:
         """Take out the frames that a Step names, and let go of the older ones."""
-        for digest in np.frombuffer(digests, np.uint64).tolist():
-            held = [frame[0] for frame in self._frames]
-            if digest in held:  # or else an earlier Step has taken it
-                yield [self._take() for _ in range(held.index(digest) + 1)][-1]
+        named = set(np.frombuffer(digests, np.uint64).tolist())
+        named &= {frame[0] for frame in self._frames}  # an earlier Step may have taken some
+        while named:
+            digest, frame = self._frames[0][0], self._take()
+            if digest in named:
+                named.remove(digest)
+                yield frame
 
     def trim(self) -> None:
         while self._bytes > _HELD_BYTES and len(self._frames) > 1:

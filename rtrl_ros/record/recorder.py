@@ -25,7 +25,7 @@ from rtrl_ros.record.storage import BagError, Topic
 from rtrl_ros.record.writer import BagWriter, DiskFull
 from rtrl_ros.ros.codec import serialize
 from rtrl_ros.ros.recording import FINISH, READY
-from rtrl_ros.ros.steps import serialize_step
+from rtrl_ros.ros.steps import EVENTS, serialize_step
 from rtrl_ros.ros.tap import Label
 from rtrl_ros.step_record import StepRecord
 
@@ -45,7 +45,7 @@ class Recorder:
         self._by_label: dict[bytes, Topic] = {}
         self._step_topic = self._topic(Label(settings["step_topic"], STEP_TYPE))
         namespace = settings["task_topic"].rpartition("/rtrl/")[0]
-        self._events_topic = self._topic(Label(f"{namespace}/{bag_folder.EVENTS}", STRING_TYPE))
+        self._events_topic = self._topic(Label(f"{namespace}/{EVENTS}", STRING_TYPE))
         self._has_cameras = bool(settings["cameras"])
         self._held = {name: HeldFrames() for name in settings["cameras"] if record["frames"] == "observed"}
 
@@ -66,14 +66,14 @@ class Recorder:
     def drain(self) -> None:
         steps = self._journals[0].read()  # first: every sample that these name is then in the other journals
         for journal in self._journals[1:]:
-            for label, self._time_ns, payload in journal.read():
-                topic = self._by_label.get(label) or self._by_label.setdefault(
-                    label, self._topic(Label.unpack(label))
-                )
+            for label, time_ns, payload in journal.read():
+                if label not in self._by_label:
+                    self._by_label[label] = self._topic(Label.unpack(label))
+                topic, self._time_ns = self._by_label[label], time_ns
                 if topic.name in self._held:
-                    self._held[topic.name].add(self._time_ns, payload)
+                    self._held[topic.name].add(time_ns, payload)
                 else:
-                    self._writer.write(topic, self._time_ns, payload)
+                    self._writer.write(topic, time_ns, payload)
         for _, _, packed in steps:
             self._write_step(StepRecord.unpack(packed))
         for frames in self._held.values():
@@ -96,11 +96,11 @@ class Recorder:
         self.finish()
 
     def _write_step(self, record: StepRecord) -> None:
-        for index, name in enumerate(self._sensor_topics.values()):
-            if name in self._held:
-                digests = b"".join(look.sensors[index].digests for look in record.looks)
-                for time_ns, payload in self._held[name].observed(digests):
-                    self._writer.write(self._topics[name], time_ns, payload)
+        for name, frames in self._held.items():
+            sensors = [index for index, topic in enumerate(self._sensor_topics.values()) if topic == name]
+            digests = b"".join(look.sensors[index].digests for look in record.looks for index in sensors)
+            for time_ns, payload in frames.observed(digests):
+                self._writer.write(self._topics[name], time_ns, payload)
         step = serialize_step(record, self._run, self._sensor_topics)
         self._writer.write(self._step_topic, record.ros_time_ns, step)
         self._first_step = self._first_step or (time.monotonic() - _ROUND_S, self._writer.size)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.loop import Loop, Transition
 from rtrl_ros.record.bag import Bag
@@ -34,11 +35,11 @@ class Replayed(NamedTuple):
         """What is not bit for bit as it was live. A Step has no images, but its frames match by digest."""
         assert self.transition
         step, (observation, reward, terminated, truncated, _) = self.entry.step, self.transition
+        rewards = step.rewards if len(step.rewards) else np.float64(step.reward)
         ends = step.terminations.tolist() or [step.terminated], step.truncated
         same = {
             "observations": numbers(self.task.observation_space, observation) == step.observation.tobytes(),
-            "rewards": np.float64(reward).tobytes()
-            == (step.rewards.tobytes() or np.float64(step.reward).tobytes()),
+            "rewards": np.float64(reward).tobytes() == rewards.tobytes(),
             "ends": (np.ravel(terminated).tolist(), truncated) == ends,
         }
         return [what for what, is_same in same.items() if not is_same]
@@ -70,6 +71,10 @@ def replay(bag: Bag, runs: dict[str, Run], task: TaskLike | None = None) -> Iter
         _log.warning("%d steps of %s are left out: %s", count, bag.path, reason)
 
 
+def _bounds(config: TaskConfig) -> list[Any]:
+    return [sensor.bounds for sensor in config.sensors.values() if sensor.bounds]
+
+
 class _Player:
     """Of one run."""
 
@@ -78,9 +83,7 @@ class _Player:
     ) -> None:
         config, recorded = task.config, list(first.run.config.sensors.values())
         topics = [samples.topic for samples in first.step.samples]
-        own_bounds = [s.bounds for s in config.sensors.values() if s.bounds] != [
-            s.bounds for s in recorded if s.bounds
-        ]
+        own_bounds = _bounds(config) != _bounds(first.run.config)  # or else the Steps say when they were left
         self.tapes: dict[str, Tape] = {}
         self._topics: dict[str, str] = {}
         feeds: dict[str, tuple[Feed, int | None]] = {}

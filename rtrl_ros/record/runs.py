@@ -157,7 +157,8 @@ class _Sizes(NamedTuple):
         looks = len(step.look_times)
         return (
             len(step.observation) == self.observation
-            and len(step.action) == len(step.applied_action) in (0, self.action)
+            and len(step.action) in (0, self.action)
+            and len(step.applied_action) in (0, self.action)
             and len(step.applied) == self.applied
             and len(step.look_applied) == looks * self.applied > 0
             and len(step.ages) == len(step.samples) == self.sensors

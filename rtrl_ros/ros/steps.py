@@ -12,7 +12,7 @@ from rtrl_ros.step_record import StepRecord
 from rtrl_ros.step_spaces import space_as_plain
 from rtrl_ros.task import Task
 
-STEP, TASK, STATUS = "rtrl/step", "rtrl/task", "rtrl/status"
+STEP, TASK, STATUS, EVENTS = "rtrl/step", "rtrl/task", "rtrl/status", "rtrl/events"
 FORMAT_VERSION = 1
 """Of the JSON on the task topic, and of what a bag's Steps mean."""
 

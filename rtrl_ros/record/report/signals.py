@@ -33,7 +33,7 @@ def signals(trace: Trace) -> list[tuple[str, Chart]]:
             result.add_line(style, [time_s for time_s, _ in line], [value for _, value in line])
         return result
 
-    acted = [point for point in points if point.asked]
+    acted = [point for point in points if point.asked and point.applied]
     charts = [("reward", chart(reward=[(point.time_s, point.reward) for point in points[1:]]))]
     for index, name in enumerate(itertools.islice(_names("action", run.action_space), SHOWN_VALUES)):
         asked = [(point.time_s, point.asked[index]) for point in acted]

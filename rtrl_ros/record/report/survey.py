@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rtrl_ros.record.bag import Bag
-from rtrl_ros.record.folder import EVENTS
 from rtrl_ros.record.runs import Entry, Run, no_steps
 from rtrl_ros.record.storage import BagError
+from rtrl_ros.ros.steps import EVENTS
 
 LISTED_EVENTS, SHOWN_VALUES = 200, 24
 _MOST_POINTS = 1000
