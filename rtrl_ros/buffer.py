@@ -153,8 +153,16 @@ class SharedBuffer:
     def timestamps(self, start: int, end: int) -> np.ndarray:
         return self._copy(self._times, start, end)
 
-    def tags(self, start: int, end: int) -> np.ndarray:
-        return self._copy(self._tags, start, end)
+    def marks(self, start: int, end: int) -> tuple[bytes, bytes]:
+        """The timestamps and the tags of those samples, as packed int64 and uint64."""
+        first = start % self._slots
+        last = first + end - start
+        if NEEDS_FENCE or last > self._slots:
+            return self.timestamps(start, end).tobytes(), self._copy(self._tags, start, end).tobytes()
+        marks = self._time_words[first:last].tobytes(), self._tag_words[first:last].tobytes()
+        if self._header[0] - start > self.length and end > start:
+            raise Lapped(f"sample {start} has been overwritten")
+        return marks
 
     def _copy(self, column: np.ndarray, start: int, end: int) -> np.ndarray:
         if not 0 <= start <= end <= (load(self._head) if NEEDS_FENCE else self._header[0]):

@@ -36,10 +36,10 @@ class Rate:
         spans = [late - early for early, late in zip(times, times[stride:], strict=False)]
         self.period_ns = statistics.median(spans) / stride or None
 
-    def is_steady(self) -> bool:
-        """Whether the last ten samples came as from a timer of at least 2 Hz."""
-        gaps = [late - early for early, late in pairwise(list(self.times)[-10:])]
-        return len(gaps) == 9 and max(gaps) < min(4 * statistics.median(gaps), SECOND // 2)
+    def is_steady(self, *earlier_ns: int) -> bool:
+        """Whether its samples, and any `earlier_ns` before them, came as from a timer."""
+        gaps = [late - early for early, late in pairwise([*earlier_ns, *self.times])]
+        return max(gaps) < 3 * statistics.median(gaps) + SECOND // 10
 
 
 class Pacer:
@@ -107,6 +107,7 @@ class SimClock:
         self._largest_step_ns = max(SECOND, 10 * dt_ns)
         self._time_ns = 0
         self.ros_time_ns: int | None = None
+        self.finest_step_ns = 0
         self.advanced_at_ns = 0
         """On the monotonic clock."""
 
@@ -114,8 +115,12 @@ class SimClock:
         return self._time_ns
 
     def set(self, ros_time_ns: int, monotonic_ns: int) -> None:
-        if ros_time_ns == self.ros_time_ns:
-            return
-        if self.ros_time_ns is not None and 0 < ros_time_ns - self.ros_time_ns <= self._largest_step_ns:
-            self._time_ns += ros_time_ns - self.ros_time_ns
-        self.ros_time_ns, self.advanced_at_ns = ros_time_ns, monotonic_ns
+        if self.ros_time_ns is None:
+            self.advanced_at_ns = monotonic_ns
+        elif 0 < (step_ns := ros_time_ns - self.ros_time_ns) <= self._largest_step_ns:
+            self._time_ns += step_ns
+            self.advanced_at_ns, self.finest_step_ns = (
+                monotonic_ns,
+                min(step_ns, self.finest_step_ns or NEVER),
+            )
+        self.ros_time_ns = ros_time_ns

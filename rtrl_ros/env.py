@@ -66,6 +66,8 @@ class RealTimeEnv(gymnasium.Env):
         With `blocking=False` it returns None at once. `resetting` then says whether the reset is still
         under way, and `sense_wait()` waits for it and returns the first observation.
         """
+        if self._pid:
+            self._check_process("reset")
         self._abandon_reset()
         super().reset(seed=seed)
         if seed is None or seed >= 1 << 64:
@@ -119,9 +121,9 @@ class RealTimeEnv(gymnasium.Env):
 
     def pause(self) -> None:
         """Stop the robot, with no deadline, until the next action."""
-        self._abandon_reset()
-        self._switch_interval.restore()
         if self._pid == os.getpid():
+            self._abandon_reset()
+            self._switch_interval.restore()
             with contextlib.suppress(RobotFault):  # whatever failed has stopped it already
                 self._runner.call("pause")
 
@@ -143,8 +145,7 @@ class RealTimeEnv(gymnasium.Env):
             self._runner.close()
 
     def _call(self, method: str, *args: Any) -> Any:
-        if self._pid is None:
-            raise ResetNeeded(f"call reset() before {method}()")
+        self._check_process(method)
         if self._reset:
             self._finish_reset()
         if not self._switch_interval.held and method in ("reset", "step", "act", "send"):
@@ -155,6 +156,12 @@ class RealTimeEnv(gymnasium.Env):
             self._switch_interval.restore()
             raise
 
+    def _check_process(self, method: str) -> None:
+        if self._pid is None:
+            raise ResetNeeded(f"call reset() before {method}()")
+        if self._pid != os.getpid():
+            raise RuntimeError(f"this environment belongs to process {self._pid}: a fork must make its own")
+
     def _end_step(self, transition: Transition) -> Transition:
         if transition[4]["cause"]:
             self._switch_interval.restore()
@@ -164,7 +171,7 @@ class RealTimeEnv(gymnasium.Env):
         assert self._reset
         try:
             self._reset.exception()
-        except KeyboardInterrupt:
+        except BaseException:
             self._abandon_reset()
             raise
         reset, self._reset = self._reset, None

@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -63,13 +64,13 @@ class Loop:
         self._time_ns = 0
         self._early_end: Transition | None = None
         self._late_steps, self._warned_at = 0, -_WARNING_INTERVAL_S
-        self.moving = False
+        self.moving = self._acted = False
 
     @_stops_on_error
     def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._refusal = ResetNeeded("the last reset() did not finish")
         self._action = self._early_end = self._formed = None
-        self._steps, self._seed, self.moving = 0, seed, False
+        self._steps, self._seed, self.moving, self._acted = 0, seed, False, False
         options_json = json.dumps(options, default=_jsonable, skipkeys=True)
 
         look = self.link.prepare(seed)
@@ -147,7 +148,7 @@ class Loop:
         if self._formed:
             (values, self._action), self._formed = self._formed, None
             self.link.send(values)
-            self.moving = True
+            self.moving = self._acted = True
 
     def _sense_wait(self) -> Transition:
         if self._early_end:
@@ -168,21 +169,20 @@ class Loop:
         if look.overrun_ns:
             self._warn_late(look)
         self._report(look, transition, began_ns)
-        self._action = None
+        self._acted = False
         return transition
 
     @_stops_on_error
     def sense(self) -> Transition:
         if self._episode < 0 or isinstance(self._refusal, RobotFault):
             raise self._refusal or ResetNeeded()
-        # A copy, so that what the Task keeps from step to step is left alone.
-        return self._judge(copy.copy(self.task), *self._windows.read(self.link.peek(), advance=False))
+        return self._judge(_scratch_copy(self.task), *self._windows.read(self.link.peek(), advance=False))
 
     @_stops_on_error
     def watch(self) -> None:
         """While the agent is busy: end the episode now if the Task would, and keep that step for it."""
         look, sensors = self._windows.read(self.link.peek(), advance=False)
-        if np.any(copy.copy(self.task).evaluate(sensors)[1]):
+        if np.any(_scratch_copy(self.task).evaluate(sensors)[1]):
             self._early_end = self._finish_step(look)
 
     def pause(self) -> None:
@@ -258,14 +258,14 @@ class Loop:
         if not looks:
             return
         observation, reward, terminated, truncated, info = transition
-        acted, action_space = self._action is not None, self.task.action_space
+        action_space = self.task.action_space
         record = StepRecord(
             look.ros_time_ns,
             self._episode,
             self._steps,
             numbers(self.task.observation_space, observation),
-            numbers(action_space, self._action) if acted else b"",
-            numbers(action_space, info["applied_action"]) if acted else b"",
+            numbers(action_space, self._action) if self._acted else b"",
+            numbers(action_space, info["applied_action"]) if "applied_action" in info else b"",
             reward if type(reward) is float else reward.ravel().tolist(),
             terminated if type(terminated) is bool else terminated.ravel().tolist(),
             truncated,
@@ -293,6 +293,20 @@ class Loop:
                 self._late_steps,
             )
             self._warned_at = now
+
+
+def _scratch_copy(task: Task) -> Task:
+    """For a look between steps, which must leave alone what the Task keeps from one to the next.
+
+    Not a deep copy: a Task may hold a model, a renderer or a lock.
+    """
+    scratch = copy.copy(task)
+    for name, value in vars(task).items():
+        if isinstance(value, list | dict | set | deque | np.ndarray):
+            vars(scratch)[name] = copy.copy(value)
+        elif isinstance(value, np.random.Generator):
+            vars(scratch)[name] = copy.deepcopy(value)
+    return scratch
 
 
 def _overrides(task: Task, name: str) -> bool:

@@ -33,6 +33,8 @@ class Child:
         kind: socket.SocketKind = socket.SOCK_SEQPACKET,
     ) -> None:
         self.socket, far_end = socket.socketpair(socket.AF_UNIX, kind)
+        self.socket.setblocking(True)  # whatever socket.setdefaulttimeout says
+        far_end.setblocking(True)
         owners = [os.pidfd_open(os.getpid()), *_owners]
         greeting = os.memfd_create("rtrl_ros settings")
         try:

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import queue
+import select
 import socket
 import threading
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
@@ -17,8 +19,11 @@ from rtrl_ros.loop import Loop
 from rtrl_ros.process import Child, adopt, clear_eventfd, new_eventfd, wait_readable
 from rtrl_ros.task import Task
 
-Call = tuple[int, str, tuple[Any, ...]]  # number, method, arguments
-Answer = tuple[int, Any, Any]  # number, result, error
+Answer = tuple[Any, BaseException | None]
+Call = tuple[str, tuple[Any, ...], Callable[[Answer], None]]  # method, arguments, where the answer goes
+
+_INSIST_S = 0.02  # an interrupt may come too early for the call that it is meant for
+_PATIENCE_S = 10.0  # with a Task that is stuck in code of its own
 
 
 class Runner(Protocol):
@@ -53,69 +58,58 @@ class InStep:
         self._loop.close()
 
 
-def serve(
-    loop: Loop, next_call: Callable[[float | None], Call | None], answer: Callable[[Answer], None]
-) -> None:
+def serve(loop: Loop, next_call: Callable[[float | None], Call | None]) -> None:
     """Run calls until `close`. While the robot moves and the agent is busy, keep up with the sensors."""
     config = loop.task.config
     while True:
         call = next_call(config.dt if loop.moving and not config.lockstep else None)
         if call is None:
-            with contextlib.suppress(
-                Exception
-            ):  # the robot is stopped, and the agent's next step meets it again
+            with contextlib.suppress(Exception):  # the robot is stopped, and the next step meets it again
                 loop.watch()
             continue
-        number, method, args = call
+        method, args, answer = call
         try:
-            answer((number, getattr(loop, method)(*args), None))
+            answer((getattr(loop, method)(*args), None))
         except BaseException as error:
-            answer((number, None, error))
+            answer((None, error))
         if method == "close":
             return
 
 
-class _Beside:
-    """A runner whose loop is elsewhere."""
-
-    _number = 0
-
-    def call(self, method: str, *args: Any) -> Any:
-        self._number += 1
-        self._send((self._number, method, args))
-        try:
-            while (answer := self._receive())[0] != self._number:
-                pass  # for a call that Ctrl-C cut short
-        except KeyboardInterrupt:
-            self.interrupt()
-            raise
-        if answer[2]:
-            raise answer[2]
-        return answer[1]
-
-    def interrupt(self) -> None:
-        raise NotImplementedError
-
-    def _send(self, call: Call) -> None:
-        raise NotImplementedError
-
-    def _receive(self) -> Answer:
-        raise NotImplementedError
-
-
-class OnThread(_Beside):
+class OnThread:
     def __init__(self, task: Task, ros_args: list[str]) -> None:
         self._loop = build_loop(task, ros_args)
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
+        self._busy = False
 
-    def _send(self, call: Call) -> None:
+    def call(self, method: str, *args: Any) -> Any:
         if not self._thread:
-            arguments = (self._loop, self._next_call, self._answers.put)
+            arguments = (self._loop, self._next_call)
             self._thread = threading.Thread(target=serve, args=arguments, name="rtrl loop", daemon=True)
             self._thread.start()
-        self._calls.put(call)
+        try:
+            self._busy = True
+            result, error = self._submit(method, *args).get()
+        except BaseException:  # Ctrl-C: a reset must not drive on without its caller
+            self._cut_short()
+            raise
+        finally:
+            self._busy = False
+        if error:
+            raise error
+        return result
+
+    def _submit(self, method: str, *args: Any) -> queue.SimpleQueue[Answer]:
+        answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._calls.put((method, args, answers.put))
+        return answers
+
+    def _cut_short(self) -> None:
+        paused, deadline = self._submit("pause"), time.monotonic() + _PATIENCE_S
+        while self._thread and paused.empty() and time.monotonic() < deadline:
+            self.interrupt()
+            time.sleep(_INSIST_S)
 
     def _next_call(self, timeout_s: float | None) -> Call | None:
         try:
@@ -123,14 +117,13 @@ class OnThread(_Beside):
         except queue.Empty:
             return None
 
-    def _receive(self) -> Answer:
-        return self._answers.get()
-
     def interrupt(self) -> None:
         self._loop.link.interrupt()
 
     def close(self) -> None:
         if thread := self._thread:
+            if self._busy:  # from a signal handler, or another thread
+                self._cut_short()
             try:
                 self.call("close")
             finally:
@@ -138,17 +131,48 @@ class OnThread(_Beside):
             thread.join()
 
 
-class InProcess(_Beside):
+class InProcess:
     def __init__(self, task: Task, ros_args: list[str]) -> None:
         self._config, self._ros_args = task.config, ros_args
         if "<local>" in (task.config.task or ""):
-            raise task.config.error(
-                "in multiprocess mode the Task must be importable: not local, nor in __main__", "task"
-            )
+            message = "in multiprocess mode the Task must be importable: not local, nor in __main__"
+            raise task.config.error(message, "task")
         self._child: Child | None = None
-        self._bag_begun = False
+        self._bag_begun = self._busy = False
+
+    def call(self, method: str, *args: Any) -> Any:
+        if method == "reset" and not (self._child and self._child.alive()):
+            self._start()
+        if not (child := self._child):
+            raise RobotFault("the Task's process has ended: call reset()")
+        try:
+            request = wire.pack((method, args))
+        except ValueError:
+            self.call("pause")
+            raise
+        try:
+            self._busy = True
+            self._connection.send_bytes(request)
+            result, error = wire.unpack(self._connection.recv_bytes())
+        except (EOFError, OSError):
+            self._end_child()
+            raise RobotFault(
+                f"the Task's process {child.how_it_ended()}, and the robot was stopped"
+            ) from None
+        except BaseException:  # Ctrl-C may have cut a message in two, so this connection is of no more use
+            self._end_child()
+            raise
+        finally:
+            self._busy = False
+        if error:
+            raise wire.rebuild_error(error)
+        if method == "reset":
+            self._bag_begun = True
+            child.note_dds_files()
+        return result
 
     def _start(self) -> None:
+        self._end_child()
         self._interrupts = new_eventfd()
         settings = {
             "config": self._config.as_plain(),
@@ -159,52 +183,22 @@ class InProcess(_Beside):
         self._child = Child(__name__, settings, [self._interrupts, *keyboard], kind=socket.SOCK_STREAM)
         self._connection = Connection(os.dup(self._child.socket.fileno()))
 
-    def call(self, method: str, *args: Any) -> Any:
-        if method == "reset" and self._child and not self._child.alive():
-            self._forget_child()
-        result = super().call(method, *args)
-        if method == "reset" and self._child:
-            self._bag_begun = True
-            self._child.note_dds_files()
-        return result
-
-    def _send(self, call: Call) -> None:
-        if not self._child:
-            self._start()
-        try:
-            data = wire.pack(call)
-        except ValueError:
-            self.call("pause")
-            raise
-        with contextlib.suppress(OSError):  # _receive says what happened
-            self._connection.send_bytes(data)
-
-    def _receive(self) -> Answer:
-        assert self._child
-        try:
-            number, result, error = wire.unpack(self._connection.recv_bytes())
-        except (EOFError, OSError):
-            raise RobotFault(
-                f"the Task's process {self._child.how_it_ended()}, and the robot was stopped"
-            ) from None
-        return number, result, error and wire.rebuild_error(error)
-
     def interrupt(self) -> None:
         if self._child:
             os.eventfd_write(self._interrupts, 1)
 
     def close(self) -> None:
         try:
-            if self._child and self._child.alive():
+            if self._child and self._child.alive() and not self._busy:
                 self.call("close")
         finally:
-            self._forget_child()
+            self._end_child()
 
-    def _forget_child(self) -> None:
-        if self._child:
-            self._connection.close()
-            self._child.close()
+    def _end_child(self) -> None:
+        if child := self._child:
             self._child = None
+            child.close(_PATIENCE_S)
+            self._connection.close()
             os.close(self._interrupts)
 
 
@@ -213,31 +207,37 @@ def _main() -> None:
     settings, (interrupts, *keyboard) = parent.settings, parent.fds
     if keyboard:
         os.dup2(keyboard[0], 0)
-    loop = build_loop(
-        build_task(load_config(settings["config"])), settings["ros_args"], settings["bag_begun"]
-    )
+    task = build_task(load_config(settings["config"]))
+    loop = build_loop(task, settings["ros_args"], settings["bag_begun"])
     connection = Connection(parent.socket.detach())
 
     def pass_on_interrupts() -> None:
-        while wait_readable([interrupts], None):
-            clear_eventfd(interrupts)
+        """An agent that has hung up or died interrupts too, until the loop has closed."""
+        poll = select.poll()
+        poll.register(connection, select.POLLRDHUP)
+        for fd in (interrupts, *parent.pidfds):
+            poll.register(fd, select.POLLIN)
+        while poll.poll():
+            asked = clear_eventfd(interrupts)
             loop.link.interrupt()
+            time.sleep(0 if asked else _INSIST_S)
+
+    def answer(answer: Answer) -> None:
+        result, error = answer
+        data = wire.pack((result, error and wire.describe_error(error)))
+        with contextlib.suppress(OSError):
+            connection.send_bytes(data)
 
     def next_call(timeout_s: float | None) -> Call | None:
         ready = wait_readable([connection.fileno(), *parent.pidfds], timeout_s)
         if ready == [connection.fileno()]:
             with contextlib.suppress(EOFError, OSError):
-                return wire.unpack(connection.recv_bytes())
-        return (0, "close", ()) if ready else None
-
-    def answer(answer: Answer) -> None:
-        number, result, error = answer
-        data = wire.pack((number, result, error and wire.describe_error(error)))
-        with contextlib.suppress(OSError):
-            connection.send_bytes(data)
+                method, args = wire.unpack(connection.recv_bytes())
+                return method, args, answer
+        return ("close", (), answer) if ready else None
 
     threading.Thread(target=pass_on_interrupts, daemon=True).start()
-    serve(loop, next_call, answer)
+    serve(loop, next_call)
 
 
 if __name__ == "__main__":

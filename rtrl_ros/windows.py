@@ -69,10 +69,5 @@ class Windows:
         return sensors
 
     def _mark(self, look: Look, sensors: Sensors) -> LookMarks:
-        marks = []
-        for sensor in sensors.values():
-            buffer, (start, end) = sensor.buffer, sensor.new_range
-            marks.append(
-                SensorMarks(end, buffer.timestamps(start, end).tobytes(), buffer.tags(start, end).tobytes())
-            )
+        marks = [SensorMarks(s.new_range[1], *s.buffer.marks(*s.new_range)) for s in sensors.values()]
         return LookMarks(look.time_ns, list(look.applied), marks)

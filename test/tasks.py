@@ -34,3 +34,18 @@ class Buttons(rtrl_ros.Task):
 
     def actuate(self, action, sensors):
         return [{"arm": [0.5, 0.5]}, {"leg": [0, 0]}, {"arm": [np.nan, 0]}][action]
+
+
+class Endless(rtrl_ros.Task):
+    def reset(self, sensors, rng, options):
+        while not options.get("skip"):
+            yield {"arm": [1, 1]}
+
+
+class Diary(rtrl_ros.Task):
+    def reset(self, sensors, rng, options):
+        self.seen = []
+
+    def evaluate(self, sensors):
+        self.seen.append(sensors.time)
+        return len(self.seen), False

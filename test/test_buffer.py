@@ -117,3 +117,13 @@ def test_wait_wakes_on_another_process_and_times_out():
     assert ring.wait(60)
     assert ring.read_update()[0].tolist() == [[7]]
     writer.join()
+
+
+@given(writes=st.integers(3, 20))
+def test_marks_are_the_times_and_tags_across_the_wrap(writes):
+    ring = SharedBuffer(1, np.float64, 3)
+    for index in range(writes):
+        ring.write((0.0,), -index, tag=2**63 + index)
+    times, tags = ring.marks(writes - 3, writes)
+    assert np.frombuffer(times, np.int64).tolist() == [-index for index in range(writes - 3, writes)]
+    assert np.frombuffer(tags, np.uint64).tolist() == [2**63 + index for index in range(writes - 3, writes)]

@@ -71,3 +71,10 @@ def test_the_sim_clock_leaves_out_offsets_rewinds_and_leaps():
         clock.set(ns(ros_s), 0)
         seen.append(clock.now() / 1e9)
     assert seen == [0, 0.25, 0.25, 0.75, 0.75, 1]
+
+
+def test_a_sim_clock_that_only_jumps_has_not_advanced():
+    clock = SimClock(ns(0.01))
+    for index in range(10):
+        clock.set(ns(index % 2 * 1000), monotonic_ns=index + 1)
+    assert (clock.now(), clock.advanced_at_ns) == (0, 1)

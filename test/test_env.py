@@ -1,7 +1,10 @@
 """What the agent sees of a healthy robot."""
 
+import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 
 import gymnasium
@@ -249,3 +252,73 @@ def test_ros_arguments_reach_the_communicators(arm, make, monkeypatch):
     env.reset()
     env.step(GO)
     wait_for(arm.moves)
+
+
+def test_a_look_between_steps_leaves_the_tasks_state_alone(arm, make):
+    env = make(arm.task(task="tasks:Diary"), run_mode="multithread")
+    env.reset()
+    for step in (1, 2, 3):
+        assert env.step(GO)[1] == step
+        env.sense()
+        time.sleep(0.1)
+
+
+def test_a_burst_of_actions_is_no_fault(arm, make):
+    env = make(arm.task())
+    env.reset()
+    for _ in range(3000):
+        env.act([1, 1])
+    assert env.step(GO)[4]["applied"].tolist() == GO.tolist()
+
+
+def test_a_fork_cannot_drive_its_parents_robot(arm, make):
+    env = make(arm.task())
+    env.reset()
+    if not (pid := os.fork()):
+        refused = 0
+        for call in (env.reset, lambda: env.step([1, 1])):
+            try:
+                call()
+            except RuntimeError:
+                refused += 1
+        env.close()
+        os._exit(refused)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 2
+    env.step(GO)
+    assert wait_for(arm.moves) == [GO.tolist()]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("handler", ["raises", "closes"])
+def test_a_signal_handler_ends_a_reset_that_drives(arm, make, mode, handler):
+    env = make(arm.task(task="tasks:Endless", reset={"timeout": 1000}), run_mode=mode)
+    previous = signal.signal(signal.SIGUSR1, lambda *_: sys.exit() if handler == "raises" else env.close())
+    main = threading.get_ident()
+    threading.Thread(target=lambda: (wait_for(arm.moves), signal.pthread_kill(main, signal.SIGUSR1))).start()
+    with pytest.raises(SystemExit if handler == "raises" else RobotFault):
+        env.reset()
+    signal.signal(signal.SIGUSR1, previous)
+    arm.wait_until_stopped()
+    env.reset(options={"skip": True})
+    assert env.step(GO)[4]["applied"].tolist() == GO.tolist()
+
+
+def test_the_users_own_rclpy_may_shut_ours_down(arm, tmp_path):
+    script = f"""
+import os, signal, gymnasium, rclpy, rtrl_ros
+rclpy.init()
+env = gymnasium.make("rtrl_ros/Task-v0", config={arm.task()!r})
+env.reset()
+os.kill(os.getpid(), signal.SIGTERM)
+try:
+    while True:
+        env.step([1, 1])
+except rtrl_ros.RobotFault as fault:
+    print(fault)
+env.reset()
+env.step([0.5, 0.5])
+env.close()
+"""
+    assert "shut rclpy down" in subprocess.check_output([sys.executable, "-c", script], text=True)
+    wait_for(lambda: [0.5, 0.5] in arm.commands)
+    arm.wait_until_stopped()

@@ -9,7 +9,7 @@ from geometry_msgs.msg import TwistStamped
 from rig import BEST_EFFORT, LATCHED, RELIABLE, Arm, wait_for
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, JointState
-from std_msgs.msg import Bool, Float64, Float64MultiArray
+from std_msgs.msg import Bool, Float64, Float64MultiArray, String
 from std_srvs.srv import SetBool, Trigger
 
 from rtrl_ros import EmergencyStop, RobotFault
@@ -306,3 +306,41 @@ def test_steps_follow_a_clock_that_is_offset_slow_rewound_and_paused(arm, make):
     step_until(env, lambda *step: step[4]["stalled"], action)
     clock.silent = True
     step_until_fault(env, "/clock has not advanced", action=action)
+
+
+def test_coasting_over_a_bound_during_the_reset_is_forgiven_once(arm, make):
+    def coast(state):
+        if arm.moves() and arm.position[0] > 0.5:
+            arm.edit, arm.position[0] = lambda state: state, 1.2
+        return state
+
+    arm.position[0], arm.edit = 0.78, coast
+    env = make(arm.task({"bounds": {"position": {"low": -0.8, "high": 0.8}}}, task="tasks:Homing"))
+    assert env.reset()[0][0] < 0.8
+    env.close()
+    with pytest.raises(RobotFault, match="further out of bounds"):
+        make(arm.task({"bounds": {"position": {"low": -0.8, "high": 0.5}}}, task="tasks:Endless")).reset()
+
+
+def test_a_requirement_may_fail_while_a_person_resets_but_its_publisher_must_stay(arm, make):
+    running = arm.publisher("running", Bool, LATCHED)
+    running.publish(Bool(data=True))
+    require = [{"topic": "running", "type": "std_msgs/Bool", "field": "data", "equals": True}]
+    events, status = arm.listen("rtrl/events", String), arm.listen("/diagnostics", DiagnosticArray)
+    env = make(arm.task(require=require, reset={"confirm": True}))
+    env.reset(blocking=False)
+    wait_for(lambda: any(message.status[0].message == "stopped" for message in status))
+    running.publish(Bool(data=False))
+    wait_for(lambda: events)
+    running.publish(Bool(data=True))
+    assert arm.call("rtrl/confirm", Trigger).success
+    env.sense_wait()
+    arm.node.destroy_publisher(running)
+    step_until_fault(env, "running has stopped")
+
+
+def test_a_takeover_topic_of_another_type_is_not_ignored(arm, make):
+    env = make(arm.task({}, {"takeover": {"topic": "teleop"}}))
+    env.reset()
+    arm.publisher("teleop", TwistStamped)
+    step_until_fault(env, "teleop as geometry_msgs/msg/TwistStamped, but the task says")

@@ -192,3 +192,21 @@ def test_a_person_wins_under_the_same_limits_until_they_fall_silent():
 def test_a_latch_covers_whole_names_below_it():
     assert covers("/", "/a/b") and covers("/a", "/a/b") and covers("/a/b", "/a/b") and covers("/", "Servo {}")
     assert not covers("/a", "/ab/c") and not covers("/a/b", "/a")
+
+
+@pytest.mark.parametrize(
+    ("times_s", "streams"),
+    [
+        ([0.7 * index for index in range(8)], True),
+        ([0.01 * index for index in range(40)], True),
+        ([0, 0, 0] + [3 + 0.08 * index for index in range(30)], False),
+    ],
+    ids=["slow stream", "quick stream", "state that changes for a spell"],
+)
+def test_a_latched_topic_goes_stale_only_if_it_streams(times_s, streams):
+    r = robot({"joints": [], "fields": ["position"], "shape": [1]})
+    r.channel.subscribed(latched=True)
+    for at_s in times_s:
+        r.sense(at_s, a=0.0)
+        r.channel.update_rates()
+    assert bool(r.channel.silence(ns(100))) == streams

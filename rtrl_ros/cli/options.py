@@ -1,8 +1,8 @@
 """The arguments of every command that runs a task."""
 
 import argparse
-import os
 import signal
+import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -56,5 +56,13 @@ def positive(text: str) -> int:
 
 def interrupt_on_sigterm() -> None:
     """End as on Ctrl-C, with a summary and a closed environment. `ros2 launch` sends both signals."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in background jobs
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    last_at = -1.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal last_at
+        if time.monotonic() - last_at > 1.0:  # a launch repeats Ctrl-C, which would cut close() short
+            last_at = time.monotonic()
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)

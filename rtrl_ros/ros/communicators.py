@@ -59,7 +59,7 @@ class Communicators:
         self._busy_loop = config.busy_loop
 
         self._running = True
-        self._inlets = [*wiring.inlets, *wiring.teleoperation]
+        self._inlets = wiring.inlets
         self._handlers: dict[int, Callable[[], None]] = dict.fromkeys(end_fds, self._end)
         self._handlers |= {self._socket.fileno(): self._on_request, panel.fd: self._on_panel}
         self._control_fds = list(self._handlers)
@@ -107,7 +107,7 @@ class Communicators:
             supervisor.check_deadlines(now_ns)
 
         if self._owed is not None:
-            if supervisor.fault:
+            if supervisor.fault and not self._resetter.outlasts(supervisor.fault):
                 self._answer_fault(supervisor.fault)
             elif self._job:
                 self._advance(self._job)
@@ -172,22 +172,16 @@ class Communicators:
         if kind == protocol.WAIT:
             self._await_tick(number, now_ns)
         elif kind == protocol.FAIL:
-            supervisor.fail(RobotFault(protocol.unpack_text(data)), now_ns)
+            supervisor.fail(fault := RobotFault(protocol.unpack_text(data)), now_ns)
+            if self._job:
+                self._answer_fault(fault)
         elif kind == protocol.CONFIRM:
             self._panel.confirmed = True
-        elif kind in (protocol.CONNECT, protocol.PREPARE, protocol.BEGIN):
+        elif job := self._job_for(kind, number, data):
             self._pacer.restart()
             self._drain()
-            self._owed, self._wake_ns = number, NEVER
-            if kind == protocol.CONNECT:
-                self._job = self._resetter.connect()
-            elif kind == protocol.PREPARE:
-                self._job = self._resetter.prepare(
-                    partial(self._send, protocol.HEADER.pack(protocol.ASK, number))
-                )
-            else:
-                self._job = self._resetter.begin(refresh=bool(data[-1]))
-            self._advance(self._job)
+            self._owed, self._job, self._wake_ns = number, job, NEVER
+            self._advance(job)
         elif kind == protocol.STOP:
             supervisor.rest(now_ns)
             self._pacer.restart()
@@ -195,6 +189,18 @@ class Communicators:
             self._send_look(number, now_ns)
         else:
             self._peek(number, ends_step=kind == protocol.CATCH_UP)
+
+    def _job_for(self, kind: int, number: int, data: bytes) -> Job | None:
+        match kind:
+            case protocol.CONNECT:
+                return self._resetter.connect()
+            case protocol.PREPARE:
+                return self._resetter.prepare(partial(self._send, protocol.HEADER.pack(protocol.ASK, number)))
+            case protocol.SETTLE:
+                return self._resetter.settle()
+            case protocol.BEGIN:
+                return self._resetter.begin(refresh=bool(data[-1]))
+        return None
 
     def _peek(self, number: int, ends_step: bool) -> None:
         supervisor = self._supervisor
@@ -255,8 +261,6 @@ class Communicators:
         if self._owed is not None and wall_ns - self._answered_ns > _KEEPALIVE_NS:
             self._answered_ns = wall_ns
             self._send(protocol.HEADER.pack(protocol.ALIVE, self._owed))
-        if self._supervisor.fault and self._owed is not None:
-            self._answer_fault(self._supervisor.fault)
 
     def _choose_fds(self) -> None:
         """The order is that of handling: a bound that was left must be seen before the next command."""

@@ -14,7 +14,7 @@ from rclpy.signals import SignalHandlerOptions
 
 _Key = tuple[int, int | None, bool]
 _contexts: dict[_Key, Context] = {}
-_users: Counter[_Key] = Counter()
+_users: Counter[Context] = Counter()
 _lock = threading.RLock()  # a collected environment may close inside another's start
 
 
@@ -34,13 +34,14 @@ def open_node(
     key = (os.getpid(), domain_id, local)
     with ExitStack() as stack:
         with _lock, _undisturbed():
-            if key not in _contexts:
-                _contexts[key] = _new_context(domain_id, local)
-            _users[key] += 1
-            stack.callback(_release, key)
+            # If the user has called rclpy.init, its signal handler shuts down every context, ours too.
+            if not (context := _contexts.get(key)) or not context.ok():
+                context = _contexts[key] = _new_context(domain_id, local)
+            _users[context] += 1
+            stack.callback(_release, context)
             node = Node(
                 name,
-                context=_contexts[key],
+                context=context,
                 namespace=namespace or None,
                 cli_args=list(ros_args),
                 enable_rosout=False,
@@ -61,11 +62,13 @@ def _new_context(domain_id: int | None, local: bool) -> Context:
     return context
 
 
-def _release(key: _Key) -> None:
+def _release(context: Context) -> None:
     with _lock:
-        _users[key] -= 1
-        if not _users[key]:
-            context = _contexts.pop(key)
+        _users[context] -= 1
+        if not _users[context]:
+            del _users[context]
+            for key in [key for key, known in _contexts.items() if known is context]:
+                del _contexts[key]
             context.try_shutdown()
             context.destroy()
 

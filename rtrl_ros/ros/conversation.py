@@ -35,6 +35,7 @@ class Conversation:
         connection.setsockopt(
             socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, int(_PATIENCE_S * 1e6))
         )
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 2, 0))
         self._flags = socket.MSG_DONTWAIT if config.busy_loop else 0
         self._on_wall_clock = not config.use_sim_time
         self._stale_ns = max(ns(config.dt) // 2, ns(0.002))
@@ -98,7 +99,9 @@ class Conversation:
 
     def _send(self, data: bytes) -> None:
         try:
-            self._socket.send(data, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+            self._socket.send(data, socket.MSG_NOSIGNAL)
+        except BlockingIOError:
+            raise Hung from None
         except OSError:
             raise Gone from None
 

@@ -8,11 +8,13 @@ import uuid
 from collections import deque
 from collections.abc import Mapping
 
+from rclpy._rclpy_pybind11 import RCLError
 from rclpy.duration import Duration
 from std_msgs.msg import String
 
 from rtrl_ros.buffer import SharedBuffer
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import RobotFault
 from rtrl_ros.layout import Layout
 from rtrl_ros.msg import Step
 from rtrl_ros.ros import graph, names
@@ -25,6 +27,8 @@ from rtrl_ros.ros.wiring import make_outlets
 from rtrl_ros.safety.drive import Drive
 from rtrl_ros.step_record import StepRecord
 from rtrl_ros.task import Task
+
+_FRESH_NS = 100_000_000
 
 
 def ros_arguments() -> list[str]:
@@ -60,7 +64,6 @@ class EnvironmentNode:
         self._task = node.create_publisher(String, TASK, graph.qos(True, True, 1))
         self._status = node.create_publisher(String, STATUS, graph.qos(True, True, 1))
         self.step_topic, self.task_topic = self._steps.topic_name, self._task.topic_name
-        self.listeners = self._steps.handle.get_subscription_count
         self.unpublished: deque[bytes] = deque()
         self._publishing = threading.Lock()
 
@@ -85,11 +88,22 @@ class EnvironmentNode:
         self._task.publish(String(data=text))
         return text
 
+    def is_alive(self) -> bool:
+        """If the user has called `rclpy.init`, its signal handler shuts down our context too."""
+        return self._node.context.ok()
+
+    def listeners(self) -> int:
+        try:
+            return self._steps.handle.get_subscription_count()
+        except RCLError:
+            raise RobotFault("a signal has shut rclpy down in this process: call reset()") from None
+
     def set_status(self, text: str) -> None:
-        self._status.publish(String(data=text))
+        with contextlib.suppress(RCLError):
+            self._status.publish(String(data=text))
 
     def publish_steps(self) -> None:
-        with self._publishing:
+        with self._publishing, contextlib.suppress(RCLError):
             while self.unpublished:
                 record = StepRecord.unpack(self.unpublished.popleft())
                 self._steps.publish(serialize_step(record, self.run, self.sensor_topics))
@@ -106,7 +120,9 @@ class EnvironmentNode:
         for device in self._devices:
             if device.actuator:
                 device.start()
-        stopped = [drive for drive in drives if drive.stop()]
+        stopped = [
+            drive for drive in drives if drive.stop(blind=self._is_old(buffers.get(drive.held_sensor or "")))
+        ]
         for _ in range(StopRepeater.REPEATS):
             time.sleep(StopRepeater.INTERVAL_NS / 1e9)
             for drive in stopped:
@@ -114,8 +130,14 @@ class EnvironmentNode:
         for outlet in self._outlets.values():
             outlet.flush()
 
+    def _is_old(self, buffer: SharedBuffer | None) -> bool:
+        """On simulated time this process cannot tell, and takes it to be so."""
+        if not buffer or not buffer.count or self.config.use_sim_time:
+            return True
+        return time.monotonic_ns() - int(buffer.read()[1][0]) > _FRESH_NS
+
     def close(self) -> None:
         with self._stack:
             self.publish_steps()
-            if self.listeners():
+            if self.is_alive() and self.listeners():
                 self._steps.wait_for_all_acked(Duration(seconds=0.5))

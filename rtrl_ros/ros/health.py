@@ -9,10 +9,9 @@ from std_msgs.msg import String
 
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.codec import serialize
+from rtrl_ros.ros.steps import EVENTS
 from rtrl_ros.ros.tap import Tap
 from rtrl_ros.safety.supervisor import Supervisor
-
-EVENTS = "rtrl/events"
 
 
 class Health:

@@ -94,7 +94,8 @@ class Inlet:
         return problem or f"the publisher of {self.topic} does not answer"
 
     def remember_peers(self) -> None:
-        streams = any(not channel.never_stale for channel in self.channels)
+        # With no channel it is a requirement or the clock, whose publisher must stay.
+        streams = not self.channels or not all(channel.never_stale for channel in self.channels)
         self._peers = graph.Peers(self._publishers if streams else ())
 
     def trouble(self) -> str:
@@ -109,6 +110,19 @@ class Inlet:
 
     def close(self) -> None:
         self.unsubscribe()
+
+
+class TakeoverInlet(Inlet):
+    """Nobody need publish it. It matches anybody who comes, and hears nothing that is old."""
+
+    def follow_graph(self) -> str:
+        if not self._subscription:
+            self.subscribe(reliable=False, latched=False)
+        problem = graph.publishers(self._node, self.topic, self.type_name)[1]
+        return problem if isinstance(problem, graph.Hopeless) else ""
+
+    def trouble(self) -> str:
+        return self.follow_graph()
 
 
 class CameraInlet(Inlet):

@@ -20,6 +20,8 @@ from rtrl_ros.safety.channel import make_buffer
 from rtrl_ros.task import Task
 
 _PUBLISH_INTERVAL_S = 0.05
+_INTERRUPTED = "the environment was interrupted: call reset()"
+_CLOSED = "the environment is closed: call reset()"
 
 
 class LiveLink:
@@ -36,9 +38,12 @@ class LiveLink:
         self._communicators: Child | None = None
         self._talk: Conversation | None = None
         self._guard: _Guard | None = None
-        self._has_listeners = self._may_be_moving = self._in_episode = False
+        self._has_listeners = self._may_be_moving = self._in_episode = self._interrupted = False
 
     def prepare(self, seed: int) -> Look:
+        self._interrupted = False
+        if self._node and not self._node.is_alive():
+            self.close()
         children = (self._communicators, self._simulator, self._recording and self._recording.child)
         if not self._guard or not all(child.alive() for child in children if child):
             self._start(seed)
@@ -130,33 +135,38 @@ class LiveLink:
         return look
 
     def send(self, values: Sequence[float]) -> None:
-        assert self._talk
+        if self._interrupted or not self._talk:
+            raise RobotFault(_INTERRUPTED)
         try:
             self._talk.command(values)
         except Gone as gone:
             self._communicators_are_gone(gone)
 
     def wait(self, soon: Callable[[], None]) -> Look:
-        assert self._talk
+        if not (talk := self._talk):
+            raise RobotFault(_CLOSED)
         if self._in_episode:  # a reset is reported with all its looks, or not at all
             self._note_listeners()
         try:
-            return self._talk.tick(soon)
+            look = talk.tick(soon)
         except Gone as gone:
             self._communicators_are_gone(gone)
+        return self._ask(protocol.SETTLE) if look.breach and not self._in_episode else look
 
     def peek(self) -> Look:
         return self._ask(protocol.PEEK)
 
     def stop(self) -> None:
-        if self._node and self._guard:
+        if self._guard:
             with contextlib.suppress(RobotFault):
                 self._ask(protocol.STOP)
+        if self._node:
             self._node.set_status("stopped")
 
     def interrupt(self) -> None:
-        if self._talk:
-            self._talk.fail("the environment was interrupted: call reset()")
+        self._interrupted = True  # the communicators may not be there yet, and a PREPARE forgives all
+        if talk := self._talk:
+            talk.fail(_INTERRUPTED)
 
     def report(self, step: bytes) -> None:
         if self._recording:
@@ -170,15 +180,17 @@ class LiveLink:
 
     def _ask(self, kind: int, body: bytes = b"") -> Look:
         if not self._talk:
-            raise RobotFault("the environment is closed: call reset()")
+            raise RobotFault(_CLOSED)
+        if self._interrupted and kind != protocol.STOP:
+            raise RobotFault(_INTERRUPTED)
         try:
             return self._talk.ask(kind, body)
         except Gone as gone:
             self._communicators_are_gone(gone)
 
     def _communicators_are_gone(self, gone: Gone) -> NoReturn:
-        child = self._communicators
-        assert child
+        if not (child := self._communicators):  # by a signal handler, in mid-call
+            raise RobotFault(_CLOSED) from None
         if isinstance(gone, Hung) or not wait_readable([child.pidfd], 2.0):
             child.kill()
         ending = child.how_it_ended()
@@ -193,14 +205,17 @@ class LiveLink:
             self._guard = None
 
     def close(self) -> None:
-        self.stop()
-        self._end_guard()
         with contextlib.ExitStack() as stack:  # one failure must not skip the others
+            stack.callback(self._forget)
             for part in (self._node, self._recording, self._simulator, self._communicators):
                 if part:
                     stack.callback(part.close)
-            self._node = self._recording = self._simulator = self._communicators = self._talk = None
-            self._may_be_moving, self.buffers = False, {}
+            stack.callback(self._end_guard)
+            self.stop()
+
+    def _forget(self) -> None:
+        self._node = self._recording = self._simulator = self._communicators = self._talk = None
+        self._may_be_moving, self.buffers = False, {}
 
 
 def _is_running(child: Child | None) -> bool:

@@ -21,18 +21,19 @@ STOP = 5
 CONNECT = 6
 PREPARE = 7
 BEGIN = 8  # one byte: whether to wait for new windows
+SETTLE = 9  # a bound was left during a reset: forgive it, if the robot was only coasting
 # Requests with no answer.
-FAIL = 9  # text: stop, and raise this
-CONFIRM = 10  # a person pressed Enter
+FAIL = 10  # text: stop, and raise this
+CONFIRM = 11  # a person pressed Enter
 
 # Answers.
-LOOK = 11
-FAULT = 12  # text
-EMERGENCY = 13  # text
+LOOK = 12
+FAULT = 13  # text
+EMERGENCY = 14  # text
 # Said while an answer is owed.
-SOON = 14  # the tick is near
-ASK = 15  # a person's confirmation is needed
-ALIVE = 16
+SOON = 15  # the tick is near
+ASK = 16  # a person's confirmation is needed
+ALIVE = 17
 
 
 class Codec:

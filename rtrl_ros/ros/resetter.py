@@ -6,7 +6,7 @@ from typing import Any
 
 from std_srvs.srv import Empty, Trigger
 
-from rtrl_ros.errors import RobotFault, did_you_mean
+from rtrl_ros.errors import EmergencyStop, RobotFault, did_you_mean
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.claims import Claims
 from rtrl_ros.ros.panel import Panel
@@ -25,7 +25,8 @@ class Resetter:
         self._wiring, self._panel, self._claims, self._is_stopping = wiring, panel, claims, is_stopping
         self._config, self._supervisor, self._now = wiring.config, wiring.supervisor, wiring.clocks.now
         self._client: Any = None
-        self._needs_stop = True
+        self._needs_stop, self._rested_at = True, 0.0
+        self._began_outside = self._waits_for_person = False
 
     def connect(self) -> Job:
         """Wait until every topic has its far end and every window is new. The robot is not watched yet."""
@@ -54,14 +55,29 @@ class Resetter:
         if reset.service:
             yield from self._call_service(reset.service)
         if reset.confirm:
-            yield from self._come_to_rest()
-            self._panel.confirmed = False
-            ask_person()
-            while not self._panel.confirmed:
-                yield
+            yield from self._wait_for_person(ask_person)
         if reset.service or reset.confirm:
             yield from self.connect()
         yield from self._come_to_rest()
+
+    def _wait_for_person(self, ask: Callable[[], None]) -> Job:
+        yield from self._come_to_rest()  # they may drive it by takeover
+        self._panel.confirmed, self._waits_for_person = False, True
+        try:
+            ask()
+            while not self._panel.confirmed:
+                yield
+        finally:
+            self._panel.confirmed, self._waits_for_person = True, False
+
+    def outlasts(self, fault: RobotFault) -> bool:
+        """A person who resets the robot may well switch its driver off. The reset then connects again."""
+        return self._waits_for_person and not isinstance(fault, EmergencyStop)
+
+    def settle(self) -> Job:
+        """A robot that was inside its bounds when the reset began may have coasted out since."""
+        if not self._began_outside and time.monotonic() < self._rested_at + _LONGEST_COAST_S:
+            yield from self._come_to_rest()
 
     def begin(self, refresh: bool) -> Job:
         self._supervisor.rest(self._now())
@@ -90,6 +106,12 @@ class Resetter:
             problems = list(self._supervisor.unmet.values())
             if sim_clock and time.monotonic_ns() - sim_clock.advanced_at_ns > 1e9:
                 return ["use_sim_time is set, but /clock does not advance. Is the simulator paused?"]
+            if sim_clock and (step_s := sim_clock.finest_step_ns / 1e9) > 1.01 * self._config.dt:
+                return [
+                    graph.Hopeless(
+                        f"/clock ticks every {step_s:g} s, which is longer than dt: raise its rate"
+                    )
+                ]
             for channel in channels:
                 channel.update_rates()
                 if problem := channel.why_not_fresh(self._now()):
@@ -101,6 +123,7 @@ class Resetter:
     def _come_to_rest(self) -> Job:
         """Wait until a robot that is out of bounds no longer coasts outwards, then watch it."""
         supervisor, deadline = self._supervisor, time.monotonic() + _LONGEST_COAST_S
+        supervisor.watching = False
         while supervisor.relax_bounds() and time.monotonic() < deadline:
             yield from _sleep(_COAST_S)
             if not any(channel.breach for channel in supervisor.channels):
@@ -108,6 +131,10 @@ class Resetter:
         for end in self._wiring.ends:
             end.remember_peers()
         supervisor.watching = True
+        self._began_outside = any(
+            bound.outside for channel in supervisor.channels for bound in channel.bounds
+        )
+        self._rested_at = time.monotonic()
 
     def _call_service(self, name: str) -> Job:
         while self._is_stopping():  # a repeated `hold` would fight the service

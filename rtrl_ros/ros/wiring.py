@@ -17,7 +17,7 @@ from rtrl_ros.ros.codec import (
 )
 from rtrl_ros.ros.devices import Device, DeviceInlet, DeviceOutlet, device_topic, find_devices
 from rtrl_ros.ros.health import Health
-from rtrl_ros.ros.inlets import CameraInlet, Inlet
+from rtrl_ros.ros.inlets import CameraInlet, Inlet, TakeoverInlet
 from rtrl_ros.ros.outlets import CallOutlet, TopicOutlet
 from rtrl_ros.ros.tap import Tap
 from rtrl_ros.safety.channel import Channel, make_buffer
@@ -66,7 +66,6 @@ class Wiring:
         self._tap, self._camera_taps = next(taps, None), taps
         self.health = Health(node, shared_topics["diagnostics"], self.clocks.ros, self._tap)
         self.inlets: list[Inlet | DeviceInlet] = []
-        self.teleoperation: list[Inlet] = []
         self.devices = find_devices(config)
 
         if config.use_sim_time:
@@ -131,19 +130,18 @@ class Wiring:
                     RobotFault(f"a takeover command on {topic} is malformed: {error}"), time_ns
                 )
 
-        inlet = Inlet(self.node, topic, drive.spec.type or DEVICE_TYPE, self.clocks, self._tap)
+        inlet = TakeoverInlet(self.node, topic, drive.spec.type or DEVICE_TYPE, self.clocks, self._tap)
         inlet.sinks.append(take_over)
         inlet.urgent = True
-        inlet.subscribe(reliable=False, latched=False)  # matches anybody who comes, and hears nothing old
-        self.teleoperation.append(inlet)
+        self.inlets.append(inlet)
 
     @property
     def ends(self) -> list[Inlet | DeviceInlet | Outlet]:
-        """All that must have somebody at its far end."""
+        """All that has a far end in the graph, or in a device."""
         return [*self.inlets, *self.outlets.values()]
 
     def close(self) -> None:
         for outlet in self.outlets.values():
             outlet.flush()
-        for inlet in (*self.inlets, *self.teleoperation):
+        for inlet in self.inlets:
             inlet.close()

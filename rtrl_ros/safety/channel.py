@@ -66,7 +66,7 @@ class Channel:
         """Of the part that speaks most often."""
         self._latched = False
         self._heard_at_ns: int | None = None
-        self._streams = False
+        self._streams = self._judged = False
         self._fresh_from: tuple[int, int | None] = (0, None)
 
     @property
@@ -84,7 +84,7 @@ class Channel:
                 self.newest = self.buffer.write(initial, now_ns) + 1, now_ns
 
     def subscribed(self, latched: bool) -> None:
-        self._latched, self._heard_at_ns = latched, None
+        self._latched, self._heard_at_ns, self._judged = latched, None, False
 
     def forget_rates(self) -> None:
         """For a reset after a fault: the driver may have come back at another rate."""
@@ -126,8 +126,13 @@ class Channel:
             rate.estimate()
             if (rate.period_ns or math.inf) < (self.pace.period_ns or math.inf):
                 self.pace = rate
-        if self._latched and not self._streams:
-            self._streams = self.pace.is_steady()
+        if self._latched and not self._streams and self._heard_at_ns is not None:
+            # A stream has been steady since it was first heard, or else for long. A state changes in spells.
+            count = self.pace.count
+            if 6 <= count < 256 and not self._judged:
+                self._streams, self._judged = self.pace.is_steady(self._heard_at_ns + _HISTORY_NS), True
+            elif count >= 256:
+                self._streams = self.pace.is_steady()
 
     @property
     def never_stale(self) -> bool:
