@@ -179,6 +179,8 @@ class Survey:
                 self.marks[kind].add(entry.log_time_ns // _MARK_NS * _MARK_NS)
 
     def _mark(self, kind: str, time_ns: int) -> None:
+        if kind in ("stall", "bounds") and not self.counts[kind]:  # the events are more exact than the Steps
+            self.marks[kind].clear()
         self.counts[kind] += 1
         self.marks[kind].add(time_ns // _MARK_NS * _MARK_NS)
 
