@@ -22,7 +22,7 @@ def eventually(condition):
 
 
 def task_file(folder, task):
-    (path := folder / "arm.yaml").write_text(json.dumps(task))
+    (path := folder / "task.yaml").write_text(json.dumps(task))
     return path
 
 

@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from learn_support import task_file
 from stable_baselines3 import PPO, SAC
+
+from rtrl_ros.config import load_config
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -14,7 +17,10 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
     ("example", "algorithm", "steps"), [("sb3_sac", SAC, 104), ("sb3_ppo", PPO, 64), ("sb3_subproc", PPO, 64)]
 )
 def test_the_example_trains(tmp_path, example, algorithm, steps):
-    subprocess.run([sys.executable, EXAMPLES / f"{example}.py", str(steps)], cwd=tmp_path, check=True)
+    servo = load_config("dxl_reacher", dt=0.02, connect_timeout=60).as_plain()
+    servo["sensors"]["servo"]["timeout"] = 30
+    command = [sys.executable, EXAMPLES / f"{example}.py", str(steps), task_file(tmp_path, servo)]
+    subprocess.run(command, cwd=tmp_path, check=True)
     model = algorithm.load(*tmp_path.glob("*.zip"))
     assert model.num_timesteps == steps and model._n_updates > 0
 

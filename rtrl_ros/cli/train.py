@@ -75,6 +75,9 @@ def run(args: argparse.Namespace) -> None:
     if args.ray_address and not args.fleet:
         raise ValueError("--ray-address goes with --fleet")
     _require("train", "stable_baselines3", "tensorboard", "matplotlib")
+    if args.fleet:
+        _require("fleet", "ray")
+    from rtrl_ros.learn.fleet import Fleet
     from rtrl_ros.learn.folder import RunFolder
     from rtrl_ros.learn.run import Plan, train
 
@@ -84,12 +87,7 @@ def run(args: argparse.Namespace) -> None:
         format="\r\x1b[K%(message)s" if sys.stderr.isatty() else "%(message)s"
     )  # over the bar
     config, name = task_config(args, lockstep=args.lockstep), Path(args.task).stem
-    fleet = None
-    if args.fleet:
-        _require("fleet", "ray")
-        from rtrl_ros.learn.fleet import Fleet
-
-        fleet = Fleet(args.fleet, args.ray_address, config).gather
+    fleet = Fleet(args.fleet, args.ray_address, config) if args.fleet else None
     folder = _folder(args, name)
     plan = Plan(
         name,

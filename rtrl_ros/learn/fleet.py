@@ -14,7 +14,7 @@ from rtrl_ros.errors import RobotFault
 from rtrl_ros.learn.cluster import connected
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.learner import LearnerProcess
+from rtrl_ros.learn.learner_process import LearnerProcess
 from rtrl_ros.learn.segment import Segment
 from rtrl_ros.learn.station import FINISH_S, Station
 

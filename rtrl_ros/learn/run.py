@@ -14,19 +14,16 @@ from gymnasium import spaces
 
 from rtrl_ros.build import build_task
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.config.code import load_code
+from rtrl_ros.learn.fleet import Fleet
 from rtrl_ros.learn.folder import Manifest, RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.learner import LearnerInStep, LearnerProcess
+from rtrl_ros.learn.learner_process import LearnerProcess
 from rtrl_ros.learn.settings import DEFAULT_STEPS, choose_settings
 from rtrl_ros.task import Task
 
 _log = logging.getLogger("rtrl_ros")
-
-Gather = Callable[[Job, Any, Callable[[str], None]], None]
-"""Does a job for a learner, and has a way to call a person."""
 
 
 @dataclass
@@ -46,25 +43,39 @@ class Plan:
     on_halt: str | None
 
 
-def train(plan: Plan, fleet: Gather | None = None) -> None:
+def train(plan: Plan, fleet: Fleet | None = None) -> None:
     task, folder = build_task(plan.config), plan.folder
     manifest = _manifest(plan, task)
-    kind = LearnerInStep if plan.config.lockstep else LearnerProcess
     with folder.claimed():
         print(f"training {manifest.settings.algorithm.upper()} in {folder.path}", file=sys.stderr)
         try:
-            with contextlib.closing(kind(folder, manifest, task)) as learner:
-                # By name, so that torch is imported while the learner does the same.
-                _gather_and_learn(plan, manifest, learner, fleet or load_code("rtrl_ros.learn.actor:gather"))
+            if plan.config.lockstep:
+                _train_in_step(plan, manifest, task)
+            else:
+                _train_live(plan, manifest, task, fleet)
         except Exception as error:
             call_person(plan.on_halt, f"training in {folder.path} has ended: {error}")
             raise
 
 
-def _gather_and_learn(
-    plan: Plan, manifest: Manifest, learner: LearnerInStep | LearnerProcess, gather: Gather
+def _train_in_step(plan: Plan, manifest: Manifest, task: Task) -> None:
+    from rtrl_ros.learn.actor import gather
+    from rtrl_ros.learn.trainer import TrainerInStep
+
+    trainer = TrainerInStep(plan.folder, manifest, task)
+    _gather(plan, manifest, gather, trainer, trainer.earlier_steps)
+
+
+def _train_live(plan: Plan, manifest: Manifest, task: Task, fleet: Fleet | None) -> None:
+    with contextlib.closing(LearnerProcess(plan.folder, manifest, task)) as learner:
+        from rtrl_ros.learn.actor import gather  # torch takes seconds to import, here and in the learner
+
+        _gather(plan, manifest, fleet.gather if fleet else gather, learner, learner.wait_ready())
+
+
+def _gather(
+    plan: Plan, manifest: Manifest, gather: Callable[..., None], learner: Any, earlier_steps: int
 ) -> None:
-    earlier_steps = learner.wait_ready()
     job = Job(
         config=plan.config.as_plain(),
         folder=str(plan.folder.path),
@@ -135,5 +146,5 @@ def _sources(plan: Plan, earlier: list[str]) -> list[str]:
     for source in map(RunFolder, plan.sources):
         if not source.path.exists():
             raise ValueError(f"--from {source.path}: there is no such bag or run")
-        bags += source.bags() if source.manifest_file.exists() else [source.path]
+        bags += source.bags() or [source.path]
     return list(dict.fromkeys(str(bag) for bag in bags if bag.parents[1:2] != (plan.folder.path,)))

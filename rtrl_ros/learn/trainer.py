@@ -1,5 +1,6 @@
 """The learning side of a run: the algorithm, its checkpoints and its reports."""
 
+import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,7 +30,8 @@ class Trainer:
             with loaded_tensors(folder.checkpoint_file) as state:
                 self.algorithm.restore(state)
         for source in manifest.sources:
-            self._refill(foreign_segments(Path(source), task))
+            steps = self._refill(foreign_segments(Path(source), task))
+            print(f"read {steps} steps from {source}", file=sys.stderr)
         recorded_steps = sum(self._refill(own_segments(bag, task)) for bag in folder.bags())
         folder.write_manifest(manifest)  # only now: a source that cannot be read must not stay in it
         self._progress = Progress(folder, manifest.steps, recorded_steps)
@@ -95,3 +97,12 @@ class Trainer:
             "the learner diverged, and the last checkpoint was kept. Scale observations and rewards to "
             "about ±1, or lower --hyper learning_rate"
         )
+
+
+class TrainerInStep(Trainer):
+    """For lock-step: the simulator waits for every update, so a seed repeats the run."""
+
+    def take(self, segment: Segment) -> None:
+        super().take(segment)
+        while self.algorithm.due:
+            self.update()
