@@ -68,6 +68,21 @@ class EndsEarly(rtrl_ros.Task):
         return 1.0, self.steps == 4
 
 
+class Dial(rtrl_ros.Communicator):
+    """A device that reads back what it was last sent, and counts."""
+
+    def open(self):
+        self.count, self.value = 0, 0.0
+
+    def read(self):
+        time.sleep(0.005)
+        self.count += 1
+        return [self.count, self.value]
+
+    def write(self, values):
+        self.value = values[0]
+
+
 def play(env, actions, **reset):
     """One live episode, by the names of `Episode`."""
     live = defaultdict(list, observations=[env.reset(**reset)[0]])

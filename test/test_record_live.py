@@ -13,6 +13,7 @@ import psutil
 import pytest
 from record_support import assert_same, play, read_with_rosbags, recorders, rtrl, steps_of
 from rig import wait_for
+from rosgraph_msgs.msg import Clock
 from ruamel.yaml import YAML
 from sensor_msgs.msg import Image
 from std_msgs.msg import Float64MultiArray
@@ -196,6 +197,29 @@ def test_a_takeover_is_flagged_and_its_command_is_the_action(arm, make, tmp_path
         assert episode.takeover[[0, -1]].tolist() == [False, True]
         assert episode.actions[[0, -2, -1]].tolist() == [[1, 1], [0.25, -0.5], [0.25, -0.5]]
         assert episode.asked[-2].tolist() == [1, 1]
+
+
+def test_a_device_replays_under_a_simulated_clock_that_is_rewound(arm, make, tmp_path, capsys):
+    began = [-(10**6)]
+
+    def tick(number):
+        clock = Clock()
+        clock.clock.sec, clock.clock.nanosec = divmod((number - began[0]) * 5 * 10**6, 10**9)
+        return clock
+
+    clock = arm.stream("/clock", Clock, tick, 200)
+    device = {"communicator": "record_support:Dial", "timeout": 60}
+    sensors = {"dial": device | {"shape": [2], "window": 2}}
+    actuators = {"dial": device | {"low": [-1], "high": [1], "stop": "zero"}}
+    env = make(arm.task(sensors=sensors, actuators=actuators, use_sim_time=True), record=tmp_path / "bag")
+    live = [play(env, [[1, 0, 0.5]] * 8)]
+    began[0] = clock.count - 1
+    live += [play(env, [[0, 1, -0.5]] * 8)]
+    env.close()
+    status, said = rtrl(capsys, "replay", tmp_path / "bag")
+    assert (status, "16 steps: observations, rewards and ends are identical" in said) == (0, True)
+    for episode, expected in zip(episodes(tmp_path / "bag"), live, strict=True):
+        assert_same(episode, expected)
 
 
 def test_an_existing_folder_is_left_alone_and_an_unused_one_is_not_left(arm, make, tmp_path):

@@ -86,6 +86,8 @@ class Recording:
             if wait_readable([self.child.pidfd], _FINISH_S) and (problem := self._listen(0)):
                 _log.error(problem.decode())
             self.child.close(0)
+            if left := sum(1 for journal in self.journals for _ in journal.read()):
+                _log.warning("%s lacks %d messages that came after its recorder had ended", self._path, left)
         if dropped := sum(journal.dropped for journal in self.journals):
             _log.warning("%s lacks %d messages that were dropped: the disk was too slow", self._path, dropped)
         for journal in self.journals:
