@@ -174,10 +174,11 @@ def test_only_observed_frames_are_kept_in_small_files(arm, make, tmp_path, capfd
     env.close()
     assert "will last" in capfd.readouterr().err
     messages = read_with_rosbags(bag)
-    named = {int(digest) for step in steps_of(messages) for digest in step.samples[2].digests}
-    assert sorted(xxh3_64_intdigest(data) for topic, *_, data in messages if "image" in topic) == sorted(
-        named
-    )
+    named = {
+        int(digest) for step in steps_of(messages) for part in step.samples[1:] for digest in part.digests
+    }
+    kept = [xxh3_64_intdigest(data) for topic, *_, data in messages if "image" in topic]
+    assert sorted(kept) == sorted(named)
     sizes = [(bag / name).stat().st_size for name in information(bag)["relative_file_paths"]]
     assert len(sizes) > 3 and max(sizes) < 45_000
     for episode, expected in zip(episodes(bag), live, strict=True):
