@@ -2,7 +2,7 @@
 
     python bench/learn.py [--runs DIR] [--picture FILE]
 
-It trains the seeds of a task side by side, unless DIR has their runs already: 20 minutes in all.
+It trains the seeds of a task side by side, unless DIR has their runs already: 25 minutes in all.
 """
 
 import argparse

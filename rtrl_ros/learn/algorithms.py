@@ -11,7 +11,7 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.utils import obs_as_tensor
 
 from rtrl_ros.learn.interface import Inputs, Interface
-from rtrl_ros.learn.policy import POLICY_ALIAS
+from rtrl_ros.learn.policy import POLICY_ALIAS, architecture
 from rtrl_ros.learn.segment import Segment, Step, stack
 from rtrl_ros.learn.settings import PpoSettings, SacSettings, Settings
 
@@ -57,7 +57,7 @@ def make_algorithm(interface: Interface, settings: Settings, seed: int, lockstep
         "policy": POLICY_ALIAS,
         "env": spaces_only,
         "seed": seed,
-        "policy_kwargs": {"net_arch": settings.layers, "optimizer_kwargs": {"fused": True}},
+        "policy_kwargs": {**architecture(settings), "optimizer_kwargs": {"fused": True}},
         **settings.model_dump(include={"gamma", "learning_rate", "batch_size", "device"}),
     }
     if isinstance(settings, PpoSettings):

@@ -19,6 +19,7 @@ class Interface:
         self._observations = observation_space
         parts: list[Any] = [part for part, _ in leaves(observation_space)]
         self._image_names = [f"image{index}" if _is_image(part) else "" for index, part in enumerate(parts)]
+        self.has_images = any(self._image_names)
         if not all(part.is_np_flattenable for part in parts):
             raise ValueError(f"a policy needs observations of a fixed size, not {observation_space}")
         inputs: dict[str, Space] = {

@@ -42,7 +42,7 @@ class Policy:
                 interface.input_space,
                 interface.unit_space,
                 lr_schedule=lambda _: 0.0,
-                net_arch=settings.layers,
+                **architecture(settings),
                 optimizer_class=lambda *_, **__: None,  # torch takes a second to import a real one
             )
         )
@@ -67,6 +67,13 @@ class Policy:
     def adopt(self, weights: Weights) -> None:
         for name, values in self._weights.items():
             values[...] = weights[name]
+
+
+def architecture(settings: Settings) -> dict[str, Any]:
+    return {
+        "net_arch": settings.layers,
+        "features_extractor_kwargs": {"cnn_output_dim": settings.image_features},
+    }
 
 
 def acting_part(policy: Any) -> Any:

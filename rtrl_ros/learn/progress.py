@@ -14,7 +14,7 @@ from rtrl_ros.learn.folder import EpisodeRow, RunFolder
 from rtrl_ros.learn.segment import Segment
 
 _REDRAW_S, _LOG_LINE_S = 0.2, 10.0
-_BAR_WIDTH = 16
+_BAR_WIDTH = 10
 
 
 class Progress:
@@ -78,7 +78,7 @@ class Progress:
         recent = f"{_mean_return(self.history[-RECENT_EPISODES:]):.2f}" if self.history else "-"
         text = (
             f"{self.steps}/{self._total_steps}  return {recent}  late {self._late_share:.1%}  "
-            f"stops {self._stalls}  {minutes}:{seconds:02} left  updates {updates}"
+            f"stops {self._stalls}  updates {updates}  {minutes}:{seconds:02}"
         )
         if not sys.stderr.isatty():
             print(text, file=sys.stderr, flush=True)
@@ -90,7 +90,8 @@ class Progress:
         row.add_row(ProgressBar(self._total_steps, self.steps, _BAR_WIDTH), text)
         with self._console.capture() as capture:
             self._console.print(row)
-        print(f"\r{capture.get().rstrip()}\x1b[K", end="", file=sys.stderr, flush=True)
+        # The cursor stays at the left, where other processes' messages then begin.
+        print(f"\r{capture.get().rstrip()}\x1b[K\r", end="", file=sys.stderr, flush=True)
 
 
 def _mean_return(rows: list[EpisodeRow]) -> float:

@@ -20,7 +20,7 @@ from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.learner_process import LearnerProcess
-from rtrl_ros.learn.settings import DEFAULT_STEPS, choose_settings
+from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings
 from rtrl_ros.task import Task
 
 _log = logging.getLogger("rtrl_ros")
@@ -103,15 +103,18 @@ def _manifest(plan: Plan, task: Task) -> Manifest:
         earlier = plan.folder.read_fitting_manifest(interface, dt)
         algorithm = earlier.settings.algorithm
         settings = choose_settings(algorithm, dt, {**earlier.settings.model_dump(), **plan.hyper})
-        if plan.algorithm not in (None, algorithm) or settings.layers != earlier.settings.layers:
+        if plan.algorithm not in (None, algorithm) or any(
+            getattr(settings, key) != getattr(earlier.settings, key) for key in ("layers", "image_features")
+        ):
             raise ValueError(
-                "a resumed run keeps its algorithm and layers: start a new one, with --from this one"
+                "a resumed run keeps its algorithm and networks: start a new one, with --from this one"
             )
     else:
         if plan.folder.path.exists() and any(plan.folder.path.iterdir()):
             raise ValueError(f"{plan.folder.path} is not empty: give --resume to go on, or another --out")
         discrete = isinstance(task.action_space, spaces.Discrete)
-        settings = choose_settings(plan.algorithm or ("ppo" if discrete else "sac"), dt, plan.hyper)
+        hyper = {"batch_size": IMAGE_BATCH_SIZE, **plan.hyper} if interface.has_images else plan.hyper
+        settings = choose_settings(plan.algorithm or ("ppo" if discrete else "sac"), dt, hyper)
         if discrete and settings.algorithm == "sac":
             raise ValueError("SAC needs continuous actions: give --algo ppo")
         earlier = Manifest(

@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError
 from rtrl_ros.config.values import Section
 
 DEFAULT_STEPS = 5000
+IMAGE_BATCH_SIZE = 32  # convolutions are dear on a CPU
 MAX_SEED = (1 << 32) - 1  # numpy's legacy generator, which SB3 seeds
 
 _HORIZON_S = 1.0
@@ -16,6 +17,7 @@ _MAX_STEPS = 100_000_000
 
 class Common(Section):
     layers: list[Annotated[int, Field(ge=1, le=4096)]] = Field([64, 64], min_length=1, max_length=8)
+    image_features: int = Field(32, ge=1, le=4096)
     gamma: float = Field(gt=0, lt=1)
     learning_rate: float = Field(1e-3, gt=0, le=1)
     batch_size: int = Field(128, ge=2, le=65536)
