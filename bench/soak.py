@@ -28,10 +28,10 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ.setdefault("ROS_DOMAIN_ID", "58")
 
 from rig import Arm, wait_for
-from rtrl_ros.record import episodes
 from std_srvs.srv import Trigger
 
 from rtrl_ros import RobotFault, dds_litter
+from rtrl_ros.record import episodes
 
 SURVIVABLE = ["driver restarted", "sensors silent", "emergency stop"]
 KILLS = ["agent killed", "communicators killed"]

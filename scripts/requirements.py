@@ -1,6 +1,6 @@
 """Print what pyproject.toml requires, with the named extras, for the Makefile to hand to pip.
 
-`pip install .[extra]` would compile the messages again, and would bring ROS wheels to a machine that has a ROS.
+`pip install .[extra]` would compile the messages again, and bring ROS wheels to a machine that has a ROS.
 """
 
 import sys

@@ -29,9 +29,20 @@ os.environ.update(
     ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
     ROS_STATIC_PEERS="",
     ROS_LOG_DIR=_state.name,
-    FASTRTPS_DEFAULT_PROFILES_FILE=os.path.join(os.path.dirname(__file__), "quick_discovery.xml"),
     XDG_STATE_HOME=_state.name,  # where emergency stops are latched
 )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_discovery():
+    """Fast DDS reads its profile once a process. Children must not inherit it: they test the defaults."""
+    from rig import Rig
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "FASTRTPS_DEFAULT_PROFILES_FILE", os.path.join(os.path.dirname(__file__), "quick_discovery.xml")
+        )
+        Rig().close()
 
 
 @pytest.fixture

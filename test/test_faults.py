@@ -1,5 +1,6 @@
 """What the agent sees of a robot that is not healthy, and that the robot is stopped first."""
 
+import threading
 import time
 
 import numpy as np
@@ -41,6 +42,16 @@ def test_any_qos_is_heard_and_silence_is_a_fault_that_a_reset_mends(closing, mak
     arm.joints.silent = False
     env.reset()
     assert env.sense()[0][0] >= 0
+
+
+def test_a_step_waits_out_a_short_silence_with_the_robot_stopped(arm, make):
+    env = make(arm.task({"timeout": None}))
+    env.reset()
+    env.step(GO)
+    arm.joints.silent = True
+    threading.Thread(target=lambda: (arm.wait_until_stopped(), setattr(arm.joints, "silent", False))).start()
+    step_until(env, lambda *step: step[4]["stalled"])
+    step_until(env, lambda *step: not step[4]["stalled"] and arm.velocity == GO)
 
 
 def test_a_latched_value_is_seen_and_never_stale(arm, make):

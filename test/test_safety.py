@@ -166,10 +166,28 @@ def test_each_part_of_a_shared_topic_has_its_own_silence(silent, talking):
             if ms % periods[joint] == 0:
                 r.sense(ms / 1e3, **{joint: 0.0})
         r.supervisor.check_silence(ns(ms / 1e3))
-        if r.supervisor.fault:
+        if r.supervisor.blind:
             break
-    assert str(r.supervisor.fault).startswith(f"{silent} of sensor 'arm' (s): silent")
+    assert r.channel.silence(ns(ms / 1e3)).startswith(f"{silent} of sensor 'arm' (s): silent")
     assert ms == pytest.approx({"a": 2250, "b": 3200}[silent], abs=2)
+
+
+@pytest.mark.parametrize(
+    ("timeout", "gap_s", "is_fault"), [(None, 0.4, False), (None, 0.8, True), (0.25, 0.4, True)]
+)
+def test_a_short_silence_stops_the_robot_and_only_a_long_one_is_a_fault(timeout, gap_s, is_fault):
+    r = robot({"timeout": timeout}, {"timeout": 60})
+    for at_s in (0.99, 1):
+        r.sense(at_s, a=0.0, b=0.0)
+    for at_s in (1.2, 1.3, 1 + gap_s):
+        r.supervisor.check_silence(ns(at_s))
+        r.supervisor.command([1, 1], ns(at_s))
+    assert r.sent == [[1, 1], [0, 0]]
+    r.sense(1 + gap_s, a=0.0, b=0.0)
+    r.supervisor.check_silence(ns(1 + gap_s))
+    r.supervisor.command([1, 1], ns(1 + gap_s))
+    assert (r.supervisor.fault is not None, r.sent[-1] == [0, 0]) == (is_fault, is_fault)
+    assert is_fault or r.supervisor.stalled
 
 
 def test_a_person_wins_under_the_same_limits_until_they_fall_silent():

@@ -135,8 +135,9 @@ def test_the_communicators_die_while_the_agent_computes(arm, start_agent, mode):
     ],
 )
 def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(
-    arm, make, mode, module, number, message
+    arm, make, monkeypatch, mode, module, number, message
 ):
+    monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "DEFAULT")  # shared memory, as with a camera
     env = make(arm.task(), run_mode=mode)
     env.reset()
     env.step([1, 1])
@@ -149,7 +150,12 @@ def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(
     env.reset()
     env.step([0.5, 0.5])
     wait_for(lambda: arm.velocity == [0.5, 0.5])
-    assert not any(file.exists() for file in litter)
+    assert litter and not any(file.exists() for file in litter)
+
+
+def test_commands_do_not_go_through_shared_memory_whose_ports_can_hold_them_up(arm, make):
+    make(arm.task()).reset()
+    assert not dds_litter.held_by(child(psutil.Process(), "communicators").pid)
 
 
 class Servo:

@@ -1,9 +1,11 @@
 """The `rtrl` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 
 from rtrl_ros import __version__
 from rtrl_ros.errors import RobotFault
@@ -38,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name, summary in COMMANDS.items():
             subparser = subparsers.add_parser(name, help=summary, description=summary)
             if arguments[:1] == [name]:  # only the chosen command is imported
+                if name != "keys" and not find_spec("rclpy"):
+                    raise ValueError(f"`rtrl {name}` needs ROS 2 Jazzy: source it, or see docs/install.md")
                 command = import_module(f"rtrl_ros.cli.{name}")
                 command.add_arguments(subparser)
         args = parser.parse_args(arguments)
@@ -45,6 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(file=sys.stderr)
         return 130
+    except BrokenPipeError:  # as in `rtrl list | head -1`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (ValueError, RobotFault, OSError) as error:
         if _raised_by_user_code(error):
             raise

@@ -18,9 +18,10 @@ from rosgraph_msgs.msg import Clock
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.process import adopt
+from rtrl_ros.realtime import ask_for_short_slices
 from rtrl_ros.robots.simulator import Output, Simulator, make_simulator
 from rtrl_ros.ros.codec import Template, interface_class
-from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.context import avoid_shared_memory, open_node
 
 # Held up for longer than this, the world pauses: catching up would send a flood of old samples.
 _MAX_LAG_NS = 100_000_000
@@ -125,13 +126,14 @@ def main() -> None:
     parent = adopt()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     config, prefix = TaskConfig.model_validate(parent.settings["config"]), parent.settings["prefix"]
-    with (
-        closing(make_simulator(config)) as simulator,
-        open_node("simulator", prefix, domain_id=config.domain_id, local=True) as node,
-    ):
+    ask_for_short_slices()
+    with closing(make_simulator(config)) as simulator:
+        if not any(output.slow for output in simulator.outputs):
+            avoid_shared_memory(local=True)
         if config.use_sim_time:
             _add_clock(simulator)
-        RealTimeRobot(simulator, node, prefix).run([parent.socket.fileno(), *parent.pidfds])
+        with open_node("simulator", prefix, domain_id=config.domain_id, local=True) as node:
+            RealTimeRobot(simulator, node, prefix).run([parent.socket.fileno(), *parent.pidfds])
 
 
 if __name__ == "__main__":

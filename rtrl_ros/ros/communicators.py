@@ -20,7 +20,8 @@ from rtrl_ros.process import Parent, adopt, clear_eventfd
 from rtrl_ros.realtime import ask_for_short_slices, claim_cpu
 from rtrl_ros.ros import protocol
 from rtrl_ros.ros.claims import NODE_NAME, Claims
-from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.codec.decoders import IMAGE_TYPES
+from rtrl_ros.ros.context import avoid_shared_memory, open_node
 from rtrl_ros.ros.panel import Panel
 from rtrl_ros.ros.resetter import Job, Resetter
 from rtrl_ros.ros.rounds import Rounds, StopRepeater
@@ -90,7 +91,7 @@ class Communicators:
         if self._job:
             until_ns = min(until_ns, wall_ns + _JOB_POLL_NS)
         elif not self._wiring.clocks.sim:  # there each /clock message wakes it
-            tick_ns = self._pacer.give_up_ns if attentive else self._wake_ns
+            tick_ns = self._pacer.give_up_ns if attentive and not self._supervisor.blind else self._wake_ns
             until_ns = min(until_ns, tick_ns, self._supervisor.next_deadline_ns)
         timeout_s = 0 if attentive and self._busy_loop else max(0, until_ns - wall_ns) / 1e9
         for fd in select.select(self._all_fds if attentive else self._urgent_fds, (), (), timeout_s)[0]:
@@ -111,6 +112,8 @@ class Communicators:
                 self._answer_fault(supervisor.fault)
             elif self._job:
                 self._advance(self._job)
+            elif supervisor.blind:
+                self._pacer.restart()
             elif self._wake_ns == NEVER and (
                 self._sync.paced_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
             ):
@@ -304,6 +307,8 @@ def main() -> None:
     config = load_config(settings["config"])
     ask_for_short_slices()
     claim_cpu(config, inherit=True)
+    if not any(sensor.type in IMAGE_TYPES for sensor in config.sensors.values()):  # frames need it
+        avoid_shared_memory(local=config.simulated)
     sensors = len(config.sensors)
     taps = iter([Tap(Journal(fd=fd)) for fd in parent.fds[sensors:]])
     agents_files = dds_litter.held_by(os.getppid())

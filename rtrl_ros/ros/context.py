@@ -6,11 +6,15 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import rclpy
 from rclpy.context import Context
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
+
+_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+_LOCAL = {_RANGE: "LOCALHOST", "ROS_STATIC_PEERS": ""}
 
 _Key = tuple[int, int | None, bool]
 _contexts: dict[_Key, Context] = {}
@@ -51,11 +55,25 @@ def open_node(
         yield node
 
 
+def avoid_shared_memory(local: bool) -> None:
+    """In a process of our own, before its first node: have Fast DDS use UDP, unless the user has set it up.
+
+    When a node starts on this host, Fast DDS 2.14 often sleeps for a third of a second over the newcomer's
+    shared-memory port, and every publish of the process waits meanwhile, a stop included.
+    """
+    chosen = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS", "ROS_DISCOVERY_SERVER")
+    if any(map(os.environ.get, chosen)) or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
+        return
+    os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "UDPv4"
+    if local or (os.environ.get(_RANGE) == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS")):
+        # That range always adds shared memory, so a profile has to say the same without.
+        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(Path(__file__).with_name("loopback_udp.xml"))
+        os.environ[_RANGE] = _LOCAL[_RANGE] = "SYSTEM_DEFAULT"
+
+
 def _new_context(domain_id: int | None, local: bool) -> Context:
     context = Context()
-    with _environment(
-        {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""} if local else {}
-    ):
+    with _environment(_LOCAL if local else {}):
         rclpy.init(
             args=[], context=context, domain_id=domain_id, signal_handler_options=SignalHandlerOptions.NO
         )

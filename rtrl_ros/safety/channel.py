@@ -16,6 +16,8 @@ from rtrl_ros.safety.bounds import Bound
 _HISTORY_NS = ns(0.05)
 # Fast DDS latches by default, so joint_state_broadcaster does too: only time tells a stream from a state.
 _STREAM_TEST_NS = ns(0.35)
+# A healthy driver on Fast DDS may hang for a third of a second when any node starts on its host.
+_PATIENCE_NS = ns(0.5)
 
 
 class Decoder(Protocol):
@@ -140,12 +142,12 @@ class Channel:
             return True
         return self._latched and not (self._streams or self.spec.timeout or self.spec.joints)
 
-    def silence(self, now_ns: int) -> str:
-        """What has been silent for too long, if anything."""
+    def silence(self, now_ns: int, patient: bool = False) -> str:
+        """What has been silent for too long, if anything. `patient` adds to a default time-out."""
         if self.never_stale:
             return ""
-        rates = self._rates
-        silent = {part: rate for part, rate in rates.items() if self._is_overdue(rate, now_ns)}
+        rates, patience_ns = self._rates, _PATIENCE_NS if patient and not self.spec.timeout else 0
+        silent = {part: rate for part, rate in rates.items() if self._is_overdue(rate, now_ns - patience_ns)}
         for part, rate in silent.items():
             talking = {joint for other in rates if other not in silent for joint in other}
             joints = [joint for joint in part if joint not in talking]

@@ -35,6 +35,8 @@ class Supervisor:
         self.fault: RobotFault | None = None
         self.breach = ""
         self.stalled = False
+        self.blind = False
+        """A sensor is silent, but not yet for long enough to be a fault."""
         self.unmet: dict[int, str] = {}
         """Why each requirement that does not hold does not."""
         self.unrepeated: set[Drive] = set()
@@ -42,7 +44,7 @@ class Supervisor:
 
     @property
     def may_move(self) -> bool:
-        return self.watching and not (self.fault or self.breach)
+        return self.watching and not (self.fault or self.breach or self.blind)
 
     @property
     def next_deadline_ns(self) -> int:
@@ -80,6 +82,7 @@ class Supervisor:
                 self._stop_drive(drive, now_ns)
             self._applied[index] = drive.sent
         self._watchdog_ns = now_ns + self._timeout_ns
+        self.stalled |= self.blind
         if self._humans:
             self._taken_over = True
 
@@ -127,6 +130,7 @@ class Supervisor:
         for channel in self.channels if self.fault else ():
             channel.forget_rates()
         self.fault, self.breach, self.stalled, self.watching = None, "", False, False
+        self.blind = False
 
     def relax_bounds(self) -> bool:
         """Let values that are out of bounds come back in. Returns whether there are any."""
@@ -168,10 +172,15 @@ class Supervisor:
     def check_silence(self, now_ns: int) -> None:
         for channel in self.channels:
             channel.update_rates()
-        if self.watching and not self.fault:
-            silent = [silence for channel in self.channels if (silence := channel.silence(now_ns))]
-            if silent:
-                self.fail(RobotFault("; ".join(silent) + ". Has its driver died, or the link?"), now_ns)
+        if not self.watching or self.fault:
+            return
+        silent = [silence for channel in self.channels if (silence := channel.silence(now_ns))]
+        if silent and any(channel.silence(now_ns, patient=True) for channel in self.channels):
+            self.fail(RobotFault("; ".join(silent) + ". Has its driver died, or the link?"), now_ns)
+        elif silent and not self.blind:
+            self.stall(now_ns, silent[0])
+            self.halt(now_ns)
+        self.blind = bool(silent)
 
     def check_deadlines(self, now_ns: int) -> None:
         if now_ns >= self._watchdog_ns:

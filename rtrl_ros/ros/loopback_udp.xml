@@ -1,0 +1,25 @@
+<!-- What rmw_fastrtps makes of ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST, less shared memory. -->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>loopback</transport_id>
+      <type>UDPv4</type>
+      <maxInitialPeersRange>32</maxInitialPeersRange>
+      <interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="rtrl_ros" is_default_profile="true">
+    <rtps>
+      <useBuiltinTransports>false</useBuiltinTransports>
+      <userTransports><transport_id>loopback</transport_id></userTransports>
+      <builtin>
+        <!-- For its first 3 s, so that a sibling which missed its answer need not wait. -->
+        <discovery_config><initialAnnouncements>
+          <count>15</count><period><sec>0</sec><nanosec>200000000</nanosec></period>
+        </initialAnnouncements></discovery_config>
+        <metatrafficUnicastLocatorList><locator/></metatrafficUnicastLocatorList>
+        <initialPeersList><locator><udpv4><address>127.0.0.1</address></udpv4></locator></initialPeersList>
+      </builtin>
+    </rtps>
+  </participant>
+</profiles>
