@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 from rtrl_ros import __version__
 from rtrl_ros.errors import RobotFault
@@ -40,8 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name, summary in COMMANDS.items():
             subparser = subparsers.add_parser(name, help=summary, description=summary)
             if arguments[:1] == [name]:  # only the chosen command is imported
-                if name != "keys" and not find_spec("rclpy"):
-                    raise ValueError(f"`rtrl {name}` needs ROS 2 Jazzy: source it, or see docs/install.md")
                 command = import_module(f"rtrl_ros.cli.{name}")
                 command.add_arguments(subparser)
         args = parser.parse_args(arguments)
@@ -49,6 +46,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(file=sys.stderr)
         return 130
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith(("rclpy", "rosidl", "std_", "rtrl_ros.msg")):
+            raise
+        print(f"rtrl: {error}. This needs ROS 2 Jazzy: source it, or see docs/install.md", file=sys.stderr)
+        return 1
     except BrokenPipeError:  # as in `rtrl list | head -1`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

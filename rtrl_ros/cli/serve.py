@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     interrupt_on_sigterm()
-    signal.signal(signal.SIGINT, _interrupt_once)
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         from rtrl_ros.env import RealTimeEnv
         from rtrl_ros.remote.server import Server
@@ -38,11 +37,13 @@ def run(args: argparse.Namespace) -> None:
         config = task_config(args, record=args.record)
         env = cleanup.enter_context(RealTimeEnv(config, render_mode="rgb_array"))
         server = cleanup.enter_context(Server(env, args.address, keys=args.keys, max_delay_s=args.max_delay))
+
+        def end(*_: object) -> None:
+            """It raises nothing: pyzmq loses an exception that comes while it frees a frame."""
+            server.stop()
+            env.interrupt()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, end)
         print(f"Serving {args.task} on {server.address}", flush=True)
         server.run()
-
-
-def _interrupt_once(*_: object) -> None:
-    """`ros2 launch` sends a second signal, which must not cut short the closing of the bag."""
-    signal.signal(signal.SIGINT, lambda *_: None)
-    raise KeyboardInterrupt
