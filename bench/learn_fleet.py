@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 sys.path.append(str(Path(__file__).parents[1] / "test"))
 
 from learn_support import Training
@@ -22,9 +24,9 @@ def steps_a_second(hosts, robots):
         if training.process.wait():
             sys.exit(training.log)
         history = training.run.read_history()
-        first, last = history[len(history) // 4], history[-1]
+        steps, _, _, times = np.array(history[len(history) // 4 :]).T
         late = re.search(r"^late +(.*)", training.log, re.MULTILINE)[1]
-        return (last.step - first.step) / (last.unix_time - first.unix_time), late
+        return np.polyfit(times - times[0], steps, 1)[0], late  # a slope, since episodes end in bursts
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from rtrl_ros.learn.segment import Segment, Step, stack
 from rtrl_ros.learn.settings import PpoSettings, SacSettings, Settings
 
 _MAX_BUFFER_BYTES = 4 << 30
-_LIVE_UPDATES_PER_STEP = 8.0  # robot time is dear, so use the CPU; but do not overfit while the robot rests
+_LIVE_UPDATES_PER_STEP = 4.0  # robot time is dear, so use the CPU; but do not overfit while the robot rests
 _LOCKSTEP_UPDATES_PER_STEP = 1.0
 _UPDATES_AT_ONCE = 4
 
