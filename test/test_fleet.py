@@ -44,6 +44,7 @@ def test_a_lost_host_costs_only_its_robot_which_stops_and_rejoins(tmp_path, clos
     left.wait_until_stopped()
     right.wait_until_stopped()
     training.process.resume()
+    wait_until_moving(training, left)
     training.process.send_signal(signal.SIGINT)
     assert training.status() == 130
 

@@ -5,8 +5,8 @@ import csv
 import fcntl
 import json
 import os
-import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -110,7 +110,7 @@ class RunFolder:
         return sorted(bag for bag in self.path.glob("bags/*") if bag.is_dir())
 
     def new_bag(self, suffix: str = "") -> Path:
-        return self.path / "bags" / (time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()) + suffix)
+        return self.path / "bags" / f"{datetime.now(UTC):%Y%m%dT%H%M%S_%f}{suffix}"
 
     def read_history(self) -> list[EpisodeRow]:
         if not self.history_file.exists():
