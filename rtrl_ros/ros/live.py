@@ -19,7 +19,7 @@ from rtrl_ros.ros.recording import Recording
 from rtrl_ros.safety.channel import make_buffer
 from rtrl_ros.task import Task
 
-_PUBLISH_INTERVAL_S = 0.05
+_PUBLISH_INTERVAL_S, _IDLE_INTERVAL_S = 0.05, 0.5
 _INTERRUPTED = "the environment was interrupted: call reset()"
 _CLOSED = "the environment is closed: call reset()"
 
@@ -97,7 +97,7 @@ class LiveLink:
         ):
             if child:
                 deaths[child.pidfd] = react
-        self._guard = _Guard(deaths, node.publish_steps)
+        self._guard = _Guard(deaths, self._publish_steps)
         claim_cpu(config)
 
     def _start_communicators(self, node: EnvironmentNode) -> None:
@@ -118,6 +118,12 @@ class LiveLink:
         if self._node and self._may_be_moving:
             self._node.stop_robot(self._layouts, self.buffers)
             self._may_be_moving = False
+
+    def _publish_steps(self) -> bool:
+        """Returns whether there may soon be more."""
+        if self._node:
+            self._node.publish_steps()
+        return self._has_listeners
 
     def _simulator_died(self) -> None:
         if self._talk and self._simulator:
@@ -229,19 +235,22 @@ def _is_running(child: Child | None) -> bool:
 class _Guard:
     """A thread that reacts to a child's death while the agent computes, and does `chore` now and then."""
 
-    def __init__(self, deaths: dict[int, Callable[[], None]], chore: Callable[[], None]) -> None:
+    def __init__(self, deaths: dict[int, Callable[[], None]], chore: Callable[[], bool]) -> None:
         self._deaths, self._chore, self._quit = deaths, chore, new_eventfd()
         self._thread = threading.Thread(target=self._run, name="rtrl guard", daemon=True)
         self._thread.start()
 
     def _run(self) -> None:
+        is_busy = False
         while True:
-            ready = wait_readable([*self._deaths, self._quit], _PUBLISH_INTERVAL_S)
+            ready = wait_readable(
+                [*self._deaths, self._quit], _PUBLISH_INTERVAL_S if is_busy else _IDLE_INTERVAL_S
+            )
             for fd in ready:
                 if fd == self._quit:
                     return
                 self._deaths.pop(fd)()
-            self._chore()
+            is_busy = self._chore()
 
     def close(self) -> None:
         os.eventfd_write(self._quit, 1)

@@ -10,6 +10,7 @@ from rtrl_ros.safety.drive import Drive
 from rtrl_ros.safety.supervisor import Supervisor
 
 _PAUSED_NS = ns(0.25)
+_SURVEY_NS = ns(0.09)  # of the latch's file and of the graph
 
 
 class Rounds:
@@ -17,7 +18,7 @@ class Rounds:
         self._wiring, self._panel, self._supervisor = wiring, panel, wiring.supervisor
         self._ends = wiring.ends
         self._peer_counts: list[int] = []
-        self._next_report_ns = self._last_round_ns = 0
+        self._next_survey_ns = self._next_report_ns = self._last_round_ns = 0
         self._skipped = False
         self._reported_fault: RobotFault | None = None
 
@@ -26,15 +27,19 @@ class Rounds:
 
     def run(self, wall_ns: int) -> None:
         supervisor, now_ns = self._supervisor, self._wiring.clocks.now()
-        self.check_emergency()
         # After a pause of this whole machine, a robot on it needs a moment to speak again.
         self._skipped = not self._skipped and wall_ns - self._last_round_ns > _PAUSED_NS // 2
         self._last_round_ns = wall_ns
         if not self._skipped:
             supervisor.check_silence(now_ns)
-        is_report_due = wall_ns >= self._next_report_ns
         if supervisor.watching and not supervisor.fault:
             self._check_clock(wall_ns, now_ns)
+        if wall_ns < self._next_survey_ns:
+            return
+        self._next_survey_ns = wall_ns + _SURVEY_NS
+        self.check_emergency()
+        is_report_due = wall_ns >= self._next_report_ns
+        if supervisor.watching and not supervisor.fault:
             # Counting is cheap and asking the graph is not, so a change of count says when to ask.
             counts = [end.peer_count() for end in self._ends]
             if counts != self._peer_counts or is_report_due:

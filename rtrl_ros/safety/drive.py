@@ -47,7 +47,10 @@ class Drive:
 
     def command(self, values: Sequence[float], now_ns: int) -> None:
         """Send finite `values`, within the limits."""
-        limited = list(map(max, self._low, map(min, self._high, values)))
+        limited = [
+            low if value < low else high if value > high else value
+            for value, low, high in zip(values, self._low, self._high, strict=True)
+        ]
         if self.spec.values:
             limited = [min(self.spec.values, key=lambda allowed: abs(allowed - value)) for value in limited]
         elif self.spec.max_rate:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from rtrl_ros.clock import NEVER, ns
 from rtrl_ros.config import RequireConfig, TaskConfig
@@ -191,13 +192,17 @@ class Supervisor:
                 self._stop_drive(drive, now_ns)
 
     def look(self, now_ns: int, ros_time_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> Look:
-        ends, latest_ns = zip(*[channel.newest for channel in self.channels], strict=True)
+        ends, latest_ns = [], []
+        for channel in self.channels:
+            end, at_ns = channel.newest
+            ends.append(end)
+            latest_ns.append(at_ns)
         return Look(
             now_ns,
             ros_time_ns,
             ends,
             latest_ns,
-            [value for packet in self._applied for value in packet],
+            self._applied[0] if len(self._applied) == 1 else list(chain(*self._applied)),
             overrun_ns,
             reaction_ns,
             self.stalled,
