@@ -11,6 +11,7 @@ import threading
 from rtrl_ros.config import TaskConfig
 
 _log = logging.getLogger("rtrl_ros")
+_libc, _PR_SET_TIMERSLACK = ctypes.CDLL(None), 29
 
 
 def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
@@ -40,14 +41,20 @@ def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
 
 
 def ask_for_short_slices() -> None:
-    """On a busy machine, let this thread and those that it starts run sooner after they wake.
+    """On a busy machine, let this process's threads run sooner after they wake. Call it once DDS is up.
 
     It needs no permission, and gives them no greater share. Kernels before 6.12 ignore it.
     """
-    number = {"x86_64": 314, "aarch64": 274}.get(platform.machine())
+    number = {"x86_64": 314, "aarch64": 274}.get(platform.machine())  # sched_setattr, which Python lacks
     if number and os.sched_getscheduler(0) == os.SCHED_OTHER:
         sched_attr = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, 100_000, 0, 0)
-        ctypes.CDLL(None).syscall(number, 0, sched_attr, 0)  # sched_setattr, which Python lacks
+        for thread in os.listdir("/proc/self/task"):
+            _libc.syscall(number, int(thread), sched_attr, 0)
+
+
+def _set_timer_slack(slack_ns: int) -> None:
+    """Of the calling thread. 0 is its default."""
+    _libc.prctl(_PR_SET_TIMERSLACK, *map(ctypes.c_ulong, (slack_ns, 0, 0, 0)))
 
 
 class SwitchInterval:
@@ -71,11 +78,13 @@ class SwitchInterval:
                     SwitchInterval._original_s = sys.getswitchinterval()
                 SwitchInterval._holders += 1
                 sys.setswitchinterval(min(self._interval_s, sys.getswitchinterval()))
+                _set_timer_slack(1)  # or the kernel adds 50 µs to this thread's wait for the GIL
             self.held = True
 
     def restore(self) -> None:
         with self._lock:
             if self._interval_s and self.held:
+                _set_timer_slack(0)
                 SwitchInterval._holders -= 1
                 if not SwitchInterval._holders:
                     sys.setswitchinterval(self._original_s + 1e-9)  # it is rounded down to a microsecond

@@ -23,8 +23,8 @@ class Sensor(Sample):
     ) -> None:
         self.columns, self.window, self.age = layout.columns, window, age
         self.buffer, self.new_range = buffer, (first_new, end)
-        if len(layout.shape) == 3:  # a camera's ring is too short to be asked later
-            self.times = buffer.timestamps(end - len(window), end) / 1e9
+        # A camera's ring is too short to be asked later.
+        self._packed_times = buffer.marks(end - len(window), end)[0] if len(layout.shape) == 3 else b""
 
     @property
     def values(self) -> np.ndarray:  # type: ignore[override]
@@ -40,7 +40,8 @@ class Sensor(Sample):
     def times(self) -> np.ndarray:
         """When each sample of the window arrived, in seconds on the step clock."""
         end = self.new_range[1]
-        return self.buffer.timestamps(end - len(self.window), end) / 1e9
+        packed = self._packed_times or self.buffer.marks(end - len(self.window), end)[0]
+        return np.frombuffer(packed, np.int64) / 1e9
 
     @cached_property
     def since_last_step(self) -> np.ndarray:

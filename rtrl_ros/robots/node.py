@@ -126,13 +126,13 @@ def main() -> None:
     parent = adopt()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     config, prefix = TaskConfig.model_validate(parent.settings["config"]), parent.settings["prefix"]
-    ask_for_short_slices()
     with closing(make_simulator(config)) as simulator:
         if not any(output.slow for output in simulator.outputs):
             avoid_shared_memory(local=True)
         if config.use_sim_time:
             _add_clock(simulator)
         with open_node("simulator", prefix, domain_id=config.domain_id, local=True) as node:
+            ask_for_short_slices()
             RealTimeRobot(simulator, node, prefix).run([parent.socket.fileno(), *parent.pidfds])
 
 

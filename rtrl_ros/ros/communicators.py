@@ -21,7 +21,7 @@ from rtrl_ros.realtime import ask_for_short_slices, claim_cpu
 from rtrl_ros.ros import protocol
 from rtrl_ros.ros.claims import NODE_NAME, Claims
 from rtrl_ros.ros.codec.decoders import IMAGE_TYPES
-from rtrl_ros.ros.context import avoid_shared_memory, open_node
+from rtrl_ros.ros.context import avoid_shared_memory, open_node_near_robot
 from rtrl_ros.ros.panel import Panel
 from rtrl_ros.ros.resetter import Job, Resetter
 from rtrl_ros.ros.rounds import Rounds, StopRepeater
@@ -305,7 +305,6 @@ def main() -> None:
     parent = adopt()
     settings = parent.settings
     config = load_config(settings["config"])
-    ask_for_short_slices()
     claim_cpu(config, inherit=True)
     if not any(sensor.type in IMAGE_TYPES for sensor in config.sensors.values()):  # frames need it
         avoid_shared_memory(local=config.simulated)
@@ -313,7 +312,7 @@ def main() -> None:
     taps = iter([Tap(Journal(fd=fd)) for fd in parent.fds[sensors:]])
     agents_files = dds_litter.held_by(os.getppid())
     new_node = partial(
-        open_node, namespace=config.namespace, domain_id=config.domain_id, local=config.simulated
+        open_node_near_robot, namespace=config.namespace, domain_id=config.domain_id, local=config.simulated
     )
     with contextlib.ExitStack() as stack:
         stack.callback(dds_litter.sweep, agents_files)
@@ -325,6 +324,7 @@ def main() -> None:
         )
         stack.callback(wiring.close)
         claims = Claims(node, settings["targets"])
+        ask_for_short_slices()
         gc.freeze()  # a full collection would otherwise walk every module, between a sample and its tick
         Communicators(parent, wiring, panel, claims, [*parent.pidfds, signals]).run()
 

@@ -3,10 +3,12 @@
 import os
 import random
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import rclpy
 from rclpy.context import Context
@@ -15,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _LOCAL = {_RANGE: "LOCALHOST", "ROS_STATIC_PEERS": ""}
+_ATTEMPTS, _ANSWER_S = 3, 0.2
 
 _Key = tuple[int, int | None, bool]
 _contexts: dict[_Key, Context] = {}
@@ -53,6 +56,26 @@ def open_node(
             )
         stack.callback(node.destroy_node)
         yield node
+
+
+@contextmanager
+def open_node_near_robot(name: str, namespace: str = "", **options: Any) -> Iterator[Node]:
+    """`open_node`, begun again a few times while no other node answers. See `_undisturbed` for why."""
+    is_new = (os.getpid(), options.get("domain_id"), False) not in _contexts and not options.get("local")
+    for attempts_left in reversed(range(_ATTEMPTS if is_new else 1)):
+        with open_node(name, namespace, **options) as node:
+            if not attempts_left or _hears_others(node):
+                yield node
+                return
+
+
+def _hears_others(node: Node) -> bool:
+    deadline = time.monotonic() + _ANSWER_S
+    while all(other.startswith("rtrl_") for other in node.get_node_names()):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
 
 
 def avoid_shared_memory(local: bool) -> None:

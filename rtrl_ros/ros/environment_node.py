@@ -19,7 +19,7 @@ from rtrl_ros.layout import Layout
 from rtrl_ros.msg import Step
 from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import Clocks
-from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.context import open_node_near_robot
 from rtrl_ros.ros.devices import DeviceOutlet, device_topic, find_devices
 from rtrl_ros.ros.rounds import StopRepeater
 from rtrl_ros.ros.steps import STATUS, STEP, TASK, describe, serialize_step
@@ -41,7 +41,7 @@ class EnvironmentNode:
         self._stack = contextlib.ExitStack()
         self.prefix = names.sim_prefix(config)
         self._node = node = self._stack.enter_context(
-            open_node(
+            open_node_near_robot(
                 "rtrl_environment",
                 self.prefix or config.namespace,
                 domain_id=config.domain_id,
