@@ -187,7 +187,7 @@ class TaskConfig(Section):
     agent: Code | None = Field(None, description="The agent of `rtrl run`, where none is given.")
     busy_loop: bool = Field(False, description="Spin while waiting for a step, at the cost of a core.")
     switch_interval: Seconds | None = Field(
-        5e-6, description="Python's thread switch interval during an episode. With `null` it is left alone."
+        50e-6, description="Python's thread switch interval during an episode. With `null` it is left alone."
     )
     priority: Count | None = Field(None, le=99, description="A real-time priority for the control threads.")
     cpus: Annotated[list[Whole], BeforeValidator(listed)] | None = Field(
