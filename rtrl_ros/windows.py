@@ -60,7 +60,7 @@ class Windows:
         sensors, buffers, seen = Sensors(), self._link.buffers, self._seen
         for index, (name, layout, size, most_new) in enumerate(self._sensors):
             buffer, end = buffers[name], look.ends[index]
-            early = self._early_frames and self._early_frames.pop(name, None)
+            early = self._early_frames.pop(name, None)
             window = early[1] if early and early[0] == end else buffer.data(end - size, end)
             first_new = max(seen[index], end - most_new) if seen else end - size
             age = (look.time_ns - look.latest_ns[index]) / 1e9
