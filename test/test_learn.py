@@ -4,6 +4,9 @@ import json
 import os
 import pickle
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -290,3 +293,10 @@ def test_the_halt_message_is_data(tmp_path):
     eventually((tmp_path / "told").exists)
     assert (tmp_path / "told").read_text() == f"{message}\n{message}"
     assert os.listdir() == ["told"]
+
+
+def test_the_manuals_policy_example_runs(trained):
+    page = (Path(__file__).parents[1] / "docs/training.md").read_text()
+    example = page.partition("```py\n")[2].partition("```")[0]
+    script = example + "print(info['cause'])"
+    assert subprocess.check_output([sys.executable, "-c", script, trained.path], text=True) == "step limit\n"

@@ -141,6 +141,7 @@ def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(
     env = make(arm.task(), run_mode=mode)
     env.reset()
     env.step([1, 1])
+    wait_for(arm.moves)
     victim = child(psutil.Process(), module)
     litter = segments([victim])
     victim.send_signal(number)
