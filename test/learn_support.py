@@ -4,9 +4,9 @@ import json
 import shlex
 import subprocess
 import sys
-import time
 
 import psutil
+from waiting import wait_for
 
 from rtrl_ros.learn.folder import RunFolder
 
@@ -14,11 +14,7 @@ PATIENCE_S = 90
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return result
+    return wait_for(condition, PATIENCE_S, poll_s=0.02)
 
 
 def task_file(folder, task):

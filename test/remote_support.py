@@ -4,13 +4,13 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
+from waiting import wait_for
 
 
 class Motor(gymnasium.Env):
@@ -41,11 +41,7 @@ class Motor(gymnasium.Env):
 
 
 def eventually(condition, timeout_s=30):
-    deadline = time.monotonic() + timeout_s
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)
-    return result
+    return wait_for(condition, timeout_s, poll_s=0.01)
 
 
 @contextmanager
