@@ -27,8 +27,9 @@ sys.path.append(str(Path(__file__).parents[1] / "test"))
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ.setdefault("ROS_DOMAIN_ID", "58")
 
-from rig import Arm, wait_for
+from rig import Arm
 from std_srvs.srv import Trigger
+from waiting import has_ended, wait_for
 
 from rtrl_ros import RobotFault, dds_litter
 from rtrl_ros.record import episodes
@@ -92,11 +93,6 @@ class Agent:
         self.process.wait()
 
     def check_remains(self):
-        def has_ended(process):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                return process.status() == psutil.STATUS_ZOMBIE
-            return True
-
         wait_for(lambda: all(map(has_ended, self.children)), 60)
         assert not any(file.exists() for file in self.segments), "shared memory was left behind"
         assert (self.bag / "metadata.yaml").exists(), "the bag was not closed"

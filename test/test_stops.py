@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from rig import wait_for
+from waiting import has_ended, wait_for
 
 from rtrl_ros import RobotFault, dds_litter
 from rtrl_ros.config import load_config
@@ -51,13 +51,6 @@ def tell(agent, mistake):
     print(mistake, file=agent.stdin, flush=True)
 
 
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def child(parent, module):
     return next(process for process in parent.children(recursive=True) if module in process.cmdline()[-1])
 
@@ -82,7 +75,7 @@ def test_a_signal_to_the_agent(arm, start_agent, mode, number):
     litter = segments([agent, *ours])
     os.killpg(agent.pid, number)
     arm.wait_until_stopped()
-    wait_for(lambda: all(map(is_gone, [agent, *ours])))
+    wait_for(lambda: all(map(has_ended, [agent, *ours])))
     assert litter and not any(file.exists() for file in litter)
     assert agent.stderr.read().count("Traceback") == (number == signal.SIGINT)  # the script's own
 

@@ -2,6 +2,8 @@
 
 import time
 
+import psutil
+
 
 def wait_for(condition, timeout_s=20.0, poll_s=0.005):
     deadline = time.monotonic() + timeout_s
@@ -9,3 +11,11 @@ def wait_for(condition, timeout_s=20.0, poll_s=0.005):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(poll_s)
     return result
+
+
+def has_ended(process):
+    """Of a `psutil.Process`. An orphan may stay a zombie, where nothing reaps it."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
