@@ -1,15 +1,19 @@
 """Holds actions, packets and observations to the shapes that were declared for them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import ConfigError, did_you_mean
-from rtrl_ros.sensors import Sensors
+
+if TYPE_CHECKING:  # Blender and remote clients check actions too, and have no pydantic
+    from rtrl_ros.config import TaskConfig
+    from rtrl_ros.sensors import Sensors
 
 
 def finite_values(value: Any, shape: tuple[int, ...], what: str) -> list[float]:
