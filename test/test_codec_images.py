@@ -118,6 +118,11 @@ def test_every_colour_encoding_shows_the_same_scene(name):
     assert_near(see(message, [2, 2])[..., 0], COLOURS @ [0.299, 0.587, 0.114])
 
 
+def test_a_large_frame_comes_whole():
+    noise = np.random.default_rng(0).integers(0, 256, (333, 500, 3), np.uint8)
+    assert np.array_equal(see(compressed(noise, "png"), [333, 500, 3]), noise)
+
+
 def test_grey_is_kept_or_repeated():
     grey = np.array([[1, 2], [3, 250]], np.uint8)
     wide = raw((grey * np.uint16(256)).astype(">u2"), "mono16")
@@ -129,6 +134,16 @@ def test_grey_is_kept_or_repeated():
 def test_shrinking_averages():
     stripes = np.tile(np.array([0, 200], np.uint8), (60, 40))
     assert (see(raw(stripes, "mono8"), [5, 5]) == 100).all()
+
+
+@pytest.mark.parametrize("height", [1, 2, 7, 84, 359, 361])
+def test_shrinking_loses_no_row_and_moves_none(height):
+    one_line_a_column = np.eye(720, dtype=np.uint8) * 255
+    small = see(raw(one_line_a_column, "mono8"), [height, 720])[..., 0]
+    if height > 1:  # a 720th of white is black
+        assert small.any(axis=0).all()
+        np.testing.assert_allclose(small.argmax(axis=0), np.arange(720) * height // 720, atol=1)
+    assert (see(raw(np.full((720, 4), 255, np.uint8), "mono8"), [height, 2]) == 255).all()
 
 
 def test_a_frame_that_is_already_right_is_not_copied():
@@ -162,8 +177,19 @@ INVERSE = np.array([[0, 201], [81, 26]], np.uint16)  # 100 / metres + 1
     ids=lambda message: getattr(message, "encoding", None) or message.format,
 )
 def test_depth_is_metres_and_zero_where_there_is_none(message):
-    frame = see(message, [2, 2, 1], topic="camera/depth/image_raw")
+    frame = see(message, [2, 2, 1], depth=True)
     assert (frame.dtype, frame[..., 0].tolist()) == (np.float32, [[0, 0.5], [1.25, 4]])
+
+
+def test_a_name_suggests_depth_but_never_decides_what_a_frame_means():
+    named = {"shape": [2, 2], "topic": "depth_camera/image_raw"}
+    assert see(raw(MILLIMETRES, "16UC1"), **named).max() == 4
+    for infrared in raw(MILLIMETRES, "mono16"), compressed(MILLIMETRES, "png"):
+        with pytest.raises(Malformed, match="set depth: true or false"):
+            see(infrared, **named)
+        assert see(infrared, **named, depth=False).max() == 4000 // 256
+    with pytest.raises(Malformed, match="set depth: false"):
+        see(raw(COLOURS[..., 0], "mono8"), **named)
 
 
 def test_resized_depth_invents_no_surface():

@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Callable
+from string import digits
 
 import numpy as np
 from PIL.ImageFile import ImageFile
@@ -14,6 +15,7 @@ from rtrl_ros.layout import Layout
 from rtrl_ros.ros.codec.cdr import Malformed, Payload, text
 from rtrl_ros.ros.codec.pixels import MAX_PIXELS, Converter, Frame, check_size
 from rtrl_ros.ros.codec.readers import BulkReader
+from rtrl_ros.ros.codec.resize import to_array
 
 MAX_JPEG_SCANS = 100  # a progressive file has about ten, and each is a pass over all pixels
 _DEPTH_HEADER = struct.Struct("<4x2f")  # of compressedDepth: the two constants of its quantization
@@ -31,8 +33,8 @@ def make_image_reader(config: TaskConfig, name: str) -> tuple[Layout, Callable[[
         raise config.error("depth has one channel", *where, "shape")
     if sensor.crop and not all(sensor.crop[2:]):
         raise config.error("is [top, left, height, width], and leaves no pixel", *where, "crop")
-    named_depth = shape[2] == 1 and "depth" in f"{name} {sensor.topic}".lower()
-    converter = Converter(shape, sensor.crop, named_depth if sensor.depth is None else sensor.depth)
+    is_guess = sensor.depth is None and shape[2] == 1 and "depth" in f"{name} {sensor.topic}".lower()
+    converter = Converter(shape, sensor.crop, sensor.depth or is_guess, is_guess)
     reader = (CompressedReader if sensor.type.endswith("CompressedImage") else RawReader)(converter)
     return Layout(shape, "float32" if converter.is_depth else "uint8"), reader.read
 
@@ -60,10 +62,10 @@ class CompressedReader:
         has_header = "compressedDepth" in original + method
         is_mosaic = original.startswith("bayer")
         pixels = self._decompress(data[_DEPTH_HEADER.size :] if has_header else data, is_mosaic)
-        if pixels.ndim == 3:
+        if pixels.shape[2] == 3:
             encoding = "rgb8"
         elif is_mosaic:
-            encoding = original.rstrip("168") + str(8 * pixels.itemsize)
+            encoding = f"{original.rstrip(digits)}{8 * pixels.itemsize}"
         elif pixels.itemsize == 1:
             encoding = "mono8"
         elif has_header and original == "32FC1":
@@ -78,31 +80,38 @@ class CompressedReader:
 
     def _decompress(self, data: np.ndarray, is_mosaic: bool) -> np.ndarray:
         try:
-            image = _open(data.tobytes())
+            image = _open(data)
             check_size(image.height, image.width)
             if not (self._converter.crop or is_mosaic):
                 image.draft(None, (self._converter.width, self._converter.height))  # JPEG decodes smaller
             if image.mode.startswith("I"):
-                return np.asarray(image).astype("<u2", copy=False)
-            return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+                return np.asarray(image).astype("<u2", copy=False)[..., None]
+            return to_array(image if image.mode in ("L", "RGB") else image.convert("RGB"))
         except Malformed:
             raise
         except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
             raise Malformed(f"'data' is a broken image: {error}") from None
 
 
-def _open(file: bytes) -> ImageFile:
-    if file.startswith(b"\xff\xd8"):
-        if file.count(b"\xff\xda") > MAX_JPEG_SCANS:
-            raise Malformed(f"'data' is a JPEG with more than {MAX_JPEG_SCANS} scans")
-        return JpegImageFile(io.BytesIO(file))
-    if not file.startswith(b"\x89PNG"):
+def _open(data: np.ndarray) -> ImageFile:
+    file = data.tobytes()
+    if file.startswith(b"\x89PNG"):
+        return PngImageFile(io.BytesIO(_pixel_chunks(file)))
+    if not file.startswith(b"\xff\xd8"):
         raise Malformed("'data' is neither JPEG nor PNG")
-    # Only the chunks that make the pixels: Pillow would unpack any number of compressed notes and profiles.
-    kept, start = [file[:8]], 8
-    while start < len(file):
-        size, kind = struct.unpack_from(">I4s", file, start)
+    # Each scan starts with these two bytes. `bytes.count` would hold the GIL.
+    if np.count_nonzero((data[:-1] == 0xFF) & (data[1:] == 0xDA)) > MAX_JPEG_SCANS:
+        raise Malformed(f"'data' is a JPEG with more than {MAX_JPEG_SCANS} scans")
+    return JpegImageFile(io.BytesIO(file))
+
+
+def _pixel_chunks(png: bytes) -> bytes:
+    """Only what makes the pixels: Pillow would unpack any number of compressed notes and profiles."""
+    kept, start, kind = [png[:8]], 8, b""
+    while start < len(png) and kind != b"IEND":
+        size, kind = struct.unpack_from(">I4s", png, start)
+        end = start + size + 12
         if kind in (b"IHDR", b"PLTE", b"IDAT", b"IEND"):
-            kept.append(file[start : start + size + 12])
-        start = len(file) if kind == b"IEND" else start + size + 12
-    return PngImageFile(io.BytesIO(b"".join(kept)))
+            kept.append(png[start:end])
+        start = end
+    return b"".join(kept)

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from rtrl_ros.ros.codec.cdr import Malformed
+from rtrl_ros.ros.codec.resize import resize, to_array, to_image
 
 MAX_PIXELS = 4096 * 4096
 DEPTH_ENCODINGS = {"16UC1": "u2", "32FC1": "f4", "64FC1": "f8"}
@@ -15,7 +16,12 @@ _ALIASES = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC3": "bgr16", 
 _PACKED = re.compile(r"(mono|rgba?|bgra?|bayer_(?:rggb|bggr|gbrg|grbg))(8|16)")
 _YUV422 = {"yuv422": "uyvy", "uyvy": "uyvy", "yuv422_yuy2": "yuyv", "yuyv": "yuyv"}
 _SEMIPLANAR = {"nv12": (2, "uv"), "nv21": (2, "vu"), "nv24": (1, "uv")}  # pixels a side for one chroma pair
-_BT601 = np.array([[1.164, 1.164, 1.164], [0, -0.392, 2.017], [1.596, -0.813, 0]], np.float32)
+# Limited-range BT.601. A row gives red, green or blue from Y, U, V and a constant.
+_YUV_TO_RGB = (
+    *(1.164, 0.0, 1.596, -222.912),
+    *(1.164, -0.392, -0.813, 135.616),
+    *(1.164, 2.017, 0.0, -276.8),
+)
 
 
 def check_size(height: int, width: int) -> None:
@@ -44,11 +50,16 @@ class Frame:
 
 
 class Converter:
-    """Crops, resizes and converts. The result may be a view of what was given."""
+    """Crops, resizes and converts. The result may be a view of what was given.
 
-    def __init__(self, shape: tuple[int, ...], crop: Sequence[int] | None, is_depth: bool) -> None:
+    With `is_guess`, only a name suggests depth, so each frame's encoding has to confirm it.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], crop: Sequence[int] | None, is_depth: bool, is_guess: bool
+    ) -> None:
         self.height, self.width, self.channels = shape
-        self.crop, self.is_depth = crop, is_depth
+        self.crop, self.is_depth, self._is_guess = crop, is_depth, is_guess
 
     def convert(self, frame: Frame, encoding: str) -> np.ndarray:
         if self.crop:
@@ -63,10 +74,12 @@ class Converter:
         if pixels.shape[2] == self.channels:
             return pixels
         if self.channels == 3:
-            return pixels.repeat(3, axis=2)
-        return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+            return np.dstack([pixels] * 3)  # `repeat` would hold the GIL
+        return to_array(to_image(pixels).convert("L"))
 
     def _metres(self, frame: Frame, encoding: str) -> np.ndarray:
+        if encoding == "mono16" and self._is_guess:
+            raise Malformed("'encoding' is mono16, which may be depth or grey: set depth: true or false")
         dtype = "u2" if encoding == "mono16" else DEPTH_ENCODINGS.get(encoding)
         if dtype is None:
             raise Malformed(f"'encoding' is {encoding[:40]!r}, which is no depth: set depth: false")
@@ -119,8 +132,8 @@ class Converter:
             luma, shape = frame.view("u1", 1), (frame.height // side, frame.width // side, 2)
             chroma = frame.plane(frame.step * frame.height, frame.step * 2 // side, shape, luma.dtype)
             u, v = (self._fit(chroma[..., order.index(name), None], side, side) for name in "uv")
-        yuv = np.dstack([self._fit(luma), u, v]) - np.array([16, 128, 128], np.float32)
-        return (yuv @ _BT601 + 0.5).clip(0, 255).astype(np.uint8)
+        yuv = Image.merge("RGB", [to_image(plane) for plane in (self._fit(luma), u, v)])
+        return to_array(yuv.convert("RGB", _YUV_TO_RGB))
 
     def _cropped(self, plane: np.ndarray, down: int, across: int) -> np.ndarray:
         """The crop in a plane that has one sample for `down` × `across` pixels."""
@@ -131,13 +144,4 @@ class Converter:
         return plane[top : top + max(height // down, 1), left : left + max(width // across, 1)]
 
     def _fit(self, plane: np.ndarray, down: int = 1, across: int = 1) -> np.ndarray:
-        plane = self._cropped(plane, down, across)
-        height, width, channels = plane.shape
-        if (height, width) == (self.height, self.width):
-            return plane
-        mode = {1: "L", 3: "RGB", 4: "RGBX"}[channels]  # RGBA would weigh the colours by their alpha
-        image = Image.frombuffer(mode, (width, height), np.ascontiguousarray(plane), "raw", mode, 0, 1)
-        shrinks = height >= self.height and width >= self.width
-        method = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
-        image = image.resize((self.width, self.height), method, reducing_gap=2.0)
-        return np.asarray(image).reshape(self.height, self.width, channels)
+        return resize(self._cropped(plane, down, across), self.height, self.width)
