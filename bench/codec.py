@@ -14,8 +14,8 @@ from geometry_msgs.msg import Pose, PoseArray, PoseStamped
 from nav_msgs.msg import Odometry, Path
 from PIL import Image as Picture
 from rclpy.serialization import deserialize_message, serialize_message
-from sensor_msgs.msg import CompressedImage, Image, JointState, LaserScan
-from std_msgs.msg import Float64MultiArray
+from sensor_msgs.msg import CompressedImage, Image, Imu, JointState, LaserScan
+from std_msgs.msg import Float64MultiArray, Header
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.ros.codec import make_decoder, make_encoder, serialize
@@ -58,9 +58,13 @@ def sensors():
     yield "6 joints", state | {"joints": names(6)}, [joints(names(6))]
     yield "6 joints, another order", state | {"joints": names(6)}, [joints(names(6)[::-1])]
     yield "arm and gripper in turn", state | {"joints": names(7)}, [joints(names(6)), joints(names(7)[6:])]
-    shuffled = [joints(RNG.permutation(names(6)).tolist()) for _ in range(200)]
+    shuffled = [joints(RNG.permutation(names(6)).tolist()) for _ in range(2000)]
     yield "6 joints, ever new orders", state | {"joints": names(6)}, shuffled
     yield "60 joints", state | {"joints": names(60)}, [joints(names(60))]
+    yield "60 joints, another order", state | {"joints": names(60)}, [joints(names(60)[::-1])]
+    yield "Imu, 7 values", {"fields": ["linear_acceleration", "orientation"]}, [Imu()]
+    poses = [PoseStamped(header=Header(frame_id="f" * length)) for length in range(50)]
+    yield "a pose in 50 frames in turn", {"fields": ["pose"]}, poses
     yield "Odometry, 13 values", {"fields": ["pose.pose", "twist.twist"]}, [Odometry()]
     yield "1,000 numbers", {"shape": [1000]}, [Float64MultiArray(data=RNG.random(1000))]
     path = Path(poses=[PoseStamped() for _ in range(20)])

@@ -52,6 +52,20 @@ def test_twists_take_the_same_fields_and_the_stamped_one_carries_the_time():
     assert (stamped.header.stamp.sec, stamped.header.stamp.nanosec) == (12, 34)
 
 
+@pytest.mark.parametrize(
+    ("type", "constants"),
+    [
+        ("geometry_msgs/Twist", {"linear.x": 0.2}),
+        ("geometry_msgs/TwistStamped", {"linear.x": 0.2}),
+        ("geometry_msgs/TwistStamped", {"twist": {"linear": {"y": -1}}}),
+    ],
+)
+def test_a_constant_velocity_is_refused_since_a_stop_would_carry_it(type, constants):
+    with pytest.raises(ConfigError, match="a stop would send this velocity"):
+        encoder(type, 1, fields="angular.z", constants=constants)
+    assert sent(type, [1], fields="angular.z", constants={"linear.x": 0})
+
+
 def test_a_constant_stamp_is_kept():
     for constants in {"header.stamp": 1.5}, {"header": {"stamp": {"sec": 1, "nanosec": 500_000_000}}}:
         stamp = sent("geometry_msgs/TwistStamped", [1], fields="linear.x", constants=constants).header.stamp
@@ -152,6 +166,7 @@ def test_an_actuator_that_does_not_fit_its_type_is_refused(type, count, actuator
         {"int8_values[0]": "one"},
         {"int8_values[0]": 0.5},
         {"int8_values[0]": 128},
+        {"float32_values[0]": 1e39},
         {"int8_values[0]": None},
         {"int8_values": [1, 2]},
         {"int8_values": 1},

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import Transform, Vector3
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,6 +76,18 @@ def test_joints_work_for_any_type_with_parallel_arrays():
     payload = serialize(MultiDOFJointState(joint_names=["a", "b"], transforms=moves))
     bodies = decoder("sensor_msgs/MultiDOFJointState", joints=["b", "a"], fields=["transforms.translation"])
     assert bodies.decode(payload) == (2, 0, -2, 1, 0, -1)
+
+
+def test_named_elements_are_picked_and_merged_as_joints_are():
+    def report(**levels):
+        status = [DiagnosticStatus(name=name, level=bytes([level])) for name, level in levels.items()]
+        return serialize(DiagnosticArray(status=status))
+
+    health = decoder("diagnostic_msgs/DiagnosticArray", joints=["arm", "base"], fields=["status.level"])
+    assert health.decode(report(lidar=3, base=1)) is None
+    assert health.decode(report(arm=2)) == (2, 1)
+    assert health.decode(report(lidar=0)) is None
+    assert health.decode(report(base=0, arm=1)) == (1, 0)
 
 
 def test_fields_have_defaults():
@@ -171,6 +184,7 @@ def test_a_scan_that_means_nothing_is_malformed(scan, complaint):
         ("sensor_msgs/Image", {"shape": [8, 8, 3], "depth": True}, "one channel"),
         ("sensor_msgs/Image", {"shape": [8, 8], "crop": [0, 0, 0, 4]}, "leaves no pixel"),
         ("std_msgs/Float64MultiArray", {"shape": 10**9}, "the limit is"),
+        ("sensor_msgs/Image", {"shape": [84, 84, 3], "window": 100_000}, "window.*the limit is"),
         ("std_msgs/Bool", {"crop": [0, 0, 1, 1]}, "crop.*image only"),
         ("std_msgs/Bool", {"event": {"initial": [0, 0]}}, "initial.*a sample has 1"),
         (None, {"communicator": "a:B", "shape": 3, "fields": ["a", "b"]}, "split evenly"),

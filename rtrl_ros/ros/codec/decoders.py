@@ -11,13 +11,23 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.layout import Layout
 from rtrl_ros.ros.codec.cdr import Payload
-from rtrl_ros.ros.codec.paths import blame, default_fields, joint_names, resolve, resolve_numbers, share_out
+from rtrl_ros.ros.codec.paths import (
+    blame,
+    default_fields,
+    element_names,
+    joint_names,
+    resolve,
+    resolve_numbers,
+    share_out,
+)
 from rtrl_ros.ros.codec.pattern import assign
+from rtrl_ros.ros.codec.plans import LONG_RUN
 from rtrl_ros.ros.codec.readers import LARGEST, FieldReader, JointReader, RowReader, value_reader
 from rtrl_ros.ros.codec.scans import SCAN_TYPE, ScanReader
 from rtrl_ros.ros.codec.schema import DEVICE_TYPE, MESSAGE, WSTRING, message_class
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+MAX_WINDOW_VALUES = 1 << 27  # an observation space takes up to ten bytes for each
 Values = tuple[float, ...] | np.ndarray
 
 
@@ -48,8 +58,9 @@ class JointDecoder(Decoder):
         self._row: Sequence[Any] = [None] * self._size
 
     def _decode(self, payload: Payload) -> Values | None:
-        self.part = ()
-        unpack, self.part, columns = plan = self._find(payload)
+        self.part = ()  # in case the message is malformed
+        plan = self._find(payload)
+        unpack, self.part, columns = plan
         values = unpack(payload)
         if not hypot(*values) <= LARGEST:
             self._reader.check_each(plan, values)
@@ -85,7 +96,11 @@ def make_decoder(config: TaskConfig, name: str) -> Decoder:
             raise config.error("goes with an image only", *where, key)
     if sensor.joints and not isinstance(decoder, JointDecoder) and not sensor.communicator:
         raise config.error(f"{sensor.type} has no joint names", *where, "joints")
-    if sensor.event and len(sensor.event.initial) != (size := prod(decoder.layout.shape)):
+    size = prod(decoder.layout.shape)
+    if sensor.window * size > MAX_WINDOW_VALUES:
+        message = f"holds {sensor.window * size} values, and the limit is {MAX_WINDOW_VALUES}"
+        raise config.error(message, *where, "window")
+    if sensor.event and len(sensor.event.initial) != size:
         message = f"has {len(sensor.event.initial)} values, but a sample has {size}"
         raise config.error(message, *where, "event", "initial")
     return decoder
@@ -97,7 +112,8 @@ def _row(names: Sequence[str], sizes: Sequence[int]) -> Layout:
 
 
 def _read(type_name: str, fields: Sequence[str], sizes: Sequence[int]) -> Callable[[Payload], Values]:
-    return (RowReader if max(sizes) >= 64 else FieldReader)(type_name, fields, sizes).read
+    reader_class = RowReader if max(sizes) >= LONG_RUN else FieldReader
+    return reader_class(type_name, fields, sizes).read
 
 
 def _device_decoder(config: TaskConfig, name: str) -> Decoder:
@@ -115,11 +131,11 @@ def _field_decoder(config: TaskConfig, name: str) -> Decoder:
     assert sensor.type
     with blame(config, *where, "type"):
         cls = message_class(sensor.type)
-    has_joints = joint_names(cls) is not None
     with blame(config, *where, "fields"):
-        fields = sensor.fields or default_fields(cls, has_joints)
+        fields = sensor.fields or default_fields(cls)
         paths = resolve_numbers(cls, fields)
-        reader = JointReader(sensor.type, fields, sensor.joints) if has_joints and sensor.joints else None
+        names = joint_names(cls) or element_names(cls, paths)
+        reader = JointReader(cls, names, paths, sensor.joints) if names and sensor.joints else None
     with blame(config, *where, "shape"):
         if reader:
             if sensor.shape and prod(sensor.shape) != sum(reader.sizes):
@@ -128,8 +144,10 @@ def _field_decoder(config: TaskConfig, name: str) -> Decoder:
                 )
             return JointDecoder(_row(fields, reader.sizes), reader)
         if not sensor.shape and (unknown := [path.text for path in paths if path.is_open]):
-            advice = "name the joints, or " * has_joints + "give shape: [n], the size of a sample"
-            raise ConfigError(f"'{unknown[0]}' has no fixed length: {advice}")
+            advice = "name the joints, or give" if names else "give"
+            raise ConfigError(
+                f"'{unknown[0]}' has no fixed length: {advice} shape: [n], the size of a sample"
+            )
         sizes = share_out(paths, prod(sensor.shape or [sum(path.size for path in paths)]))
     return Decoder(_row(fields, sizes), _read(sensor.type, fields, sizes))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rtrl_ros.config import ActuatorConfig, TaskConfig
+from rtrl_ros.config.actuator import TWISTS
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.codec.cdr import Payload
 from rtrl_ros.ros.codec.paths import (
@@ -61,8 +62,8 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
             raise ConfigError(f"hold {len(template.codes)} values, but low has {len(actuator.low)}")
     labels = [field for field, size in zip(fields, sizes, strict=True) for _ in range(size)]
     _check_limits(config, name, template.codes, labels)
-    if actuator.joints and joint_names(cls):
-        return Encoder(cls, template, JointReader(type_name, fields, actuator.joints))
+    if actuator.joints and (names := joint_names(cls)):
+        return Encoder(cls, template, JointReader(cls, names, paths, actuator.joints))
     return Encoder(cls, template, FieldReader(type_name, fields, sizes))
 
 
@@ -85,6 +86,10 @@ def _constant_parts(config: TaskConfig, name: str, cls: Any, paths: list[FieldPa
             if names and actuator.joints and path.startswith(names.text):
                 raise ConfigError("is already set by joints")
             assign(message, path, value)
+            if actuator.type in TWISTS and getattr(message, "twist", message) != message_class(TWISTS[0])():
+                raise ConfigError(
+                    "a stop would send this velocity too. Put it in fields, with the same low and high"
+                )
     return message
 
 
@@ -93,7 +98,7 @@ def _fields(actuator: ActuatorConfig, cls: Any) -> list[str]:
         return ["data"]
     if actuator.fields:
         return actuator.fields
-    fields = default_fields(cls, by_joint=joint_names(cls) is not None)
+    fields = default_fields(cls)
     if fields == ["position"] and actuator.stop == "zero":
         raise ConfigError("needs fields, such as [velocity]: with the default, zero would be a position")
     return fields

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any, NamedTuple
 
 from rtrl_ros.config import TaskConfig
@@ -12,6 +13,7 @@ from rtrl_ros.ros.codec.schema import MESSAGE, STRING, Field, fields_of
 MAX_VALUES = 1 << 20
 _MAX_MESSAGES = 10_000  # of an array, that an index may reach
 _NAME_LISTS = ("name", "joint_names", "names")
+_ELEMENT_NAMES = ("name", "child_frame_id")
 
 
 class Step(NamedTuple):
@@ -96,9 +98,8 @@ def _indexed(step: Step, item: int, text: str) -> Step:
     field = step.field
     if not field.is_array or step.item is not None:
         raise ConfigError(f"'{text}' has an index where there is no array")
-    if item >= (
-        most := field.length or field.most or (_MAX_MESSAGES if field.code == MESSAGE else MAX_VALUES)
-    ):
+    most = field.length or field.most or (_MAX_MESSAGES if field.code == MESSAGE else MAX_VALUES)
+    if item >= most:
         raise ConfigError(f"'{text}' is past the end: '{field.name}' has at most {most} elements")
     return Step(field, item)
 
@@ -123,10 +124,10 @@ def resolve_numbers(cls: Any, texts: Sequence[str]) -> list[FieldPath]:
     return paths
 
 
-def default_fields(cls: Any, by_joint: bool) -> list[str]:
+def default_fields(cls: Any) -> list[str]:
     point = trajectory_point(cls)
     fields = fields_of(point[-1].field.element if point else cls)
-    for name in ("position", "positions") if by_joint else ("data",):
+    for name in ("position", "positions") if joint_names(cls) else ("data",):
         if name in fields:
             return [name]
     numeric = [name for name, field in fields.items() if name != "header" and _contents(field)[0]]
@@ -143,9 +144,22 @@ def joint_names(cls: Any) -> FieldPath | None:
     return None
 
 
+def element_names(cls: Any, paths: Sequence[FieldPath]) -> FieldPath | None:
+    """The names that the elements have, if all `paths` go into one array of messages, as a TFMessage's."""
+    array, item = first = paths[0].steps[0]
+    if array.code != MESSAGE or not array.is_array or item is not None:
+        return None
+    if any(path.steps[0] != first for path in paths):
+        return None
+    for field in fields_of(array.element).values():
+        if field.name in _ELEMENT_NAMES and field.code == STRING and not field.is_array:
+            return resolve(cls, f"{array.name}.{field.name}")
+    return None
+
+
 def joint_widths(names: FieldPath, paths: Sequence[FieldPath]) -> list[int]:
     """How many numbers each path has for one joint."""
-    count = names.leaf.length or 1
+    count = prod(field.length or 1 for field, item in names.steps if item is None)
     for path in paths:
         if path.is_open != names.is_open or path.size % count:
             raise ConfigError(f"'{path.text}' is no array with an element for each joint")

@@ -34,20 +34,23 @@ def _assign(owner: Any, steps: Sequence[Step], value: Any) -> None:
         _check_bound(field, len(value))
         setattr(owner, field.name, [_converted(field, element) for element in value])
     else:
-        raise ConfigError(f"'{field.name}' needs a list" + f" of {field.length} values" * bool(field.length))
+        size = f" of {field.length} values" if field.length else ""
+        raise ConfigError(f"'{field.name}' needs a list{size}")
 
 
 def make_room(owner: Any, steps: Sequence[Step], length: int) -> None:
     """Lengthen arrays until `steps` exist. Those of no fixed length that are taken whole get `length`."""
     cls: Any = type(owner)
-    for field, item in steps[:1] or [Step(field, None) for field in fields_of(cls).values()]:
+    every_field = [Step(field, None) for field in fields_of(cls).values()]
+    for field, item in steps[:1] or every_field:  # a path that ends at a message takes in all of it
         if field.is_text:
             continue
         if field.length is None:
             _lengthen(owner, field, length if item is None else item + 1)
         if field.code == MESSAGE:
             inner = getattr(owner, field.name)
-            for element in [inner] if not field.is_array else inner if item is None else [inner[item]]:
+            elements = inner if field.is_array else [inner]
+            for element in elements if item is None else [elements[item]]:
                 make_room(element, steps[1:], length)
 
 
@@ -66,25 +69,35 @@ def _check_bound(field: Field, length: int) -> None:
 
 
 def _converted(field: Field, value: Any) -> Any:
+    """`value` as rclpy wants one element of `field`."""
     if field.code == MESSAGE:
-        if isinstance(value, int | float) and list(fields_of(field.element)) == ["sec", "nanosec"]:
-            check_range("i", value, field.name)
-            value = dict(zip(("sec", "nanosec"), divmod(round(value * 1e9), 10**9), strict=True))
-        if not isinstance(value, dict):
-            raise ConfigError(f"'{field.name}' needs a mapping with: {', '.join(fields_of(field.element))}")
-        message = field.element()
-        for path, inner in value.items():
-            assign(message, str(path), inner)
-        return message
-    if field.is_text:
-        most = getattr(field.element, "maximum_size", None)
-        if (
-            not isinstance(value, str)
-            or re.search("[\0\ud800-\udfff]", value)
-            or len(value.encode()) > (most or np.inf)
-        ):
-            raise ConfigError(f"'{field.name}' needs a string" + f" of at most {most} bytes" * bool(most))
-        return value
+        return _message(field, value)
+    return _string(field, value) if field.is_text else _number(field, value)
+
+
+def _message(field: Field, value: Any) -> Any:
+    if isinstance(value, int | float) and list(fields_of(field.element)) == ["sec", "nanosec"]:
+        check_range("i", value, field.name)
+        seconds, nanoseconds = divmod(round(value * 1e9), 10**9)
+        value = {"sec": seconds, "nanosec": nanoseconds}
+    if not isinstance(value, dict):
+        raise ConfigError(f"'{field.name}' needs a mapping with: {', '.join(fields_of(field.element))}")
+    message = field.element()
+    for path, inner in value.items():
+        assign(message, str(path), inner)
+    return message
+
+
+def _string(field: Field, value: Any) -> str:
+    if not isinstance(value, str) or re.search("[\0\ud800-\udfff]", value):  # neither can be serialized
+        raise ConfigError(f"'{field.name}' needs a string, not {value!r:.60}")
+    most = getattr(field.element, "maximum_size", None)
+    if most and len(value.encode()) > most:
+        raise ConfigError(f"'{field.name}' needs a string of at most {most} bytes")
+    return value
+
+
+def _number(field: Field, value: Any) -> Any:
     if not isinstance(value, int | float):
         raise ConfigError(f"'{field.name}' needs a number or a truth value, not {value!r}")
     check_range(field.code, value, field.name)

@@ -10,7 +10,8 @@ import numpy as np
 
 from rtrl_ros.ros.codec.cdr import MAX_FIELDS, SIZES, Payload, Run, Survey, count_values, singles
 
-MAX_PLANS = 32
+MAX_PLANS = 256  # trying one takes a thousandth of the time that making one does
+LONG_RUN = 64  # numbers side by side, from which numpy is quicker than `struct`
 Plan = TypeVar("Plan")
 Unpack = Callable[[Payload], tuple[Any, ...]]
 
@@ -47,7 +48,7 @@ def tuple_unpacker(order: str, runs: Sequence[Run]) -> Unpack:
 def array_unpacker(order: str, runs: Sequence[Run]) -> Callable[[Payload], Any]:
     """Likewise, but long runs come as one array."""
     runs = _joined(runs)
-    if count_values(runs) < 64 * len(runs):
+    if count_values(runs) < LONG_RUN * len(runs):
         return tuple_unpacker(order, runs)
     views = [(np.dtype(order + code), length, offset) for offset, code, length in runs]
     return lambda payload: np.concatenate([np.frombuffer(payload, *view) for view in views], dtype=np.float64)

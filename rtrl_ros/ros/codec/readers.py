@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rtrl_ros.ros.codec.cdr import SIZES, Malformed, Payload, Run, Survey, count_values, singles, text
-from rtrl_ros.ros.codec.paths import joint_names, joint_widths, resolve, resolve_numbers
+from rtrl_ros.ros.codec.paths import FieldPath, joint_widths, resolve, resolve_numbers
 from rtrl_ros.ros.codec.plans import Plans, Unpack, array_unpacker, tuple_unpacker
 from rtrl_ros.ros.codec.schema import message_class
 
@@ -43,10 +43,12 @@ class FieldReader:
     def _check_each(self, payload: Payload, values: Any) -> None:
         start = 0
         for path, runs in zip(self._paths, Survey(payload, self._class, self._paths).runs, strict=True):
-            own = values[start : (start := start + count_values(runs))]
+            own = values[start : start + count_values(runs)]
+            start += len(own)
             for index, value in enumerate(own):
                 if not abs(value) <= LARGEST:
-                    raise Malformed(f"'{path.text}' is {value}" + f" at index {index}" * (len(own) > 1))
+                    place = f" at index {index}" if len(own) > 1 else ""
+                    raise Malformed(f"'{path.text}' is {value}{place}")
 
 
 class RowReader(FieldReader):
@@ -56,7 +58,8 @@ class RowReader(FieldReader):
 
     def read(self, payload: Payload) -> Any:
         values = self._find(payload)(payload)
-        if not (hypot(*values) if type(values) is tuple else np.abs(values).max()) <= LARGEST:
+        magnitude = hypot(*values) if type(values) is tuple else np.abs(values).max()
+        if not magnitude <= LARGEST:
             self._check_each(payload, values)
         return values
 
@@ -74,17 +77,14 @@ class JointPlan(NamedTuple):
 
 
 class JointReader:
-    """The numbers of `joints`, field by field, wherever a message has them."""
+    """The numbers of `joints`, field by field, wherever the strings at `names` say that they are."""
 
-    def __init__(self, type_name: str, paths: Sequence[str], joints: Sequence[str]) -> None:
-        self._class, self.joints = message_class(type_name), tuple(joints)
-        self._paths = resolve_numbers(self._class, paths)
-        names = joint_names(self._class)
-        assert names, "the caller has made sure that the type has joints"
+    def __init__(self, cls: Any, names: FieldPath, paths: Sequence[FieldPath], joints: Sequence[str]) -> None:
+        self._class, self._paths, self.joints = cls, paths, tuple(joints)
         self._names, self._widths = names, joint_widths(names, self._paths)
         self.sizes = [width * len(joints) for width in self._widths]
         self._labels = [
-            f"'{path}' of joint '{joint}'"
+            f"'{path.text}' of joint '{joint}'"
             for path, width in zip(paths, self._widths, strict=True)
             for joint in joints
             for _ in range(width)
@@ -114,10 +114,12 @@ class JointReader:
         counts = Counter(names)
         if twice := [joint for joint in part if counts[joint] > 1]:
             raise Malformed(f"'{self._names.text}' has the joint '{twice[0]}' twice")
+        if not part:  # another publisher's message, whose arrays are none of our business
+            return survey, JointPlan(tuple_unpacker(survey.order, []), part, [])
         picked: list[Run] = []
         columns: list[int] = []
         column = 0
-        for path, width, runs in zip(self._paths, self._widths, survey.runs[1:], strict=True) if part else ():
+        for path, width, runs in zip(self._paths, self._widths, survey.runs[1:], strict=True):
             why = f" for {len(names)} joints, '{part[0]}' among them"
             _check_count(path.text, count_values(runs), width * len(names), why)
             numbers = singles(runs)

@@ -55,7 +55,8 @@ def interface_class(type_name: str) -> Any:
         raise ConfigError(f"'{type_name}' is no type name of the form package/msg/Name")
     package, kind, name = parts.groups()
     spec = importlib.util.find_spec(package)
-    if not any(_has_interfaces(Path(folder)) for folder in (spec and spec.submodule_search_locations) or ()):
+    folders = (spec and spec.submodule_search_locations) or ()
+    if not any(_has_interfaces(Path(folder)) for folder in folders):
         installed = {module.parent.name for folder in sys.path for module in Path(folder).glob(f"*/{kind}")}
         raise ConfigError(
             f"the interface package '{package}' is not installed, or its workspace is not sourced."
@@ -81,7 +82,9 @@ def _has_interfaces(folder: Path) -> bool:
 def message_class(type_name: str) -> Any:
     """The class of what is sent: a message, a service's request or an action's goal."""
     cls, kind = interface_class(type_name), type_name.split("/")[1]
-    return cls.Request if kind == "srv" else cls.Goal if kind == "action" else cls
+    if kind == "msg":
+        return cls
+    return cls.Request if kind == "srv" else cls.Goal
 
 
 @cache

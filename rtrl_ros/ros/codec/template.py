@@ -7,11 +7,9 @@ from operator import itemgetter
 from typing import Any
 
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.ros.codec.cdr import Payload, Survey, WholeSurvey, singles
+from rtrl_ros.ros.codec.cdr import Payload, Run, Survey, WholeSurvey, singles
 from rtrl_ros.ros.codec.paths import resolve, resolve_numbers
 from rtrl_ros.ros.codec.plans import Plans, bytes_struct
-
-_STAMPS = {"std_msgs/Header": ("header", "header.stamp"), "builtin_interfaces/Time": ("stamp", "stamp")}
 
 
 def serialize(message: Any) -> bytes:
@@ -45,12 +43,12 @@ class Template:
         slots = singles([run for runs in survey.runs for run in runs])
         if len(set(slots)) < len(slots):
             raise ConfigError(f"the fields [{', '.join(paths)}] overlap")
-        stamp = singles(Survey(pattern, cls, [resolve(cls, path)]).runs[0]) if (path := _stamp(cls)) else []
+        stamp = _stamp_slots(pattern, cls) if stamped else []
         self.codes = [slot.code for slot in slots]
         self._whole = [index for index, code in enumerate(self.codes) if code not in "fd"]
 
         # `encode` lines up the values, the stamp and the constant stretches; `_pick` sorts them for packing.
-        sources = {slot: len(slots) + index for index, slot in enumerate(stamp if stamped else [])}
+        sources = {slot: len(slots) + index for index, slot in enumerate(stamp)}
         sources.update({slot: index for index, slot in enumerate(slots)})
         constants: list[bytes] = []
         codes, picks, end = [survey.order], [], 0
@@ -75,6 +73,13 @@ class Template:
         return self._pack(*self._pick(line))
 
 
-def _stamp(cls: Any) -> str | None:
+def _stamp_slots(pattern: bytes, cls: Any) -> list[Run]:
+    """The seconds and the nanoseconds of the message's own stamp, if it has one."""
     types = cls.get_fields_and_field_types()
-    return next((path for kind, (name, path) in _STAMPS.items() if types.get(name) == kind), None)
+    if types.get("header") == "std_msgs/Header":
+        path = "header.stamp"
+    elif types.get("stamp") == "builtin_interfaces/Time":
+        path = "stamp"
+    else:
+        return []
+    return Survey(pattern, cls, [resolve(cls, path)]).runs[0]
