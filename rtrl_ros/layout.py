@@ -58,5 +58,6 @@ def actuator_columns(config: TaskConfig) -> dict[str, slice]:
     """Where each actuator's values lie among all of them, in file order."""
     columns, start = {}, 0
     for name, actuator in config.actuators.items():
-        columns[name] = slice(start, start := start + len(actuator.low))
+        columns[name] = slice(start, start + len(actuator.low))
+        start += len(actuator.low)
     return columns

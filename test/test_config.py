@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtrl_ros.config import actuator, bundled_tasks, load_config, model
+from rtrl_ros.config.code import load_code
 from rtrl_ros.config.values import Section
 from rtrl_ros.errors import ConfigError
 
@@ -73,6 +74,30 @@ def test_another_spelling_loads_the_same(load, old, new):
     assert load(TASK.replace(old, new)).as_plain() == load(TASK).as_plain()
 
 
+def test_commas_need_no_space_where_the_count_is_plain(load):
+    tight = TASK.replace("[-1, -1]", "[0,0]").replace("[1, 1]", "[1,5]")
+    assert load(tight + "    joints: [a, b]\n    values: [0,1]").actuators["arm"].high == [1, 5]
+    assert load(TASK.replace("[position]", "[position]\n    shape: [1,2]")).sensors["arm"].shape == [1, 2]
+
+
+@pytest.mark.parametrize("stop", ["keep", "{hold: arm.position}\n    max_rate: 1"])
+def test_a_twist_cannot_stop_at_its_present_speed(load, stop):
+    with pytest.raises(ConfigError, match="does not stop a robot"):
+        load(TASK.replace("std_msgs/msg/Float64MultiArray", "geometry_msgs/Twist").replace("zero", stop))
+
+
+def test_a_switch_may_be_given_true_and_false(load):
+    config = load(
+        TASK.replace("[position]", "[position]\n    event: {initial: off}") + "    values: [false, true]"
+    )
+    assert (config.sensors["arm"].event.initial, config.actuators["arm"].values) == ([0], [0, 1])
+
+
+def test_a_relative_module_is_refused():
+    with pytest.raises(ConfigError, match=r"module:Name or file\.py:Name"):
+        load_code("./tasks:Reach")
+
+
 def test_utf16_loads_the_same(load):
     assert load(TASK, "utf-16").as_plain() == load(TASK).as_plain()
 
@@ -112,6 +137,18 @@ def test_no_is_false_in_params_too(load):
         ("[1, 1]", "[on, 1]", "line 13: actuators.arm.high.0: needs a number"),
         ("[1, 1]", "[1,5, 1,5]", "line 13: actuators.arm.high: '1,5' is ambiguous"),
         ("[-1, -1]", "[-0,5]", "line 12: actuators.arm.low: '-0,5' is ambiguous"),
+        ("[-1, -1]\n    high: [1, 1]", "[0,0]\n    high: [1,5]", "line 12: .*low: '0,0' is ambiguous"),
+        ("[-1, -1]\n    high: [1, 1]", "[-2,0]\n    high: [2,0]", "line 12: .*low: '-2,0' is ambiguous"),
+        ("[-1, -1]\n    high: [1, 1]", "0\n    high: [1,5]", "line 13: .*write 1.5 for one number, or 1, 5"),
+        (END, END + "    max_rate: [1,5]", "line 15: actuators.arm.max_rate: '1,5' is ambiguous"),
+        (END, END + "    max_rate: [1,5e-1]", "line 15: .*'1,5e-1' is ambiguous"),
+        (END, END + "reward: {near: {distance: arm, to: [1,5]}}", "line 15: reward.near.to: '1,5' is"),
+        (END, END + "params: {gain: 1,5}", "line 15: params: '1,5' is ambiguous"),
+        ("[position]", "[position]\n    bounds: {position: {high: [1,5]}}", "line 8: .*'1,5' is ambiguous"),
+        ("[position]", "[position]\n    bounds: {position: {high: 1,5}}", "line 8: .*'1,5' is ambiguous"),
+        (END, END + "reset: {timeout:5}", "line 15: reset.timeout:5: .*space after the colon"),
+        (END, END + "episode_steps: 1,000", "line 15: episode_steps: needs a whole number"),
+        (END, END + "require: {topic: a}", "line 15: require: needs a list"),
         ("[1, 1]", "[1]", "line 13: actuators.arm.high: has 1 values, but low has 2"),
         ("[1, 1]", "[1, -2]", "line 12: actuators.arm.low.1: -1.0 is above high"),
         (END, END + "    max_rate:\n", "line 15: actuators.arm.max_rate: has no value"),
@@ -160,6 +197,8 @@ def test_no_slip_of_the_hand_gives_another_error(load, start, length, typed):
 def test_a_keyword_is_blamed_and_not_the_file(load):
     with pytest.raises(ConfigError, match=r"^keyword: episode_step: .*'episode_steps'"):
         load(TASK, episode_step=3)
+    with pytest.raises(ConfigError, match=r"^keyword: config: unknown key"):
+        load(TASK, config=3)
     with pytest.raises(ConfigError, match="Did you mean 'double_pendulum'"):
         load_config("double_pendulm")
 

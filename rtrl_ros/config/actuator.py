@@ -13,6 +13,7 @@ from rtrl_ros.config.values import (
     Seconds,
     Section,
     Settings,
+    States,
     full_type,
 )
 
@@ -62,7 +63,7 @@ class ActuatorConfig(Section):
     constants: Settings = Field({}, description="Other fields by path, such as `header.frame_id`.")
     low: Numbers = Field([], description="The least of each value. Required, unless `values` is given.")
     high: Numbers = Field([], description="The greatest of each value. Likewise.")
-    values: Numbers | None = Field(None, description="The only values that are sent: the nearest is taken.")
+    values: States | None = Field(None, description="The only values that are sent: the nearest is taken.")
     max_rate: Numbers | None = Field(None, description="The largest change a second. A stop ignores it.")
     stop: Annotated[Literal["zero", "keep"] | Numbers | Hold | None, BeforeValidator(_stop)] = Field(
         None,
@@ -118,7 +119,7 @@ class ActuatorConfig(Section):
                 "`keep` for a gripper, or a list of values"
             )
         self.stop = self.stop or "zero"
-        if self.stop == "keep" and self.type in TWISTS:
+        if self.type in TWISTS and (self.stop == "keep" or isinstance(self.stop, Hold)):
             raise Mistake("keeping a velocity does not stop a robot", "stop")
         if self.stop == "keep" and self.max_rate:
             raise Mistake("max_rate needs a known start: use {hold: sensor.field}", "stop")

@@ -33,7 +33,7 @@ def anchor(reference: str | None, folder: Path) -> str | None:
 def load_code(reference: str) -> Any:
     """Import what `reference` names. Raises `ConfigError` if it is not there."""
     place, _, name = reference.rpartition(":")
-    if not place:
+    if not place or (place.startswith(".") and not place.endswith(".py")):
         raise ConfigError(f"'{reference}' is not of the form module:Name or file.py:Name")
     if place.startswith(_LOCAL):
         if reference not in _local_objects:

@@ -1,6 +1,5 @@
 """A task file's YAML as plain data, with the line of every key."""
 
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.composer import Composer, ComposerError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from rtrl_ros.config.commas import split_item, split_key
 from rtrl_ros.config.source import Keys, Source
 from rtrl_ros.config.values import MAY_BE_EMPTY
 from rtrl_ros.errors import ConfigError
@@ -22,7 +22,6 @@ FILL_IN = "FILL_IN"
 """What `rtrl init` writes where only a person can know the value."""
 
 _TAG = "tag:yaml.org,2002:"
-_FREE_FORM = {"params", "options", "constants"}
 _HINTS = {
     "'\\t'": "Indent with spaces, not tabs",
     "mapping values are not allowed": "Look for wrong indentation, or a colon with no plain space after it",
@@ -31,12 +30,16 @@ _HINTS = {
 
 
 def read_document(path: Path, source: Source) -> Any:
-    """Notes the lines in `source`. Raises `ConfigError`."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise source.error(f"cannot be read: {error.strerror}", ()) from None
+    return read_yaml(content, source)
+
+
+def read_yaml(content: bytes, source: Source) -> Any:
+    """Any value, read as a task file would be. Notes the lines in `source`. Raises `ConfigError`."""
     if len(content) > MAX_BYTES:
         raise source.error(f"a task file may have at most {MAX_BYTES} bytes", ())
     yaml = YAML(typ="safe", pure=True)
@@ -44,10 +47,10 @@ def read_document(path: Path, source: Source) -> Any:
     try:
         if (root := yaml.compose(content)) is None:
             return None
-        gaps: list[ConfigError] = []
-        _visit(root, (), source, gaps)
-        if gaps:
-            raise ConfigError("\n".join(map(str, gaps[:20])))
+        walk = _Walk(source)
+        walk.visit(root)
+        if walk.gaps:
+            raise ConfigError("\n".join(map(str, walk.gaps[:20])))
         return yaml.constructor.construct_document(root)
     except ConfigError:
         raise
@@ -84,40 +87,62 @@ class _BoundedComposer(Composer):
         return node
 
 
-def _visit(node: Node, keys: Keys, source: Source, gaps: list[ConfigError]) -> None:
-    """Walk the document as aliases expand it, which also bounds what they can expand to."""
-    if len(keys) > MAX_DEPTH or len(source.lines) > MAX_VALUES:
-        raise source.error(TOO_DEEP if len(keys) > MAX_DEPTH else _TOO_MANY, keys[:3])
-    is_ours = not _FREE_FORM.intersection(keys[:1] + keys[2:3])
-    children: list[tuple[str | int, Node, Node]] = []
-    if isinstance(node, MappingNode):
-        for key, value in node.value:
-            if not isinstance(key, ScalarNode):
-                raise source.error("a key must be plain text", keys)
-            if key.tag != _TAG + "merge":
-                key.tag = _TAG + "str"
-            children.append((key.value, key, value))
-    elif isinstance(node, SequenceNode):
-        if is_ours and (number := _decimal_comma(node)):
-            advice = (
-                f"write {number.replace(',', '.')} for one number, or {number.replace(',', ', ')} for two"
-            )
-            raise source.error(f"'{number}' is ambiguous: {advice}", keys)
-        children = [(index, value, value) for index, value in enumerate(node.value)]
-    elif isinstance(node, ScalarNode) and node.style is None:
-        if node.value == FILL_IN:
-            gaps.append(source.error(f"replace {FILL_IN}, or delete what you do not use", keys))
-        elif not node.value and is_ours and keys and keys[-1] not in MAY_BE_EMPTY:
-            gaps.append(source.error("has no value: give one, or delete the key", keys))
-        _retag(node, is_name=is_ours and "joints" in keys[2:3])
+class _Walk:
+    """Goes through the document as aliases expand it, which also bounds what they can expand to."""
 
-    for name, start, value in children:
-        child = (*keys, name)
-        first_line = source.lines.get(child)
-        source.lines[child] = start.start_mark.line + 1
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.gaps: list[ConfigError] = []
+        """Values that are left to fill in. They are reported together."""
+
+    def visit(self, node: Node, keys: Keys = (), parent: Node | None = None) -> None:
+        source = self._source
+        if len(keys) > MAX_DEPTH or len(source.lines) > MAX_VALUES:
+            raise source.error(TOO_DEEP if len(keys) > MAX_DEPTH else _TOO_MANY, keys[:3])
+        if isinstance(node, MappingNode):
+            self._refuse_comma(split_key(node), keys)
+            for key, value in node.value:
+                if not isinstance(key, ScalarNode):
+                    raise source.error("a key must be plain text", keys)
+                if key.tag != _TAG + "merge":
+                    key.tag = _TAG + "str"
+                self._note_line(key, (*keys, key.value))
+                self.visit(value, (*keys, key.value), node)
+        elif isinstance(node, SequenceNode):
+            if not _is_free_form(keys):
+                self._refuse_comma(split_item(node, keys, parent), keys)
+            for index, item in enumerate(node.value):
+                self._note_line(item, (*keys, index))
+                self.visit(item, (*keys, index), node)
+        elif isinstance(node, ScalarNode) and node.style is None:
+            self._unquoted(node, keys)
+
+    def _unquoted(self, node: ScalarNode, keys: Keys) -> None:
+        is_ours = not _is_free_form(keys)
+        if node.value == FILL_IN:
+            self.gaps.append(self._source.error(f"replace {FILL_IN}, or delete what you do not use", keys))
+        elif not node.value and is_ours and keys and keys[-1] not in MAY_BE_EMPTY:
+            advice = "put a space after the colon" if ":" in str(keys[-1]) else "give one, or delete the key"
+            self.gaps.append(self._source.error(f"has no value: {advice}", keys))
+        _retag(node, is_name=is_ours and keys[2:3] == ("joints",))
+
+    def _note_line(self, node: Node, keys: Keys) -> None:
+        first_line = self._source.lines.get(keys)
+        self._source.lines[keys] = node.start_mark.line + 1
         if first_line:
-            raise source.error(f"the key is given twice, first on line {first_line}", child)
-        _visit(value, child, source, gaps)
+            raise self._source.error(f"the key is given twice, first on line {first_line}", keys)
+
+    def _refuse_comma(self, number: str, keys: Keys) -> None:
+        if number:
+            one, two = number.replace(",", "."), number.replace(",", ", ")
+            raise self._source.error(
+                f"'{number}' is ambiguous: write {one} for one number, or {two} for two", keys
+            )
+
+
+def _is_free_form(keys: Keys) -> bool:
+    """Below these keys, the user decides what is valid."""
+    return keys[:1] == ("params",) or keys[2:3] in (("options",), ("constants",))
 
 
 def _retag(node: Node, is_name: bool) -> None:
@@ -126,18 +151,3 @@ def _retag(node: Node, is_name: bool) -> None:
         node.tag = _TAG + "str"
     elif node.value.lower() in ("yes", "no", "on", "off"):
         node.tag = _TAG + "bool"
-
-
-def _decimal_comma(node: SequenceNode) -> str:
-    """A pair such as `-1,5`, which YAML would silently take for two numbers. `[84,84,3]` is none."""
-    pairs = [pair for pair in pairwise(node.value) if all(isinstance(item, ScalarNode) for item in pair)]
-    tight = [
-        (left.value, right.value)
-        for left, right in pairs
-        if right.start_mark.index == left.end_mark.index + 1
-    ]
-    for whole, digits in tight:
-        could_be = whole.lstrip("+-").isdigit() and digits.isdigit() and digits.strip("0")
-        if could_be and (len(tight) < len(pairs) or whole.startswith("-") or digits.startswith("0")):
-            return f"{whole},{digits}"
-    return ""

@@ -16,6 +16,16 @@ from rtrl_ros.errors import ConfigError, did_you_mean
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | TaskConfig
 
+# Where pydantic's own words would not help someone who is writing YAML.
+_WORDING = {
+    "dict_type": "needs `key: value` entries below it",
+    "model_type": "needs `key: value` entries below it",
+    "list_type": "needs a list, in brackets or with `- ` before each entry",
+    "float_parsing": "needs a number with a decimal point and no unit, such as 0.5",
+    "int_parsing": "needs a whole number, in digits alone",
+    "string_pattern_mismatch": "needs the form module:Name or file.py:Name",
+}
+
 
 def bundled_tasks() -> dict[str, Path]:
     """The task files that ship with the package, by name."""
@@ -25,7 +35,7 @@ def bundled_tasks() -> dict[str, Path]:
     return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
 
 
-def load_config(config: ConfigLike, **overrides: Any) -> TaskConfig:
+def load_config(config: ConfigLike, /, **overrides: Any) -> TaskConfig:
     """Validate a task, with `overrides` in place of its top-level keys. Raises `ConfigError`."""
     source, folder = Source(), Path.cwd()
     if isinstance(config, str | os.PathLike):
@@ -85,16 +95,8 @@ def _explain(error: ValidationError, source: Source, data: Any) -> list[str]:
             keys, message = (*keys, *cause.keys), str(cause)
         elif problem["type"] == "missing":
             keys, message = (*keys, problem["loc"][-1]), "this key is required"
-        elif problem["type"] == "string_pattern_mismatch":
-            message = f"'{problem['input']}' is not of the form module:Name or file.py:Name"
-        elif problem["type"] in ("dict_type", "model_type"):
-            message = f"needs `key: value` entries below it; got {problem['input']!r:.60}"
-        elif problem["type"] == "float_parsing":
-            message = (
-                f"needs a number with a decimal point and no unit, such as 0.5; got {problem['input']!r:.60}"
-            )
         else:
-            message = f"{problem['msg']}; got {problem['input']!r:.60}"
+            message = f"{_WORDING.get(problem['type'], problem['msg'])}; got {problem['input']!r:.60}"
         messages.setdefault(keys, str(source.error(message, keys)))
     return list(messages.values())
 

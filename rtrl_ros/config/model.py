@@ -18,6 +18,7 @@ from rtrl_ros.config.values import (
     Seconds,
     Section,
     Settings,
+    States,
     Whole,
     full_type,
     listed,
@@ -42,7 +43,7 @@ class Bound(Section):
 class Event(Section):
     """A topic that speaks only when something happens."""
 
-    initial: Numbers = Field(description="The sample until the first message.")
+    initial: States = Field(description="The sample until the first message.")
 
 
 class SensorConfig(Section):

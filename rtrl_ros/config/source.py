@@ -15,9 +15,12 @@ class Source:
     keywords: frozenset[str] = frozenset()
 
     def error(self, message: str, keys: Sequence[str | int]) -> ConfigError:
-        place = self.file
+        parts = self._place(tuple(keys)), ".".join(map(str, keys)), message
+        return ConfigError(": ".join(filter(None, parts)))
+
+    def _place(self, keys: Keys) -> str:
         if keys and keys[0] in self.keywords:
-            place = "keyword"
-        elif lines := [self.lines[k] for n in range(len(keys)) if (k := tuple(keys[: n + 1])) in self.lines]:
-            place += f", line {lines[-1]}"
-        return ConfigError(": ".join(filter(None, (place, ".".join(map(str, keys)), message))))
+            return "keyword"
+        while keys and keys not in self.lines:  # a key that is missing is blamed on its section
+            keys = keys[:-1]
+        return f"{self.file}, line {self.lines[keys]}" if keys else self.file

@@ -76,6 +76,8 @@ Whole = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0)]
 Seconds = Annotated[Number, Field(gt=0, le=86400)]
 Count = Annotated[Whole, Field(ge=1)]
 Numbers = Annotated[list[Number], BeforeValidator(listed), Field(min_length=1)]
+States = Annotated[list[float], BeforeValidator(listed), Field(min_length=1)]
+"""Numbers, or true and false."""
 Names = Annotated[list[str], BeforeValidator(_names), AfterValidator(_distinct), Field(max_length=4096)]
 RosName = Annotated[str, AfterValidator(_ros_name)]
 Namespace = Annotated[str, AfterValidator(absolute_namespace)]
