@@ -140,12 +140,8 @@ def test_a_decoy_driver_with_the_real_names_hears_nothing(name):
     ((key, actuator),) = config.actuators.items()
     absolute = {key: actuator.model_copy(update={"topic": f"/{actuator.topic}", "timeout": 5.0})}
     with open_node("decoy") as decoy, make(name, episode_steps=5, actuators=absolute) as env:
-        heard, cls, executor = (
-            [],
-            interface_class(actuator.type),
-            SingleThreadedExecutor(context=decoy.context),
-        )
-        decoy.create_subscription(cls, actuator.topic, heard.append, 100)
+        heard, executor = [], SingleThreadedExecutor(context=decoy.context)
+        decoy.create_subscription(interface_class(actuator.type), actuator.topic, heard.append, 100)
         executor.add_node(decoy)
         env.reset()
         deadline = time.monotonic() + 30
@@ -159,7 +155,7 @@ def test_a_decoy_driver_with_the_real_names_hears_nothing(name):
 
 
 def test_the_same_file_drives_a_driver_that_runs_by_itself():
-    config = load_config("ur_reacher6").model_dump(mode="json", exclude_defaults=True)
+    config = load_config("ur_reacher6").as_plain()
     with (
         closing(Child("rtrl_ros.robots.node", {"config": config, "prefix": "/left"})),
         make("URReacher6-v0", sim=False, namespace="left", episode_steps=15) as env,

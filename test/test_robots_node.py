@@ -44,7 +44,7 @@ class Observer:
 
 @contextmanager
 def robot(name, **overrides):
-    config = load_config(name, **overrides).model_dump(mode="json", exclude_defaults=True)
+    config = load_config(name, **overrides).as_plain()
     child = Child("rtrl_ros.robots.node", {"config": config, "prefix": "/sim_test"})
     with closing(child), open_node("observer", "/sim_test", local=True) as node:
         yield Observer(node, child)

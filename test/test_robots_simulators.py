@@ -23,6 +23,8 @@ from rtrl_ros.config import load_config
 from rtrl_ros.registry import BUNDLED
 from rtrl_ros.robots import pendulum
 from rtrl_ros.robots.pendulum.controller import Regulator
+from rtrl_ros.robots.pendulum.simulator import Pendulum
+from rtrl_ros.robots.ros2_control import joint_state_broadcaster
 from rtrl_ros.robots.simulator import make_simulator
 from rtrl_ros.robots.ur5.kinematics import fingertip
 from rtrl_ros.robots.ur5.workspace import Workspace
@@ -163,9 +165,28 @@ def test_a_home_outside_the_box_is_refused():
         Workspace(load_config("ur_reacher2", params={"home": [0] * 6, "joints": [1], "axes": [1]}))
 
 
-def test_a_missing_parameter_is_named():
-    with pytest.raises(ConfigError, match="needs 'free_range'"):
-        gymnasium.make("rtrl_ros/DxlReacher-v0", params={"target_range": 1})
+@pytest.mark.parametrize(
+    ("name", "params", "message"),
+    [
+        ("DxlReacher-v0", {"target_range": 1}, "needs 'free_range'"),
+        ("DxlReacher-v0", {"target_range": "wide", "free_range": 1}, "params.target_range"),
+        ("URReacher2-v0", {"home": [0] * 5, "joints": [1], "axes": [1]}, "params.home.*6 items"),
+        ("URReacher2-v0", {"home": [0] * 6, "joints": [1, 6], "axes": [1]}, "params.joints.1"),
+    ],
+)
+def test_a_wrong_parameter_is_named(name, params, message):
+    with pytest.raises(ConfigError, match=message):
+        gymnasium.make(f"rtrl_ros/{name}", params=params)
+
+
+@pytest.mark.parametrize("period_ns", [0, 0.01, 10])
+def test_a_period_in_the_wrong_unit_is_refused(period_ns):
+    class Odd(Pendulum):
+        def connect(self):
+            self.outputs = [joint_state_broadcaster("states", ["slider"], period_ns, lambda: (0, 0, 0))]
+
+    with pytest.raises(ConfigError, match=r"Odd publishes states every .* step of 1000000 ns"):
+        Odd(load_config("double_pendulum"))
 
 
 def test_the_create_stops_when_commands_cease():

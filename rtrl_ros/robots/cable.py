@@ -21,7 +21,7 @@ Sink = Callable[[bytes, int], None]
 
 
 class Cable:
-    """`seed` is only noted in the bag."""
+    """Carries serialized messages both ways, on the simulator's clock. `seed` is only noted in the bag."""
 
     def __init__(self, task: Task, seed: int) -> None:
         config = task.config
@@ -90,20 +90,21 @@ class Cable:
             *self._inputs.values(),
         ]
         tap = Tap(self.recording.journals[1])
-        for topic, type_name in (
-            {end.topic: end.type for end in ends} | {EVENTS: "std_msgs/msg/String"}
-        ).items():
+        types = {end.topic: end.type for end in ends} | {EVENTS: "std_msgs/msg/String"}
+        for topic, type_name in types.items():
             self._record[topic] = tap.topic(f"{prefix}/{topic.lstrip('/')}", type_name, True, False)
         return self.recording
 
 
 def _far_ends(config: TaskConfig, section: str, offered: Sequence[Output | Input]) -> dict[Any, Any]:
     """The simulator's output or input for each entry in a section of the task file."""
-    by_topic, entries, ends = {end.topic.lstrip("/"): end for end in offered}, getattr(config, section), {}
+    by_topic = {end.topic.lstrip("/"): end for end in offered}
+    entries, ends = getattr(config, section), {}
     for key, entry in entries.items() if isinstance(entries, dict) else enumerate(entries):
         if not entry.topic:
             raise config.error("in lock-step it must be a topic of the simulator", section, key)
-        if not (end := by_topic.get(topic := entry.topic.lstrip("/"))):
+        topic = entry.topic.lstrip("/")
+        if not (end := by_topic.get(topic)):
             hint = did_you_mean(topic, by_topic)
             raise config.error(f"the simulator has no such topic.{hint}", section, key, "topic")
         if end.type != entry.type:

@@ -1,7 +1,7 @@
 """The link to a simulator inside this process: no time passes until a step asks for it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -10,7 +10,7 @@ import numpy as np
 from rtrl_ros.buffer import SharedBuffer
 from rtrl_ros.clock import SECOND, Pacer, ns
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.link import Look
+from rtrl_ros.link import Look, Rehearse
 from rtrl_ros.robots.cable import Cable, Sink
 from rtrl_ros.ros.codec import make_decoder, make_requirement
 from rtrl_ros.safety.channel import Channel, make_buffer
@@ -49,7 +49,7 @@ class LockstepLink:
         cable.restart(int(np.random.default_rng([seed, 1]).integers(1 << 63)))
         self._wire(cable)
         if service := self._config.reset.service:
-            cable.simulator.call(service.lstrip("/"))
+            cable.simulator.call(service)
         self._await_fresh_windows()
         self._supervisor.halt(self._now_ns, even_at_rest=True)
         self._supervisor.relax_bounds()
@@ -66,7 +66,7 @@ class LockstepLink:
     def send(self, values: Sequence[float]) -> None:
         self._supervisor.command(values, self._now_ns)
 
-    def wait(self, soon: Callable[[], None]) -> Look:
+    def wait(self, rehearse: Rehearse) -> Look:
         pacer, supervisor, sync = self._pacer, self._supervisor, self._sync
         ticks_on_sample = self._config.sync is not False and not sync.never_stale
         period_ns = sync.pace.period_ns if ticks_on_sample else None

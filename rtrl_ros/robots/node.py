@@ -21,7 +21,7 @@ from rtrl_ros.process import adopt
 from rtrl_ros.realtime import ask_for_short_slices
 from rtrl_ros.robots.simulator import Output, Simulator, make_simulator
 from rtrl_ros.ros.codec import Template, interface_class
-from rtrl_ros.ros.context import avoid_shared_memory, open_node
+from rtrl_ros.ros.context import open_node
 
 # Held up for longer than this, the world pauses: catching up would send a flood of old samples.
 _MAX_LAG_NS = 100_000_000
@@ -127,11 +127,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     config, prefix = TaskConfig.model_validate(parent.settings["config"]), parent.settings["prefix"]
     with closing(make_simulator(config)) as simulator:
-        if not any(output.slow for output in simulator.outputs):
-            avoid_shared_memory(local=True)
+        has_camera = any(output.slow for output in simulator.outputs)
         if config.use_sim_time:
             _add_clock(simulator)
-        with open_node("simulator", prefix, domain_id=config.domain_id, local=True) as node:
+        with open_node(
+            "simulator", prefix, domain_id=config.domain_id, local=True, udp_only=not has_camera
+        ) as node:
             ask_for_short_slices()
             RealTimeRobot(simulator, node, prefix).run([parent.socket.fileno(), *parent.pidfds])
 

@@ -12,7 +12,7 @@ from rclpy.qos import QoSProfile
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
-from rtrl_ros.errors import ConfigError
+from rtrl_ros.errors import ConfigError, did_you_mean
 from rtrl_ros.ros.codec import Malformed
 
 _NEVER_NS = 1 << 62
@@ -25,7 +25,7 @@ class Output:
     topic: str
     type: str
     period_ns: int | None
-    """A whole number of physics steps. With None it is published once, at the start."""
+    """At least one physics step. With None it is published once, at the start."""
     qos: QoSProfile
     measure: Callable[[], Any]
     """Copies what the message needs out of the physics."""
@@ -76,6 +76,7 @@ class Simulator:
         self.services: list[Service] = []
         self.rng = np.random.default_rng(seed)
         self.connect()
+        self._check_outputs()
         self.restart()
 
     def connect(self) -> None:
@@ -131,10 +132,21 @@ class Simulator:
                     subscription.apply(payload)
 
     def call(self, service: str) -> None:
-        for offered in self.services:
-            if offered.name == service:
-                return offered.run()
-        raise ConfigError(f"the simulated robot has no service '{service}'")
+        by_name = {offered.name.lstrip("/"): offered for offered in self.services}
+        if (name := service.lstrip("/")) not in by_name:
+            raise ConfigError(f"the simulated robot has no service '{name}'." + did_you_mean(name, by_name))
+        by_name[name].run()
+
+    def _check_outputs(self) -> None:
+        name = type(self).__name__
+        if not self.outputs:
+            raise ConfigError(f"{name}.connect() must fill self.outputs")
+        for output in self.outputs:
+            if output.period_ns is not None and output.period_ns < self.timestep_ns:
+                raise ConfigError(
+                    f"{name} publishes {output.topic} every {output.period_ns} ns, which is less than the "
+                    f"model's time step of {self.timestep_ns} ns"
+                )
 
     def _run_physics(self, until_ns: int) -> None:
         steps = (until_ns - self.time_ns) // self.timestep_ns

@@ -1,11 +1,12 @@
 """What the Tasks of the bundled robots share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
+from pydantic import BaseModel, ValidationError
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.sensors import Sensors
@@ -13,6 +14,8 @@ from rtrl_ros.task import Task
 
 if TYPE_CHECKING:
     from rtrl_ros.robots.view import View
+
+Params = TypeVar("Params", bound=BaseModel)
 
 
 class RenderedTask(Task):
@@ -38,10 +41,16 @@ class RenderedTask(Task):
             self._view = None
 
 
-def param(config: TaskConfig, name: str) -> Any:
-    if name not in config.params:
-        raise config.error(f"needs '{name}': params given as a keyword replace all of the file's", "params")
-    return config.params[name]
+def read_params(config: TaskConfig, model: type[Params]) -> Params:
+    """The task's `params`, checked against `model`. Raises `ConfigError`."""
+    try:
+        return model.model_validate(config.params)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "missing" and len(problem["loc"]) == 1:
+            message = f"needs '{problem['loc'][0]}': params given as a keyword replace all of the file's"
+            raise config.error(message, "params") from None
+        raise config.error(problem["msg"], "params", *problem["loc"]) from None
 
 
 def symmetric_box(limit: float, size: int) -> spaces.Box:

@@ -84,9 +84,8 @@ class Create(Simulator):
     def _receiver_from_dock(self) -> tuple[float, float]:
         """How far the infrared receiver is in front of the dock, and to the left for one who faces it."""
         x, y, heading = self.data.qpos.tolist()
-        return self._dock_x - x - RECEIVER_AHEAD_M * cos(heading), y + RECEIVER_AHEAD_M * sin(
-            heading
-        ) - self._dock_y
+        receiver_x, receiver_y = x + RECEIVER_AHEAD_M * cos(heading), y + RECEIVER_AHEAD_M * sin(heading)
+        return self._dock_x - receiver_x, receiver_y - self._dock_y
 
     def _infrared_character(self) -> int:
         ahead, left = self._receiver_from_dock()
@@ -96,7 +95,7 @@ class Create(Simulator):
             | RED_BUOY * (-width < left < overlap)
             | FORCE_FIELD * (hypot(ahead, left) < 0.35)
         )
-        return beams and BEAM_BASE | beams
+        return BEAM_BASE | beams if beams else 0
 
     def _docked(self) -> bool:
         ahead, left = self._receiver_from_dock()

@@ -6,12 +6,18 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from pydantic import BaseModel, NonNegativeFloat, PositiveFloat
 
 from rtrl_ros.robots.dynamixel import MODEL, SPEED_SCALE
 from rtrl_ros.robots.dynamixel.controller import torque_towards
-from rtrl_ros.robots.task import RenderedTask, clipped, param, symmetric_box
+from rtrl_ros.robots.task import RenderedTask, clipped, read_params, symmetric_box
 from rtrl_ros.sensors import Sensors
 from rtrl_ros.task import Packets
+
+
+class Params(BaseModel, allow_inf_nan=False):
+    target_range: NonNegativeFloat
+    free_range: PositiveFloat
 
 
 class Reacher(RenderedTask):
@@ -19,8 +25,8 @@ class Reacher(RenderedTask):
     observation_space: spaces.Space = symmetric_box(tau, 4)
 
     def __init__(self) -> None:
-        self.target_range = param(self.config, "target_range")
-        self.free_range = param(self.config, "free_range")
+        params = read_params(self.config, Params)
+        self.target_range, self.free_range = params.target_range, params.free_range
         self.max_torque = self.config.actuators["servo"].high[0]
         self.goal = self.start_s = 0.0
 

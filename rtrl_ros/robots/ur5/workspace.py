@@ -1,14 +1,23 @@
 """Where the task file lets the arm be, and how to move it without leaving."""
 
+from typing import Literal
+
 import numpy as np
+from pydantic import BaseModel, Field
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.robots.task import param
+from rtrl_ros.robots.task import read_params
 from rtrl_ros.robots.ur5.kinematics import fingertip, jacobian
 
 _TARGET_MARGIN = 0.03  # of metres and radians alike, so that hovering at a target ends no episode
 _PATH_MARGIN = 0.015
 _MAX_DRAWS = 100_000
+
+
+class Params(BaseModel, allow_inf_nan=False):
+    home: list[float] = Field(min_length=6, max_length=6)
+    joints: list[Literal[0, 1, 2, 3, 4, 5]] = Field(min_length=1)
+    axes: list[Literal[0, 1, 2]] = Field(min_length=1)
 
 
 class Workspace:
@@ -22,8 +31,12 @@ class Workspace:
             if bound := bounds.get(name):
                 self.low[ranges] = bound.low or self.low[ranges]
                 self.high[ranges] = bound.high or self.high[ranges]
-        self.home = np.array(param(config, "home"), float)
-        self.joints, self.axes = np.array(param(config, "joints")), np.array(param(config, "axes"))
+        params = read_params(config, Params)
+        self.home, self.joints, self.axes = (
+            np.array(params.home),
+            np.array(params.joints),
+            np.array(params.axes),
+        )
         self.max_speed = min(arm.high)
         self._max_acceleration = min(arm.max_rate or [1.4])
         self._response_s = max(0.1, 2.5 * config.dt)
