@@ -17,13 +17,14 @@ import psutil
 from sensor_msgs.msg import Image
 
 from rtrl_ros.record.bag import Bag
-from rtrl_ros.record.folder import dropped_messages
+from rtrl_ros.ros.codec import FieldReader
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
 from rig import Arm
 
 # The arm's rate, dt, and the camera's rate: 640 × 480 × 3 at 30 Hz is 27.6 MB/s.
 WORKLOADS = {"fast": (1000, 0.002, 0), "camera": (125, 0.04, 30)}
+IMAGE = "sensor_msgs/msg/Image"
 
 
 def serve_robot(workload: str, pipe) -> None:
@@ -40,7 +41,7 @@ def serve_robot(workload: str, pipe) -> None:
             arm.stream("image", Image, stamped, camera_hz)
             sensors["camera"] = {
                 "topic": "image",
-                "type": "sensor_msgs/msg/Image",
+                "type": IMAGE,
                 "shape": [480, 640, 3],
                 "timeout": 10,
             }
@@ -63,8 +64,15 @@ def drive(task: dict, seconds: float, record: Path | None) -> tuple[float, str]:
     if record:
         (cpu_half_s, rss_half), (cpu_s, rss) = readings
         usage = f"recorder: {(cpu_s - cpu_half_s) / (seconds / 2):.0%} CPU, {rss_half:.0f} → {rss:.0f} MB"
-        usage += f", {dropped_messages(Bag(record))} dropped"
+        usage += f", {Bag(record).dropped_messages()} dropped, {missing_frames(Bag(record))} frames missing"
     return np.median(reactions_s) * 1e3, usage
+
+
+def missing_frames(bag: Bag) -> int:
+    """By the numbers in their stamps, so that a slow camera does not pass for a lossy recording."""
+    read = FieldReader(IMAGE, ["header.stamp.nanosec"]).read
+    numbers = [int(read(payload)[0]) for *_, payload in bag.messages(bag.topics_of(IMAGE))]
+    return numbers[-1] - numbers[0] + 1 - len(numbers) if numbers else 0
 
 
 def rtrl(*arguments: object) -> tuple[float, float, float]:

@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["rtrl_ros.record", "rtrl_ros.step_space
     from rtrl_ros.errors import ConfigError
     from rtrl_ros.record import BagError, episodes
     from rtrl_ros.record.bag import Bag
-    from rtrl_ros.record.folder import repair
+    from rtrl_ros.record.repair import repair
     from rtrl_ros.record.report.page import render
     from rtrl_ros.record.report.survey import Survey
     from rtrl_ros.record.runs import read_runs, read_steps

@@ -1,4 +1,7 @@
-"""A queue of messages in shared memory: what is written survives the writer, and never waits for a disk."""
+"""A queue of messages in shared memory: what is written survives the writer, and never waits for a disk.
+
+The memory holds four counters, then a ring of records. `head` and `tail` count bytes and never wrap.
+"""
 
 import ctypes
 import fcntl
@@ -9,26 +12,37 @@ from collections.abc import Callable, Iterator
 
 from rtrl_ros.atomic import NEEDS_FENCE, load, store
 
-_RECORD = struct.Struct("<IIq")  # payload bytes, label bytes, time
-# A record's length is a multiple of its header's, so that a header always fits before the ring's end.
-_PADDING, _ALIGNED = 2 * _RECORD.size - 1, -_RECORD.size
-_HEAD, _DROPPED, _TAIL, _DROPS_TAKEN, _START = 0, 8, 64, 72, 128
-_WRAP = 0xFFFFFFFF
-_LARGE = 1 << 16
+_HEAD, _DROPPED = 0, 8  # the writer's cache line
+_TAIL, _DROPS_TAKEN = 64, 72  # the reader's
+_RING = 128
+_HEADER = struct.Struct("<IIq")  # payload bytes, label bytes, time
+_WRAP = 0xFFFFFFFF  # in place of a payload's size: the next record is at the ring's start
+_LARGE_BYTES = 1 << 16
+
+Record = tuple[bytes, int, bytes]
+"""The label, the time in ns and the payload."""
+
+
+def _record_bytes(content_bytes: int) -> int:
+    """In whole headers, so that one more always fits before the ring's end."""
+    return (content_bytes + 2 * _HEADER.size - 1) // _HEADER.size * _HEADER.size
 
 
 class Journal:
-    """One writing thread and one reader, in any processes. A full journal drops, and counts."""
+    """One writing thread and one reader, in any processes. A full journal drops, and counts.
+
+    Give `size` in bytes for a new one, or the `fd` of one that exists.
+    """
 
     def __init__(self, size: int = 0, *, fd: int | None = None) -> None:
-        self._fd = (
-            os.memfd_create("rtrl_ros journal") if fd is None else fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 0)
-        )
         if fd is None:
-            os.ftruncate(self._fd, _START + (size & _ALIGNED))
-        self._memory = mmap.mmap(self._fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+            self._fd = os.memfd_create("rtrl_ros journal")
+            os.ftruncate(self._fd, _RING + size - size % _HEADER.size)
+        else:
+            self._fd = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 0)
+        self._memory = mmap.mmap(self._fd, 0)
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        self._size = len(self._memory) - _START
+        self._size = len(self._memory) - _RING
         self._head_word = memoryview(self._memory)[_HEAD : _HEAD + 8].cast("q")
         self._head = load(self._address + _HEAD)
         self._known_tail = load(self._address + _TAIL)
@@ -39,24 +53,28 @@ class Journal:
     def dropped(self) -> int:
         return load(self._address + _DROPPED)
 
+    def prefault(self) -> None:
+        """For the writer: touch every page now, so that no `write` waits for one."""
+        self._memory[:: mmap.PAGESIZE]
+
     def write(self, label: bytes, time_ns: int, payload: bytes | memoryview) -> None:
         """A memoryview must be writable."""
         memory, size, offset = self._memory, len(payload), self._head % self._size
-        length = (len(label) + size + _PADDING) & _ALIGNED
+        length = _record_bytes(len(label) + size)
         skipped = self._size - offset if offset + length > self._size else 0
         head = self._head + skipped + length
         if head - self._known_tail > self._size and not self._has_room(head):
             store(self._address + _DROPPED, self.dropped + 1)
             return
         if skipped:
-            _RECORD.pack_into(memory, _START + offset, _WRAP, 0, 0)
+            _HEADER.pack_into(memory, _RING + offset, _WRAP, 0, 0)
             offset = 0
-        front = _RECORD.pack(size, len(label), time_ns) + label
-        start = _START + offset + len(front)
-        if size < _LARGE:
-            memory[_START + offset : start + size] = front + payload
+        front = _HEADER.pack(size, len(label), time_ns) + label
+        start = _RING + offset + len(front)
+        if size < _LARGE_BYTES:
+            memory[_RING + offset : start + size] = front + payload
         else:  # without the GIL: a frame must not hold up a command
-            memory[_START + offset : start] = front
+            memory[_RING + offset : start] = front
             source = (
                 payload if isinstance(payload, bytes) else ctypes.byref(ctypes.c_char.from_buffer(payload))
             )
@@ -75,23 +93,29 @@ class Journal:
             if self._known_tail == self._head or not self.wait_for_room():  # empty, and still too small
                 return False
 
-    def read(self) -> Iterator[tuple[bytes, int, bytes]]:
-        """Take out `(label, time_ns, payload)` for all that was written before this call."""
+    def read(self) -> Iterator[Record]:
+        """Take out all that was written before this call."""
         return self._read_until(load(self._address + _HEAD))
 
-    def _read_until(self, head: int) -> Iterator[tuple[bytes, int, bytes]]:
-        memory, tail = self._memory, load(self._address + _TAIL)
+    def _read_until(self, head: int) -> Iterator[Record]:
+        # Through the descriptor, so that the ring is resident in the writer's process alone.
+        fd, tail = self._fd, load(self._address + _TAIL)
         while tail < head:
             offset = tail % self._size
-            payload_bytes, label_bytes, time_ns = _RECORD.unpack_from(memory, _START + offset)
+            payload_bytes, label_bytes, time_ns = _HEADER.unpack(os.pread(fd, _HEADER.size, _RING + offset))
             if payload_bytes == _WRAP:
                 tail += self._size - offset
                 continue
-            start = _START + offset + _RECORD.size + label_bytes
-            record = memory[start - label_bytes : start], time_ns, memory[start : start + payload_bytes]
-            tail += (label_bytes + payload_bytes + _PADDING) & _ALIGNED
+            start = _RING + offset + _HEADER.size
+            label = os.pread(fd, label_bytes, start)
+            payload = os.pread(fd, payload_bytes, start + label_bytes)
+            tail += _record_bytes(label_bytes + payload_bytes)
             store(self._address + _TAIL, tail)
-            yield record
+            yield label, time_ns, payload
+
+    def discard(self) -> int:
+        """Take out all that is left, and return how many messages that was."""
+        return sum(1 for _ in self.read())
 
     def take_drops(self) -> int:
         """For the reader: how many messages were dropped since it, or the reader before it, last asked."""

@@ -16,6 +16,8 @@ class SensorMarks(NamedTuple):
 
 
 class LookMarks(NamedTuple):
+    """One time that the Task saw the sensors."""
+
     time_ns: int
     applied: list[float]
     sensors: list[SensorMarks]

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -34,10 +34,15 @@ def numbers(space: Space, value: Any) -> bytes:
     return np.asarray(value, _FLOAT64).tobytes() if is_stored(space) else b""
 
 
+def children(space: spaces.Dict | spaces.Tuple) -> Iterable[tuple[Any, Space]]:
+    """Each with its key or its index."""
+    return space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+
+
 def leaves(space: Space, value: Any = None) -> Iterator[tuple[Space, Any]]:
     """The parts of a space that are no Dict and no Tuple, each with its share of `value`."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+        for key, part in children(space):
             yield from leaves(part, None if value is None else value[key])
     else:
         yield space, value
@@ -53,6 +58,7 @@ def nest(space: Space, make: Callable[[Space], Any]) -> Any:
 
 
 def stored_size(space: Space) -> int:
+    """How many `numbers` a value has."""
     return sum(math.prod(part.shape or ()) for part, _ in leaves(space) if is_stored(part))
 
 
@@ -97,6 +103,7 @@ def _plain_limit(limit: np.ndarray) -> list[float | str]:
 
 
 def space_from_plain(plain: dict[str, Any]) -> Space:
+    """The inverse of `space_as_plain`. An unknown kind is a space of no shape."""
     match plain:
         case {"kind": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}:
             if math.prod(map(int, shape)) > _MAX_VALUES:

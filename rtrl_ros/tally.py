@@ -1,4 +1,4 @@
-"""Returns and timing of a run, in bounded memory."""
+"""Returns and timing of a run."""
 
 from collections import deque
 from typing import Any
@@ -9,6 +9,8 @@ _KEPT_STEPS = 100_000
 
 
 class Tally:
+    """What `rtrl run` prints. The timing is that of the latest steps."""
+
     def __init__(self) -> None:
         self.episodes: list[dict[str, Any]] = []
         self.steps = self.late = self.stalls = 0

@@ -115,9 +115,9 @@ def rtrl(capsys, *arguments):
     return status, "".join(capsys.readouterr())
 
 
-def recorders(owner=None):
+def children_called(name, owner=None):
     children = (owner or psutil.Process()).children(recursive=True)
-    return [child for child in children if child.status() != "zombie" and "recorder" in child.cmdline()[-1]]
+    return [child for child in children if child.status() != "zombie" and name in child.cmdline()[-1]]
 
 
 def read_with_rosbags(path):

@@ -2,10 +2,12 @@ import contextlib
 import os
 import threading
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rtrl_ros.journal import Journal
+from rtrl_ros.ros.tap import LOST, Gaps, Tap
 
 
 @given(st.lists(st.none() | st.tuples(st.binary(max_size=20), st.binary(max_size=300)), max_size=80))
@@ -59,3 +61,20 @@ def test_waiting_ends_for_a_message_that_can_never_fit(closing):
     journal.wait_for_room = lambda: True
     journal.write(b"", 0, bytes(1000))
     assert journal.dropped == 1
+
+
+@pytest.mark.parametrize(
+    ("numbers", "publishers", "notes"),
+    [
+        ([7, 8, 11, 12, 14], 1, [b"2 /t", b"1 /t"]),
+        ([None, None, -1, -1], 1, []),  # an RMW with no numbers
+        ([5, 900, 6, 901], 2, []),
+        ([900, 1, 901], 1, []),  # the second publisher has left again
+    ],
+)
+def test_only_true_gaps_are_noted(closing, numbers, publishers, notes):
+    journal = closing(Journal(512))
+    gaps = Gaps(Tap(journal), "/t", lambda: publishers)
+    for number in numbers:
+        gaps.see(number, 0)
+    assert list(journal.read()) == [(LOST, 0, note) for note in notes]

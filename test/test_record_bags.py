@@ -18,6 +18,7 @@ from xxhash import xxh3_64_intdigest
 from rtrl_ros.record import BagError, episodes
 from rtrl_ros.record.bag import Bag
 from rtrl_ros.record.definitions import definition
+from rtrl_ros.record.frames import HeldFrames
 from rtrl_ros.record.tape import Horizon, Tape
 from rtrl_ros.step_spaces import from_numbers, numbers, space_as_plain, space_from_plain
 
@@ -195,6 +196,18 @@ def test_a_tape_finds_messages_after_time_went_back_and_keeps_few(monkeypatch):
         assert tape.find(12345, None, times_ns[n], horizon) is None  # a lost message must not use up the tape
         assert tape.find(xxh3_64_intdigest(n.to_bytes(4)), None, times_ns[n], horizon).number == n
         assert tape.end - tape.start <= 50
+
+
+def test_an_observed_frame_that_was_let_go_is_counted(monkeypatch):
+    monkeypatch.setattr("rtrl_ros.record.frames._HELD_BYTES", 3)
+    held = HeldFrames()
+    for number in range(6):
+        held.add(number, bytes([number]))
+    held.trim()
+    named = {xxh3_64_intdigest(bytes([number])) for number in (0, 2, 4)}
+    frames, missed = held.observed(named)
+    assert ([frame.time_ns for frame in frames], missed) == ([4], 2)
+    assert held.observed(named) == ([], 0)
 
 
 BOXES = [

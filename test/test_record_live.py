@@ -11,8 +11,10 @@ import sys
 import numpy as np
 import psutil
 import pytest
-from record_support import assert_same, play, read_with_rosbags, recorders, rtrl, steps_of
-from rig import wait_for
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+from record_support import assert_same, children_called, play, read_with_rosbags, rtrl, steps_of
+from rig import RELIABLE, wait_for
 from rosgraph_msgs.msg import Clock
 from ruamel.yaml import YAML
 from sensor_msgs.msg import Image
@@ -48,12 +50,12 @@ def agent(arm, tmp_path):
             process.kill()
 
 
-def with_camera(arm, side, hz, **top):
+def with_camera(arm, side, hz, qos=RELIABLE, **top):
     def frame(number):
         pixels = number.to_bytes(4) + bytes([number % 256]) * (side**2 - 4)
         return Image(height=side, width=side, encoding="mono8", step=side, data=pixels)
 
-    arm.stream("image", Image, frame, hz)
+    arm.stream("image", Image, frame, hz, qos)
     camera = {"topic": "image", "type": "sensor_msgs/msg/Image", "shape": [16, 16, 1], "timeout": 60}
     return arm.task(sensors={"camera": camera}, **top)
 
@@ -79,7 +81,7 @@ def test_when_everything_is_killed_the_bag_is_read_and_repaired(agent, tmp_path,
     bag = tmp_path / "bag"
     assert "still being recorded" in rtrl(capsys, "repair", bag)[1]
     wait_for(lambda: sum(map(len, episodes(bag))) >= 20)  # with no signal, it reaches the file by itself
-    (recorder,) = recorders(owner := psutil.Process(agent.pid))
+    (recorder,) = children_called("recorder", owner := psutil.Process(agent.pid))
     for process in [recorder, *set(owner.children()) - {recorder}, owner]:
         process.kill()
     wait_for(lambda: not recorder.is_running() or recorder.status() == "zombie")
@@ -101,7 +103,7 @@ def test_the_bag_goes_on_after_a_killed_recorder_a_full_disk_and_a_close(arm, ma
         wait_for(lambda: sum(len(e) for e in episodes(bag) if e.asked[0, 0] == 0.5) == 5 * len(live))
         env.reset()
         env.step([1, 1])
-        how(*recorders())
+        how(*children_called("recorder"))
         with pytest.raises(RobotFault, match=message):
             for _ in range(2000):
                 env.step([1, 1])
@@ -145,7 +147,7 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
     bag = tmp_path / "bag"
     env = make(with_camera(arm, 1024, 50), record={"path": str(bag), "compression": "zstd"})
     env.reset()
-    (recorder,) = recorders()
+    (recorder,) = children_called("recorder")
     recorder.suspend()
     try:
         steps, frames = 0, set()
@@ -162,6 +164,30 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
     assert len(steps_of(read_with_rosbags(bag))) == steps + 1
     assert rtrl(capfd, "report", bag)[0] == 0
     assert f"{dropped} messages were dropped" in (bag / "report.html").read_text("utf-8")
+
+
+def test_frames_that_dds_lost_are_counted(arm, make, tmp_path, capfd):
+    task = with_camera(arm, 16, 200, qos=QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
+    env, camera = make(task, record=tmp_path / "bag"), arm.streams[-1]
+    env.reset()
+    (communicators,) = children_called("communicators")
+    communicators.suspend()
+    try:  # more than the socket and the subscription's queue hold
+        camera.hz, before = 5000, camera.count
+        wait_for(lambda: camera.count > before + 1500)
+    finally:
+        camera.hz = 200
+        communicators.resume()
+    after = camera.count
+    wait_for(lambda: env.step([0, 0]) and camera.count > after + 20)
+    env.close()
+    frames = [data for topic, *_, data in read_with_rosbags(tmp_path / "bag") if topic.endswith("image")]
+    numbers = [int.from_bytes(deserialize_message(data, Image).data[:4]) for data in frames]
+    missing = numbers[-1] - numbers[0] + 1 - len(numbers)
+    lost = [text for _, _, text in Bag(tmp_path / "bag").events() if "image were lost in DDS" in text]
+    assert sum(int(text.split()[0]) for text in lost) == missing > 0
+    assert int(information(tmp_path / "bag")["custom_data"]["rtrl_dropped_messages"]) >= missing
+    assert "lost in DDS" in capfd.readouterr().err
 
 
 def test_only_observed_frames_are_kept_in_small_files(arm, make, tmp_path, capfd):
@@ -217,6 +243,9 @@ def test_a_device_replays_under_a_simulated_clock_that_is_rewound(arm, make, tmp
     began[0] = clock.count - 1
     live += [play(env, [[0, 1, -0.5]] * 8)]
     env.close()
+    messages = Bag(tmp_path / "bag").messages(Bag(tmp_path / "bag").topics)
+    assert next(messages)[2] >= 5000 * 10**9  # or `ros2 bag play` would first wait for that long
+    assert all(time_ns for _, _, time_ns, _ in messages)
     status, said = rtrl(capsys, "replay", tmp_path / "bag")
     assert (status, "16 steps: observations, rewards and ends are identical" in said) == (0, True)
     for episode, expected in zip(episodes(tmp_path / "bag"), live, strict=True):

@@ -321,7 +321,7 @@ def test_code_that_a_bag_names_is_not_imported(run, tmp_path, capsys, monkeypatc
     def name_helpers(description):
         description["task"] |= {"agent": "planted:x", "simulator": "planted:x"}
         description["task"]["sensors"]["arm"]["bounds"] = {"b": {"function": "planted:x", "high": 1}}
-        description["task"]["actuators"]["arm"] |= {"communicator": "planted:x", "topic": None}
+        description["task"]["actuators"]["arm"] |= {"communicator": "planted:x", "topic": None, "type": None}
 
     assert_as_live(episodes(with_description(run, tmp_path, name_helpers)), run)
     for code in ("planted:x", f"{tmp_path}/planted.py:x", "rtrl_ros.robots.task:RenderedTask"):

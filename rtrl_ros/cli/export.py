@@ -4,11 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from rtrl_ros.cli.replay import add_bag_arguments, counted
+from rtrl_ros.cli.bags import add_bag_argument, add_task_option, counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_bag_arguments(parser)
+    add_bag_argument(parser)
+    add_task_option(parser)
     parser.add_argument(
         "--id",
         metavar="[NAMESPACE/]NAME-vN",

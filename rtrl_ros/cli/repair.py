@@ -2,12 +2,14 @@
 
 import argparse
 
+from rtrl_ros.cli.bags import add_bag_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bag", metavar="BAG", help="a bag's folder")
+    add_bag_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from rtrl_ros.record.folder import repair
+    from rtrl_ros.record.repair import repair
 
     print("\n".join(repair(args.bag)) or f"{args.bag} is whole: nothing was changed")

@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
+from rtrl_ros.cli.bags import add_bag_argument, counted
 from rtrl_ros.cli.options import positive
-from rtrl_ros.cli.replay import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bag", metavar="BAG", help="a bag's folder")
+    add_bag_argument(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="default: report.html in the bag's folder")
     parser.add_argument(
         "--episode", type=positive, metavar="N", help="whose signals to show, from 1 (default: the best)"

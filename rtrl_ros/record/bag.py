@@ -10,6 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 from rtrl_ros.record.mcap_file import McapFile
 from rtrl_ros.record.sqlite_file import SqliteFile
 from rtrl_ros.record.storage import BagError, Message, StorageFile, Topic
+from rtrl_ros.ros.steps import EVENTS
 
 BagPath = str | os.PathLike[str]
 METADATA = "metadata.yaml"
@@ -17,6 +18,7 @@ STRING_TYPE, STEP_TYPE = "std_msgs/msg/String", "rtrl_ros/msg/Step"
 
 _STORAGES: dict[str, type[McapFile] | type[SqliteFile]] = {".mcap": McapFile, ".db3": SqliteFile}
 _PLACES_PER_FILE = 1 << 40
+_TEXT_START = 8  # of a serialized String, after the CDR header and the length
 
 
 class Bag:
@@ -37,13 +39,26 @@ class Bag:
         for number, file in enumerate(self.files):
             yield from file.messages(topics, number * _PLACES_PER_FILE)
 
+    def topics_of(self, type_name: str, name: str | None = None) -> list[str]:
+        """Those of that type, and with a `name` only those that are so called."""
+        topics = [topic.name for topic in self.topics.values() if topic.type_name == type_name]
+        return [topic for topic in topics if name is None or is_called(topic, name)]
+
     def texts(self, name: str) -> Iterator[tuple[str, int, str]]:
         """The topic, log time and text of each String on a topic called `name`, in any namespace."""
-        topics = [
-            t.name for t in self.topics.values() if t.type_name == STRING_TYPE and is_called(t.name, name)
-        ]
-        for topic, _, time_ns, payload in self.messages(topics):
-            yield topic, time_ns, payload[8:].partition(b"\0")[0].decode(errors="replace")
+        for topic, _, time_ns, payload in self.messages(self.topics_of(STRING_TYPE, name)):
+            yield topic, time_ns, payload[_TEXT_START:].partition(b"\0")[0].decode(errors="replace")
+
+    def events(self) -> Iterator[tuple[int, str, str]]:
+        """The log time, kind and text of each event."""
+        for _, time_ns, line in self.texts(EVENTS):
+            kind, _, text = line.partition(": ")
+            yield time_ns, kind, text
+
+    def dropped_messages(self) -> int:
+        """How many messages its recorder knew to be missing. The text of a drop begins with a count."""
+        counts = (re.match(r"[0-9]{1,18}(?= )", text) for _, kind, text in self.events() if kind == "drop")
+        return sum(int(count[0]) for count in counts if count)
 
     @property
     def flaws(self) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def _with_parts(cls: Any) -> Iterator[str]:
 
 def _installed(type_name: str, suffix: str) -> bytes:
     """An interface's file, from the prefix that its Python package came from."""
-    module = Path(sys.modules[f"{type_name.split('/')[0]}.msg"].__path__[0])
+    module = Path(import_module(f"{type_name.split('/')[0]}.msg").__path__[0])
     prefixes = [
         *map(str, module.parents),
         *os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep),

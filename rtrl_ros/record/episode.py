@@ -62,6 +62,8 @@ def episodes(bag: BagPath, task: TaskLike | None = None, *, max_bytes: float = m
 
 
 class _Row(NamedTuple):
+    """One step's results, whether they were recorded or computed anew."""
+
     observation_space: Space
     action_space: Space
     observation: list[bytes]
@@ -76,12 +78,17 @@ class _Row(NamedTuple):
 def _recorded(bag: Bag, runs: dict[str, Run]) -> Iterator[tuple[Entry, _Row | None]]:
     for entry in read_steps(bag, runs):
         run, step = entry.run, entry.step
-        observation = _parts(run.observation_space, from_numbers(run.observation_space, step.observation))
-        reward = step.rewards.copy() if len(step.rewards) else step.reward
-        terminated = step.terminations.copy() if len(step.terminations) else step.terminated
-        applied = step.applied_action.astype(np.float64).tobytes()
-        row = observation, applied, reward, terminated, step.truncated, step.cause
-        yield entry, _Row(run.observation_space, run.action_space, *row)
+        row = _Row(
+            run.observation_space,
+            run.action_space,
+            _parts(run.observation_space, from_numbers(run.observation_space, step.observation)),
+            step.applied_action.astype(np.float64).tobytes(),
+            step.rewards.copy() if len(step.rewards) else step.reward,
+            step.terminations.copy() if len(step.terminations) else step.terminated,
+            step.truncated,
+            step.cause,
+        )
+        yield entry, row
 
 
 def _replayed(bag: Bag, runs: dict[str, Run], given: TaskLike | None) -> Iterator[tuple[Entry, _Row | None]]:
@@ -90,16 +97,17 @@ def _replayed(bag: Bag, runs: dict[str, Run], given: TaskLike | None) -> Iterato
             yield entry, None
             continue
         observation, reward, terminated, truncated, info = transition
-        applied = numbers(task.action_space, info["applied_action"]) if "applied_action" in info else b""
-        row = (
+        row = _Row(
+            task.observation_space,
+            task.action_space,
             _parts(task.observation_space, observation),
-            applied,
+            numbers(task.action_space, info["applied_action"]) if "applied_action" in info else b"",
             reward,
             terminated,
             truncated,
             info["cause"],
         )
-        yield entry, _Row(task.observation_space, task.action_space, *row)
+        yield entry, row
 
 
 def _parts(space: Space, value: Any) -> list[bytes]:
@@ -107,24 +115,25 @@ def _parts(space: Space, value: Any) -> list[bytes]:
 
 
 def _gather(rows: Iterator[tuple[Entry, _Row | None]], max_bytes: float) -> Iterator[Episode]:
+    """A step with no row is a gap. Runs may be interleaved, so each has a draft of its own."""
     drafts: dict[str, _Draft] = {}
     for entry, row in rows:
         run, step = entry.run.id, entry.step
-        draft = drafts.pop(run, None)
-        if draft and row and draft.is_followed_by(step):
-            if draft.size >= max_bytes and draft.rewards:
-                yield draft.episode("")
-                draft = draft.sequel()
-            draft.add(step, row)
+        if run in drafts and not (row and drafts[run].is_followed_by(step)):
+            yield from drafts.pop(run).finish(CUT_OFF)
+        if not row:
+            continue
+        if run not in drafts:
+            drafts[run] = _Draft(step, row, _at_rest(step, row.action_space))
         else:
-            if draft and draft.rewards:
-                yield draft.episode(CUT_OFF)
-            draft = row and _Draft(step, row, _at_rest(step, row.action_space))
-        if draft and row and not row.cause and not entry.is_last:
-            drafts[run] = draft
-        elif draft and row and draft.rewards:
-            yield draft.episode(row.cause or CUT_OFF)
-    yield from (draft.episode(CUT_OFF) for draft in drafts.values() if draft.rewards)
+            if drafts[run].size >= max_bytes:
+                yield from drafts[run].finish("")
+                drafts[run] = drafts[run].sequel()
+            drafts[run].add(step, row)
+        if row.cause or entry.is_last:
+            yield from drafts.pop(run).finish(row.cause or CUT_OFF)
+    for draft in drafts.values():
+        yield from draft.finish(CUT_OFF)
 
 
 def _at_rest(step: Any, space: Space) -> bytes:
@@ -144,7 +153,7 @@ class _Draft:
         self._row, self._action = row, row.applied_action or action
         self._observations = list(map(bytearray, row.observation))
         self._actions, self._asked, self._flags = bytearray(), bytearray(), bytearray()
-        self.rewards: list[Any] = []
+        self._rewards: list[Any] = []
         self._terminations: list[Any] = []
 
     @property
@@ -162,14 +171,18 @@ class _Draft:
         self._actions += self._action
         self._asked += step.action.astype(np.float64).tobytes() or self._action
         self._flags += bytes((row.truncated, step.stalled, step.takeover))
-        self.rewards.append(row.reward)
+        self._rewards.append(row.reward)
         self._terminations.append(row.terminated)
 
     def sequel(self) -> "_Draft":
+        """The next piece, which begins with this one's last observation."""
         return _Draft(self._step, self._row, self._action)
 
-    def episode(self, cause: str) -> Episode:
-        count, columns = len(self.rewards), iter(self._observations)
+    def finish(self, cause: str) -> Iterator[Episode]:
+        """The episode, unless it has no step."""
+        if not self._rewards:
+            return
+        count, columns = len(self._rewards), iter(self._observations)
         observation_space, action_space = self._row.observation_space, self._row.action_space
 
         def column(part: Any) -> np.ndarray:
@@ -179,11 +192,11 @@ class _Draft:
             return from_numbers(action_space, np.frombuffer(data).reshape(count, -1))
 
         truncations, stalled, takeover = np.frombuffer(self._flags, bool).reshape(count, 3).T.copy()
-        return Episode(
+        yield Episode(
             nest(observation_space, column),
             actions(self._actions),
             actions(self._asked),
-            _stacked(self.rewards, np.float64),
+            _stacked(self._rewards, np.float64),
             _stacked(self._terminations, bool),
             truncations,
             stalled,

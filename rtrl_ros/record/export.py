@@ -18,6 +18,7 @@ from rtrl_ros.record.storage import BagError
 from rtrl_ros.step_spaces import leaves, nest
 
 PIECE_BYTES = 32 << 20
+"""Of observations. A longer episode is written in pieces, so that it need not fit in memory."""
 
 
 def default_id(bag: str) -> str:
@@ -27,7 +28,7 @@ def default_id(bag: str) -> str:
 def write_dataset(pieces: Iterator[Episode], dataset_id: str, bag: str) -> Any:
     """A new `minari.MinariDataset`. If anything fails, nothing of it is left."""
     try:
-        import h5py  # noqa: F401
+        import h5py  # noqa: F401 (minari would miss it only once the dataset is begun)
         import minari
     except ImportError as error:
         raise OSError(f"export needs {error.name}: pip install 'rtrl_ros[export]'") from None
@@ -61,7 +62,8 @@ def write_dataset(pieces: Iterator[Episode], dataset_id: str, bag: str) -> Any:
 def _fill(storage: Any, pieces: Iterator[Episode]) -> None:
     from minari.data_collector import EpisodeBuffer
 
-    ids, unfinished = itertools.count(), dict[str, tuple[int, int]]()
+    ids = itertools.count()
+    unfinished: dict[str, tuple[int, int]] = {}  # by run: the episode's id, and its steps so far
     for piece in pieces:
         if (piece.observation_space, piece.action_space) != (storage.observation_space, storage.action_space):
             raise BagError("the runs in this bag have different spaces, and a dataset has one: give --task")

@@ -1,5 +1,6 @@
 """Fills a sensor's ring from a bag, look by look, as the communicators once did from the robot."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from rtrl_ros.safety.bounds import Bound
 from rtrl_ros.safety.channel import make_buffer
 
 Row = tuple[Any, int]
-"""A sample, and its time on the step clock."""
+"""A sample, or None for one that the bag lacks, and its time on the step clock."""
 
 
 class Moment(NamedTuple):
@@ -33,6 +34,7 @@ class Named(NamedTuple):
     end: int
     times_ns: list[int]
     digests: list[int]
+    """0 for an event's initial value, which was no message."""
 
 
 class _Ring(SharedBuffer):
@@ -41,7 +43,7 @@ class _Ring(SharedBuffer):
         self._header[0] = index
 
 
-class Feed:
+class Feed(ABC):
     """A sample that the bag lacks is stood in for by the one before it, and `whole` says so."""
 
     def __init__(self, config: TaskConfig, name: str, tape: Tape, with_bounds: bool) -> None:
@@ -51,12 +53,16 @@ class Feed:
         ring = make_buffer(config, name, layout)
         self.buffer = _Ring(ring.shape, ring.dtype, ring.length, fd=ring.fileno())
         self._bounds = [Bound(config, name, bound, layout) for bound in self.spec.bounds if with_bounds]
-        self._initial = self.spec.event and np.reshape(self.spec.event.initial, layout.shape)
+        self._initial = np.reshape(self.spec.event.initial, layout.shape) if self.spec.event else None
+        self._is_camera = layout.is_image
         tape.least_kept = max(tape.least_kept, 2 * self.spec.window)
 
-        self.end = self.latest_ns = self._real_from = 0
+        self.end = self.latest_ns = 0
+        self._real_from = 0
+        """From this index on, no sample is a stand-in."""
         self._row: Any = np.zeros(layout.shape, layout.dtype)
         self._cursor: int | None = None
+        """The number on the tape of the last message that was taken."""
         self.breach = self.malformed = ""
         self.whole = False
         """Whether the window and all of the last look's samples are real."""
@@ -66,9 +72,9 @@ class Feed:
         first_new = self._fill(moment, named)
         self.whole = self._real_from <= min(first_new, self.end - self.spec.window)
 
+    @abstractmethod
     def _fill(self, moment: Moment, named: Named | None) -> int:
-        """Returns the index of the first new sample."""
-        raise NotImplementedError
+        """Write the look's samples, and return the index of the first."""
 
     def _find(self, digest: int, time_ns: int, moment: Moment) -> Item | None:
         return self._tape.find(digest, self._cursor, time_ns + moment.log_offset_ns, moment.horizon)
@@ -110,9 +116,8 @@ class NamedFeed(Feed):
     ) -> None:
         super().__init__(config, name, tape, with_bounds)
         self._recorded_window = recorded_window
-        self._shift = max(
-            0, self.spec.window - recorded_window
-        )  # a longer window must not reach below index 0
+        # A longer window must not reach below index 0.
+        self._shift = max(0, self.spec.window - recorded_window)
 
     def _fill(self, moment: Moment, named: Named | None) -> int:
         assert named
@@ -140,9 +145,8 @@ class NamedFeed(Feed):
         rows = self._history(item, time_ns, real) if item else []
         rows = rows[max(0, len(rows) - real) :]
         oldest_ns = rows[0][1] if rows else time_ns
-        return (
-            [(self._initial, oldest_ns)] * (wanted - real) + [(None, oldest_ns)] * (real - len(rows)) + rows
-        )
+        initial, missing = [(self._initial, oldest_ns)], [(None, oldest_ns)]
+        return initial * (wanted - real) + missing * (real - len(rows)) + rows
 
     def _history(self, item: Item, time_ns: int, wanted: int) -> list[Row]:
         """The samples before `item`. It reaches back until a merged row is complete, too."""
@@ -164,7 +168,7 @@ class TopicFeed(Feed):
     def _fill(self, moment: Moment, named: Named | None) -> int:
         window, first = self.spec.window, 0 if self._cursor is None else self._cursor + 1
         end, offset_ns = self._cut(moment, named, first)
-        if len(self.buffer.shape) == 3:
+        if self._is_camera:  # a Task sees no frames but its window's
             first = max(first, end - window)
         rows = self._rows(self._tape.between(first, end), offset_ns)
         self._cursor = max(first, end) - 1

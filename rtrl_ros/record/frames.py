@@ -1,40 +1,49 @@
 """Holds camera frames back until a Step says whether they were observed."""
 
 from collections import deque
-from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
 from xxhash import xxh3_64_intdigest
 
 _HELD_BYTES = 128 << 20
+_REMEMBERED_FRAMES = 100_000
+
+
+class Frame(NamedTuple):
+    digest: int
+    time_ns: int
+    payload: bytes
 
 
 class HeldFrames:
     """Of one topic. While no Step comes, the oldest are let go."""
 
     def __init__(self) -> None:
-        self._frames: deque[tuple[int, int, bytes]] = deque()
+        self._frames: deque[Frame] = deque()
         self._bytes = 0
+        self._let_go: deque[int] = deque(maxlen=_REMEMBERED_FRAMES)
 
     def add(self, time_ns: int, payload: bytes) -> None:
-        self._frames.append((xxh3_64_intdigest(payload), time_ns, payload))
+        self._frames.append(Frame(xxh3_64_intdigest(payload), time_ns, payload))
         self._bytes += len(payload)
 
-    def observed(self, digests: bytes) -> Iterator[tuple[int, bytes]]:
-        """Take out the frames that a Step names, and let go of the older ones."""
-        named = set(np.frombuffer(digests, np.uint64).tolist())
-        named &= {frame[0] for frame in self._frames}  # an earlier Step may have taken some
-        while named:
-            digest, frame = self._frames[0][0], self._take()
-            if digest in named:
-                named.remove(digest)
-                yield frame
+    def observed(self, digests: set[int]) -> tuple[list[Frame], int]:
+        """Take out the frames that a Step names, and forget older ones. Also count those let go too soon."""
+        held = digests & {frame.digest for frame in self._frames}  # an earlier Step may have taken some
+        missed = len((digests - held).intersection(self._let_go))
+        self._let_go.clear()
+        frames = []
+        while held:
+            if (frame := self._take()).digest in held:
+                held.remove(frame.digest)
+                frames.append(frame)
+        return frames, missed
 
     def trim(self) -> None:
         while self._bytes > _HELD_BYTES and len(self._frames) > 1:
-            self._take()
+            self._let_go.append(self._take().digest)
 
-    def _take(self) -> tuple[int, bytes]:
-        _, time_ns, payload = self._frames.popleft()
-        self._bytes -= len(payload)
-        return time_ns, payload
+    def _take(self) -> Frame:
+        frame = self._frames.popleft()
+        self._bytes -= len(frame.payload)
+        return frame

@@ -1,9 +1,9 @@
 """The link to a robot that is a bag: each call answers with the next recorded look."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from rtrl_ros.buffer import SharedBuffer
-from rtrl_ros.link import Look
+from rtrl_ros.link import Look, Rehearse
 from rtrl_ros.record.feeds import Feed, Moment, Named
 from rtrl_ros.record.runs import Entry
 from rtrl_ros.record.tape import Horizon
@@ -16,7 +16,11 @@ class EndlessReset(Exception):
 
 
 class BagLink:
-    """`feeds` gives each sensor's, with the index of the recorded sensor that marks its looks."""
+    """`feeds` gives each sensor's, with the index of the recorded sensor that marks its looks.
+
+    A reset may ask for `spare_looks` more than were recorded. With `own_bounds`, the feeds say when a bound
+    is left, and not the Steps.
+    """
 
     wants_steps = False
 
@@ -48,7 +52,7 @@ class BagLink:
             self._advance()
         return self._look
 
-    def wait(self, soon: Callable[[], None]) -> Look:
+    def wait(self, rehearse: Rehearse) -> Look:
         """A reset that has changed may ask for more looks than there are: it sees the last again."""
         if self._next < len(self._times_ns):
             self._advance()
@@ -64,29 +68,14 @@ class BagLink:
     def _advance(self) -> None:
         step, number = self._step, self._next
         self._next += 1
-        named = []
-        for index, samples in enumerate(step.samples):
-            start = self._taken[index]
-            end = self._taken[index] = start + int(samples.counts[number])
-            named.append(
-                Named(
-                    int(samples.ends[number]),
-                    samples.times[start:end].tolist(),
-                    samples.digests[start:end].tolist(),
-                )
-            )
+        named = [self._named(index, number) for index in range(len(step.samples))]
         moment = Moment(
             self._times_ns[number], self._log_offset_ns, self._horizon, self._begins and not number
         )
         for feed, recorded in self._feeds:
             feed.advance(moment, None if recorded is None else named[recorded])
 
-        size, breach = len(step.applied), ""
-        if not self._begins:
-            if self._own_bounds:
-                breach = next((feed.breach for feed, _ in self._feeds if feed.breach), "")
-            elif step.cause.startswith("bounds: "):
-                breach = step.cause.removeprefix("bounds: ")
+        size = len(step.applied)
         self._look = Look(
             moment.time_ns,
             self._stamp_ns,
@@ -95,8 +84,22 @@ class BagLink:
             step.look_applied[number * size : (number + 1) * size].tolist(),
             stalled=step.stalled,
             takeover=step.takeover,
-            breach=breach,
+            breach=self._breach(),
         )
+
+    def _named(self, sensor: int, look: int) -> Named:
+        samples, start = self._step.samples[sensor], self._taken[sensor]
+        end = self._taken[sensor] = start + int(samples.counts[look])
+        times_ns, digests = samples.times[start:end], samples.digests[start:end]
+        return Named(int(samples.ends[look]), times_ns.tolist(), digests.tolist())
+
+    def _breach(self) -> str:
+        if self._begins:
+            return ""
+        if self._own_bounds:
+            return next((feed.breach for feed, _ in self._feeds if feed.breach), "")
+        kind, _, bound = self._step.cause.partition(": ")
+        return bound if kind == "bounds" else ""
 
     def send(self, values: Sequence[float]) -> None:
         """What was sent is history."""

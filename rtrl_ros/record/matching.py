@@ -19,9 +19,11 @@ _log = logging.getLogger("rtrl_ros")
 
 
 class Source(NamedTuple):
+    """Where a sensor's messages are in a bag."""
+
     topic: str
     recorded: int | None
-    """Which of the recorded sensors read that topic."""
+    """Which of the recorded sensors read that topic, if any did."""
 
 
 @cache
@@ -51,7 +53,8 @@ def task_for(run: Run, given: TaskLike | None) -> Task:
         config = config.model_copy(update={"dt": run.config.dt})
     task = make_task(config, {name: make_decoder(config, name).layout for name in config.sensors})
 
-    sizes, recorded = ([len(spec.low) for spec in c.actuators.values()] for c in (config, run.config))
+    sizes = [len(spec.low) for spec in config.actuators.values()]
+    recorded = [len(spec.low) for spec in run.config.actuators.values()]
     if sizes != recorded:
         raise config.error(f"have {sizes} values, but those in the bag have {recorded}", "actuators")
     if stored_size(task.action_space) != stored_size(run.action_space):
@@ -63,29 +66,17 @@ def task_for(run: Run, given: TaskLike | None) -> Task:
 
 def find_source(config: TaskConfig, name: str, run: Run, topics: list[str], bag: Bag) -> Source:
     """`topics` are the recorded sensors'. A topic may have gained a prefix, or have been remapped."""
-    spec = config.sensors[name]
-    recorded = list(zip(run.config.sensors.items(), topics, strict=True))
-    likely = [
-        (not has_topic, known != name, known_spec.joints != spec.joints, Source(topic, index))
-        for index, ((known, known_spec), topic) in enumerate(recorded)
-        if _type(known_spec) == _type(spec)
-        if (has_topic := is_called(topic, spec.topic or "")) or known == name
-    ]
-    best = min(likely, default=None)
-    if best and not best[0]:
-        return best[-1]
-    others = [
-        t.name
-        for t in bag.topics.values()
-        if t.type_name == spec.type and is_called(t.name, spec.topic or "")
-    ]
-    if others:
-        nearest = min(
-            others, key=lambda topic: (not topic.startswith(f"{run.config.namespace}/"), len(topic))
-        )
-        return Source(nearest, None)
-    if best:
-        return best[-1]
+    spec, names, recorded = config.sensors[name], list(run.config.sensors), list(run.config.sensors.values())
+    of_its_type = [index for index, known in enumerate(recorded) if _type(known) == _type(spec)]
+    if on_its_topic := [index for index in of_its_type if is_called(topics[index], spec.topic or "")]:
+        best = max(on_its_topic, key=lambda i: (names[i] == name, recorded[i].joints == spec.joints))
+        return Source(topics[best], best)
+    if unread := bag.topics_of(_type(spec), spec.topic or ""):
+        namespace = f"{run.config.namespace}/"
+        return Source(min(unread, key=lambda topic: (not topic.startswith(namespace), len(topic))), None)
+    for index in of_its_type:
+        if names[index] == name:
+            return Source(topics[index], index)
     known_topics = ", ".join(f"{topic.name} ({topic.type_name})" for topic in list(bag.topics.values())[:20])
     raise config.error(f"the bag has no such sensor. It has {known_topics}", "sensors", name)
 

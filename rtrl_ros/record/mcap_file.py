@@ -22,11 +22,15 @@ from mcap.writer import MCAP0_MAGIC
 from rtrl_ros.record.storage import BagError, Contents, Message, Topic
 
 MAX_RECORD_BYTES = 512 << 20
+QOS_KEY, TYPE_HASH_KEY = "offered_qos_profiles", "topic_type_hash"
+"""Where rosbag2 keeps them in a channel's metadata."""
 UNFINISHED, DAMAGED = "is cut short", "is damaged"
 
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<H4xQ8x")  # channel, log time
 _FOOTER = struct.Struct("<BQQQI8s")  # as a record, then: summary's start, its offsets' start, its CRC, magic
+_AFTER_CRC_BYTES = 4 + len(MCAP0_MAGIC)  # the end of a footer, which its CRC leaves out
+_MESSAGE_OPCODE = int(Opcode.MESSAGE)  # an enum is slow to look up, once a message
 _LOOSE_BLOCK_BYTES = 1 << 20
 _MALFORMED = (McapError, struct.error, ValueError, OverflowError, zstandard.ZstdError, RuntimeError)
 
@@ -41,6 +45,8 @@ class _Block(NamedTuple):
 
 
 class McapFile:
+    """A `StorageFile`. It takes its index from the file's summary, or else from a scan of the records."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._size = path.stat().st_size
@@ -65,7 +71,7 @@ class McapFile:
                 try:
                     data = _opened(_read(file, start, end))
                     for opcode, body, body_end in _split(data):
-                        if opcode == 5:  # Opcode.MESSAGE, which is slow to look up
+                        if opcode == _MESSAGE_OPCODE:
                             channel, time_ns = _MESSAGE.unpack_from(data, body)
                             if channel in wanted:
                                 yield wanted[channel], place, time_ns, data[body + _MESSAGE.size : body_end]
@@ -85,17 +91,17 @@ class McapFile:
         if (opcode, magic) != (Opcode.FOOTER, MCAP0_MAGIC) or not start:
             raise ValueError("no summary")
         data = _read(file, start, footer_start)
-        if crc and crc != zlib.crc32(footer[:-12], zlib.crc32(data)):
+        if crc and crc != zlib.crc32(footer[:-_AFTER_CRC_BYTES], zlib.crc32(data)):
             raise ValueError("a damaged summary")
         statistics = None
         for opcode, body, end in _split(data):
             if opcode == Opcode.CHUNK_INDEX:
                 index = _parse(records.ChunkIndex, data[body:end])
-                start = index.chunk_start_offset
-                if start + index.chunk_length > footer_start:
+                chunk_end = index.chunk_start_offset + index.chunk_length
+                if chunk_end > footer_start:
                     raise ValueError("a chunk beyond the end")
                 self._blocks.append(
-                    _Block(start, start + index.chunk_length, (*index.message_index_offsets,))
+                    _Block(index.chunk_start_offset, chunk_end, tuple(index.message_index_offsets))
                 )
             elif opcode == Opcode.STATISTICS:
                 statistics = _parse(records.Statistics, data[body:end])
@@ -105,10 +111,8 @@ class McapFile:
             raise ValueError("no index")
         self._blocks.sort()
         self._count(statistics.channel_message_counts)
-        self.contents.start_ns, self.contents.end_ns = (
-            statistics.message_start_time,
-            statistics.message_end_time,
-        )
+        self.contents.start_ns = statistics.message_start_time
+        self.contents.end_ns = statistics.message_end_time
 
     def _scan(self, file: BinaryIO) -> None:
         """Build the index that the file lacks. A damaged chunk is passed over."""
@@ -140,7 +144,8 @@ class McapFile:
 
     def _survey(self, data: bytes, counts: Counter[int]) -> tuple[int, ...]:
         """Note all that a block holds, and return its channels."""
-        channels, times_ns = [], [self.contents.start_ns, self.contents.end_ns] if counts else []
+        channels = []
+        times_ns = [self.contents.start_ns, self.contents.end_ns] if counts else []
         for opcode, body, end in _split(data):
             if opcode == Opcode.MESSAGE:
                 channel, time_ns = _MESSAGE.unpack_from(data, body)
@@ -150,7 +155,7 @@ class McapFile:
                 self._learn(opcode, data[body:end])
         counts.update(channels)
         self.contents.start_ns, self.contents.end_ns = min(times_ns, default=0), max(times_ns, default=0)
-        return (*set(channels),)
+        return tuple(set(channels))
 
     def _learn(self, opcode: int, body: bytes) -> None:
         if opcode == Opcode.SCHEMA:
@@ -160,9 +165,7 @@ class McapFile:
             channel = _parse(records.Channel, body)
             if channel.message_encoding == "cdr" and (schema := self._schemas.get(channel.schema_id)):
                 self._channels[channel.id] = channel.topic
-                qos, type_hash = (
-                    channel.metadata.get(k, "") for k in ("offered_qos_profiles", "topic_type_hash")
-                )
+                qos, type_hash = channel.metadata.get(QOS_KEY, ""), channel.metadata.get(TYPE_HASH_KEY, "")
                 topic = Topic(channel.topic, schema.name, qos, type_hash, schema.encoding, schema.data)
                 self.contents.topics.setdefault(channel.topic, topic)
 
@@ -185,10 +188,10 @@ def _parse(kind: Any, body: bytes) -> Any:
 
 def _split(data: bytes) -> Iterator[tuple[int, int, int]]:
     """Each record's opcode, and where its body starts and ends."""
-    end, size, unpack = 0, len(data), _RECORD.unpack_from
+    end, size, unpack, header_bytes = 0, len(data), _RECORD.unpack_from, _RECORD.size
     while end < size:
         opcode, length = unpack(data, end)
-        body = end + 9
+        body = end + header_bytes
         end = body + length
         if end > size or not opcode:
             raise ValueError("a record is longer than its chunk")

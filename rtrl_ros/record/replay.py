@@ -26,6 +26,8 @@ _MOST_SPARE_LOOKS = 10_000
 
 
 class Replayed(NamedTuple):
+    """A recorded Step, and what the Task makes of it now."""
+
     entry: Entry
     task: Task
     transition: Transition | None
@@ -76,7 +78,7 @@ def _bounds(config: TaskConfig) -> list[Any]:
 
 
 class _Player:
-    """Of one run."""
+    """Plays the Steps of one run. `left_out` counts those that it cannot, by the reason."""
 
     def __init__(
         self, task: Task, first: Entry, bag: Bag, tapes: dict[str, Tape], left_out: Counter[str]
@@ -116,19 +118,22 @@ class _Player:
                 self._why_stuck = "the bag lacks the reset of their episode"
         if self._ended:
             return None
-        if not self._why_stuck:
-            self._link.load(entry, begins)
-            try:
-                transition = self._reset(step) if begins else self._step(step)
-            except EndlessReset:
-                self._why_stuck = "the Task's reset does not finish on the recorded motion"
-            else:
-                self._ended = bool(transition[4]["cause"])
-                is_sound = not step.index if begins else follows
-                if is_sound and all(feed.whole for feed in self._feeds.values()):
-                    return transition
+        transition = None if self._why_stuck else self._run_loop(entry, begins)
+        has_no_gap = step.index == 0 if begins else follows
+        if transition and has_no_gap and all(feed.whole for feed in self._feeds.values()):
+            return transition
         self._left_out[self._why_stuck or self._what_lacks()] += 1
         return None
+
+    def _run_loop(self, entry: Entry, begins: bool) -> Transition | None:
+        self._link.load(entry, begins)
+        try:
+            transition = self._reset(entry.step) if begins else self._step(entry.step)
+        except EndlessReset:
+            self._why_stuck = "the Task's reset does not finish on the recorded motion"
+            return None
+        self._ended = bool(transition[4]["cause"])
+        return transition
 
     def _reset(self, step: Any) -> Transition:
         try:

@@ -37,6 +37,8 @@ class Run:
 
 
 class Entry(NamedTuple):
+    """A Step, with its run and where it lies in the bag."""
+
     run: Run
     step: Any
     """An `rtrl_ros/msg/Step`, with numpy arrays."""
@@ -58,7 +60,7 @@ def read_runs(bag: Bag) -> dict[str, Run]:
         raise BagError(f"{bag.flaws[0]}: it is empty, or truncated before the description of its run")
     if not bag.topics:
         raise BagError(f"{bag.path} is empty: it has no messages")
-    if _step_topics(bag):
+    if bag.topics_of(STEP_TYPE):
         raise BagError(f"{bag.path} has Steps, but no description of their run: record the topic {TASK} too")
     names = ", ".join(sorted(bag.topics)[:10])
     raise BagError(f"{bag.path} holds no run of rtrl_ros: it has no rtrl/step and no {TASK}, only {names}")
@@ -66,6 +68,7 @@ def read_runs(bag: Bag) -> dict[str, Run]:
 
 def read_steps(bag: Bag, runs: dict[str, Run]) -> Iterator[Entry]:
     """Every Step of these runs, in the bag's order. What the bag lacks is logged at the end."""
+    # A run must let go of its rings when it ends, so in a bag of several its Steps are counted first.
     left = Counter(step.run for step, _, _ in _steps(bag)) if len(runs) > 1 else Counter()
     sizes = {run.id: _Sizes.of(run) for run in runs.values()}
     strays = 0
@@ -112,15 +115,11 @@ def _parse_run(text: str, where: str) -> Run:
         raise BagError(f"{where} cannot be read: {reason}") from None
 
 
-def _step_topics(bag: Bag) -> list[str]:
-    return [topic.name for topic in bag.topics.values() if topic.type_name == STEP_TYPE]
-
-
 def _steps(bag: Bag) -> Iterator[tuple[Any, int, int]]:
     from rosbags.serde import SerdeError
 
     deserialize = _typestore().deserialize_cdr
-    for topic, place, time_ns, payload in bag.messages(_step_topics(bag)):
+    for topic, place, time_ns, payload in bag.messages(bag.topics_of(STEP_TYPE)):
         try:
             step = deserialize(payload, STEP_TYPE)
         except (SerdeError, ValueError, IndexError, AssertionError, struct.error):
@@ -138,6 +137,8 @@ def _typestore() -> Any:
 
 
 class _Sizes(NamedTuple):
+    """Of the arrays in a run's Steps. A Step that does not `fit` would break the code that trusts it."""
+
     observation: int
     action: int
     applied: int

@@ -9,6 +9,8 @@ from rtrl_ros.record.storage import BagError, Contents, Message, Topic
 
 
 class SqliteFile:
+    """A `StorageFile`. Of its contents it knows only the topics."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.contents = path, Contents()
         with self._open() as database:

@@ -27,6 +27,8 @@ Message = tuple[str, int, int, bytes]
 
 @dataclass
 class Contents:
+    """What a file holds. `topics` and `counts` are by the topic's name."""
+
     topics: dict[str, Topic] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
     start_ns: int = 0

@@ -17,6 +17,8 @@ _SLACK_NS = 2 * 10**9
 
 @dataclass(slots=True)
 class Item:
+    """A message, with its number among those of its topic."""
+
     number: int
     place: int
     log_time_ns: int
@@ -32,6 +34,8 @@ class Horizon(NamedTuple):
 
 
 class Tape:
+    """It reads on only as far as a search needs, and forgets its oldest messages meanwhile."""
+
     def __init__(self, messages: Iterator[Message]) -> None:
         self._messages = messages
         self._items: dict[int, Item] = {}

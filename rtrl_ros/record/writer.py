@@ -7,6 +7,7 @@ from pathlib import Path
 from mcap.writer import CompressionType, Writer
 
 from rtrl_ros import __version__
+from rtrl_ros.record.mcap_file import QOS_KEY, TYPE_HASH_KEY
 from rtrl_ros.record.storage import Topic
 
 # The writer keeps a file's index in memory until its end.
@@ -17,6 +18,8 @@ _CHUNK_BYTES = 1 << 20
 
 
 class FileWriter:
+    """One new file, which declares each topic with its first message."""
+
     def __init__(self, path: Path, compression: str) -> None:
         self._file = path.open("xb")
         self._mcap = Writer(self._file, _CHUNK_BYTES, CompressionType[compression.upper()])
@@ -35,7 +38,7 @@ class FileWriter:
         kind = topic.type_name
         if kind not in self._schemas:
             self._schemas[kind] = self._mcap.register_schema(kind, topic.encoding, topic.definition)
-        metadata = {"offered_qos_profiles": topic.qos, "topic_type_hash": topic.type_hash}
+        metadata = {QOS_KEY: topic.qos, TYPE_HASH_KEY: topic.type_hash}
         self._channels[topic.name] = self._mcap.register_channel(
             topic.name, "cdr", self._schemas[kind], metadata
         )
@@ -54,7 +57,7 @@ class DiskFull(OSError):
 
 
 class BagWriter:
-    """A row of files."""
+    """A row of files. It raises `DiskFull` before the disk is."""
 
     def __init__(self, folder: Path, first_number: int, compression: str, split_bytes: float) -> None:
         self._folder, self._number = folder, first_number

@@ -19,8 +19,10 @@ READY, WAKE, FINISH = b"ready", b"wake", b"finish"
 
 _log = logging.getLogger("rtrl_ros")
 _MB = 1 << 20
-_BUFFERED_S = 2.0
+_BUFFERED_S = 2.0  # of steps, if their observations are large
 _START_S, _FINISH_S = 60.0, 120.0
+# Or glibc gives each frame's copies back to the kernel, and page faults take half the recorder's time.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * _MB), "MALLOC_TRIM_THRESHOLD_": str(64 * _MB)}
 
 
 class Recording:
@@ -41,14 +43,9 @@ class Recording:
             "cameras": sorted(cameras),
             "wall_clock": not (config.use_sim_time or config.lockstep),
         }
-        state = sum(
-            config.sensors[name].window * math.prod(layout.shape)
-            for name, layout in layouts.items()
-            if not layout.is_image
-        )
-        step_bytes = 8 * state * max(4, int(_BUFFERED_S / config.dt))
-        sizes = [min(max(8 * _MB, step_bytes), 256 * _MB), 16 * _MB, *[64 * _MB] * len(cameras)]
+        sizes = [_step_journal_bytes(config, layouts), 16 * _MB, *[64 * _MB] * len(cameras)]
         self.journals = [Journal(size) for size in sizes]
+        self.journals[0].prefault()
         self.child: Child | None = None
         if self._waits:
             for journal in self.journals:
@@ -56,13 +53,14 @@ class Recording:
 
     def ensure_running(self, may_exist: bool) -> None:
         """Start the recorder, or start it again on the same bag. Raises `OSError` if it cannot begin one."""
-        if self.child and self.child.alive():
-            return
         if self.child:
+            if self.child.alive():
+                return
             self.child.close()
             self.child = None
         fds = [journal.fileno() for journal in self.journals]
-        self.child = Child("rtrl_ros.record.recorder", self._settings | {"resume": may_exist}, fds)
+        settings = self._settings | {"resume": may_exist}
+        self.child = Child("rtrl_ros.record.recorder", settings, fds, env=_KEEP_FREED_MEMORY)
         if (answer := self._listen(_START_S)) != READY:
             self.child.close()
             self.child = None
@@ -80,13 +78,14 @@ class Recording:
             raise RobotFault(self.last_words())
 
     def close(self) -> None:
+        """Wait until the bag is finished, and say what it lacks."""
         if self.child:
             self._say(FINISH)
             self.child.socket.shutdown(socket.SHUT_WR)
             if wait_readable([self.child.pidfd], _FINISH_S) and (problem := self._listen(0)):
                 _log.error(problem.decode())
             self.child.close(0)
-            if left := sum(1 for journal in self.journals for _ in journal.read()):
+            if left := sum(journal.discard() for journal in self.journals):
                 _log.warning("%s lacks %d messages that came after its recorder had ended", self._path, left)
         if dropped := sum(journal.dropped for journal in self.journals):
             _log.warning("%s lacks %d messages that were dropped: the disk was too slow", self._path, dropped)
@@ -109,3 +108,13 @@ class Recording:
             with contextlib.suppress(ConnectionResetError):  # raised once, if it left a word unread
                 return self.child.socket.recv(4096)
         return b""
+
+
+def _step_journal_bytes(config: TaskConfig, layouts: Mapping[str, Layout]) -> int:
+    values = sum(
+        config.sensors[name].window * math.prod(layout.shape)
+        for name, layout in layouts.items()
+        if not layout.is_image
+    )
+    steps = max(4, int(_BUFFERED_S / config.dt))
+    return min(max(8 * _MB, 8 * values * steps), 256 * _MB)

@@ -10,7 +10,7 @@ from rtrl_ros.record.report.survey import Spread
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 14, 8, 22
 _BINS = 60
-_LARGEST = 1e100
+_LARGEST = 1e100  # beyond it, as with NaN, a value is not drawn
 
 
 class Axis:
@@ -41,11 +41,14 @@ class Axis:
 
 @dataclass
 class Chart:
+    """All places are in pixels."""
+
     width: int
     height: int
     x: Axis
     y: Axis
     least_steps: tuple[float, float] = (0, 0)
+    """Between the ticks of x and of y: 1 for an axis that counts."""
     lines: list[tuple[str, str]] = field(default_factory=list)
     """The style and the points of each."""
     bars: list[tuple[float, float, float, str]] = field(default_factory=list)
@@ -53,6 +56,7 @@ class Chart:
     dots: list[tuple[float, float, str, str]] = field(default_factory=list)
     """x, y, style and tooltip."""
     rule: float | None = None
+    """The x of a dashed line."""
 
     def add_line(self, style: str, xs: Sequence[float], ys: Sequence[float]) -> None:
         pairs = ((x, y) for x, y in zip(xs, ys, strict=True) if abs(x) < _LARGEST and abs(y) < _LARGEST)
@@ -60,6 +64,7 @@ class Chart:
 
 
 def frame(width: int, height: int, xs: Sequence[float], ys: Sequence[float], x_margin: float = 0) -> Chart:
+    """An empty chart whose axes hold these values."""
     return Chart(
         width, height, Axis(xs, _LEFT, width - _RIGHT, x_margin), Axis(ys, height - _BOTTOM, _TOP, 0.08)
     )
@@ -77,13 +82,12 @@ def histogram(spread: Spread, rule_ms: float | None = None) -> Chart | None:
     chart = Chart(width, height, x, y, (0, 1), rule=x(rule_ms) if rule_ms else None)
     for index in np.flatnonzero(heights):
         left, right, count = edges[index], edges[index + 1], heights[index]
-        span = (
-            f"under {right:.4g}"
-            if not index
-            else f"from {left:.4g}"
-            if index == _BINS - 1
-            else f"{left:.4g}–{right:.4g}"
-        )
+        if index == 0:
+            span = f"under {right:.4g}"
+        elif index == _BINS - 1:
+            span = f"from {left:.4g}"
+        else:
+            span = f"{left:.4g}–{right:.4g}"
         top = min(y(count), y.first - 1.5)
         chart.bars.append((x(left), top, round(x(right) - x(left) - 1, 1), f"{count:.0f} steps, {span} ms"))
     return chart

@@ -8,7 +8,6 @@ import jinja2
 import numpy as np
 
 from rtrl_ros.record.bag import Bag
-from rtrl_ros.record.folder import dropped_messages
 from rtrl_ros.record.report.charts import Axis, Chart, frame, histogram
 from rtrl_ros.record.report.signals import signals, thumbnails
 from rtrl_ros.record.report.survey import SHOWN_VALUES, Summary, Survey
@@ -49,7 +48,7 @@ def render(bag: Bag, survey: Survey) -> str:
         mean_return=sum(episode.total_reward for episode in episodes) / len(episodes),
         endings=Counter(map(_ending, episodes)).most_common(),
         flaws=bag.flaws,
-        dropped=dropped_messages(bag),
+        dropped=bag.dropped_messages(),
         returns=_returns(episodes),
         durations=histogram(survey.durations, run.config.dt * 1e3),
         reactions=histogram(survey.reactions),

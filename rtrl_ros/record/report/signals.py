@@ -1,6 +1,7 @@
 """One episode in a report: its signals, and what its cameras saw."""
 
 import base64
+import contextlib
 import io
 import itertools
 import math
@@ -15,15 +16,16 @@ from rtrl_ros.record.bag import Bag
 from rtrl_ros.record.report.charts import Chart, frame
 from rtrl_ros.record.report.survey import SHOWN_VALUES, Trace
 from rtrl_ros.record.runs import Run
-from rtrl_ros.record.tape import Horizon, Tape
+from rtrl_ros.record.tape import Tape
 from rtrl_ros.ros.codec import make_decoder
 from rtrl_ros.ros.codec.decoders import IMAGE_TYPES
-from rtrl_ros.step_spaces import is_stored
+from rtrl_ros.step_spaces import children, is_stored
 
 _THUMBNAILS, _THUMBNAIL_PIXELS = 8, 240
 
 
 def signals(trace: Trace) -> list[tuple[str, Chart]]:
+    """A named chart for the reward, and for each of the first values of the action and the observation."""
     points, run = trace.points, trace.run
     duration = [points[0].time_s, points[-1].time_s]
 
@@ -54,8 +56,8 @@ def thumbnails(bag: Bag, trace: Trace) -> dict[str, list[tuple[float, str]]]:
             continue
         tape, frames = Tape(bag.messages([trace.topics[index]])), []
         for point in (trace.points[pick] for pick in picks):
-            horizon = Horizon(point.place, point.log_time_ns)
-            if item := tape.find(point.digests[index], None, point.log_time_ns - 10**9, horizon):
+            near_ns = point.horizon.log_time_ns - 10**9  # a frame comes before its Step
+            if item := tape.find(point.digests[index], None, near_ns, point.horizon):
                 frames.append((point.time_s, _data_url(np.asarray(decoder.decode(item.payload)))))
         cameras[name] = frames
     return cameras
@@ -72,7 +74,7 @@ def _data_url(pixels: np.ndarray) -> str:
 
 def _names(name: str, space: Space) -> Iterator[str]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+        for key, part in children(space):
             yield from _names(f"{name}.{key}", part)
     elif is_stored(space):
         size = math.prod(space.shape or ())
@@ -80,11 +82,10 @@ def _names(name: str, space: Space) -> Iterator[str]:
 
 
 def _observation_names(run: Run) -> list[str]:
-    try:
-        names = _names("observation", run.observation_space) if run.config.task else _field_names(run)
-        return list(itertools.islice(names, SHOWN_VALUES))
-    except ConfigError:  # a sensor's type is not installed here
-        return list(itertools.islice(_names("observation", run.observation_space), SHOWN_VALUES))
+    if not run.config.task:
+        with contextlib.suppress(ConfigError):  # a sensor's type is not installed here
+            return list(itertools.islice(_field_names(run), SHOWN_VALUES))
+    return list(itertools.islice(_names("observation", run.observation_space), SHOWN_VALUES))
 
 
 def _field_names(run: Run) -> Iterator[str]:

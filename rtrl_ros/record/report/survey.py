@@ -9,11 +9,12 @@ import numpy as np
 from rtrl_ros.record.bag import Bag
 from rtrl_ros.record.runs import Entry, Run, no_steps
 from rtrl_ros.record.storage import BagError
-from rtrl_ros.ros.steps import EVENTS
+from rtrl_ros.record.tape import Horizon
 
 LISTED_EVENTS, SHOWN_VALUES = 200, 24
 _MOST_POINTS = 1000
 _MARK_NS = 10**8
+_KINDS = ("stall", "takeover", "bounds", "fault", "drop")
 
 
 class Spread:
@@ -44,7 +45,9 @@ class Summary:
     """Of one episode."""
 
     number: int
+    """In the report, from 1. It is 0 until the episode has a step."""
     index: int
+    """Within its run."""
     start_ns: int
     end_ns: int
     steps: int = 0
@@ -54,6 +57,8 @@ class Summary:
 
 @dataclass(slots=True)
 class Point:
+    """What is drawn of one step."""
+
     time_s: float
     reward: float
     observation: list[float]
@@ -61,8 +66,7 @@ class Point:
     applied: list[float]
     digests: list[int]
     """Of each sensor's latest sample."""
-    place: int
-    log_time_ns: int
+    horizon: Horizon
 
 
 @dataclass
@@ -77,6 +81,12 @@ class Trace:
     stride: int = 1
     time_s: float = 0.0
 
+    @classmethod
+    def beginning_with(cls, entry: Entry) -> "Trace":
+        step = entry.step
+        summary = Summary(0, step.episode, entry.log_time_ns, entry.log_time_ns)
+        return cls(entry.run, summary, [samples.topic for samples in step.samples], [0] * len(step.samples))
+
     def add(self, entry: Entry) -> None:
         step = entry.step
         self.time_s += step.duration
@@ -85,22 +95,16 @@ class Trace:
                 self.digests[index] = int(samples.digests[-1])
         if self.summary.steps % self.stride:
             return
-        values = (
-            part[:SHOWN_VALUES].tolist() for part in (step.observation, step.action, step.applied_action)
+        point = Point(
+            time_s=self.time_s,
+            reward=step.reward,
+            observation=step.observation[:SHOWN_VALUES].tolist(),
+            asked=step.action[:SHOWN_VALUES].tolist(),
+            applied=step.applied_action[:SHOWN_VALUES].tolist(),
+            digests=self.digests.copy(),
+            horizon=Horizon(entry.place, entry.log_time_ns),
         )
-        observation, asked, applied = values
-        self.points.append(
-            Point(
-                self.time_s,
-                step.reward,
-                observation,
-                asked,
-                applied,
-                [*self.digests],
-                entry.place,
-                entry.log_time_ns,
-            )
-        )
+        self.points.append(point)
         if len(self.points) > _MOST_POINTS:
             self.points, self.stride = self.points[::2], self.stride * 2
 
@@ -118,37 +122,41 @@ class Survey:
         self.marks: dict[str, set[int]] = defaultdict(set)
         """Roughly when they were, as log times."""
         self.events: list[tuple[int, str, str]] = []
-        self._wanted, self._best = wanted, list[Trace]()
+        self._wanted = wanted
+        self._best: Trace | None = None
 
+        self._read_steps(entries)
+        if not self.episodes:
+            raise no_steps(bag)
+        if not self._best:
+            raise BagError(f"there is no episode {wanted}: {bag.path} has {len(self.episodes)}")
+        self.shown: Trace = self._best
+        self._read_events(bag)
+
+    def _read_steps(self, entries: Iterable[Entry]) -> None:
         traces: dict[str, Trace] = {}
         for entry in entries:
             trace = traces.get(entry.run.id)
             if not trace or trace.summary.index != entry.step.episode:
                 if trace:
                     self._consider(trace)
-                trace = traces[entry.run.id] = self._begin(entry)
+                trace = traces[entry.run.id] = Trace.beginning_with(entry)
             self._add(entry, trace.summary)
             trace.add(entry)
             if entry.is_last:
                 self._consider(traces.pop(entry.run.id))
         for trace in traces.values():
             self._consider(trace)
-        if not self.episodes:
-            raise no_steps(bag)
-        if not self._best:
-            raise BagError(f"there is no episode {wanted}: {bag.path} has {len(self.episodes)}")
-        self.shown = self._best[0]
 
-        for _, time_ns, text in bag.texts(EVENTS):
-            kind, _, text = text.partition(": ")
-            self._mark(kind if kind in ("stall", "takeover", "bounds", "fault", "drop") else "other", time_ns)
+    def _read_events(self, bag: Bag) -> None:
+        for time_ns, kind, text in bag.events():
+            lane = kind if kind in _KINDS else "other"
+            if lane in ("stall", "bounds") and not self.counts[lane]:
+                self.marks[lane].clear()  # the events are more exact than the Steps
+            self.counts[lane] += 1
+            self._mark(lane, time_ns)
             if len(self.events) < LISTED_EVENTS:
                 self.events.append((time_ns, kind[:20], text[:500]))
-
-    def _begin(self, entry: Entry) -> Trace:
-        step = entry.step
-        summary = Summary(0, step.episode, entry.log_time_ns, entry.log_time_ns)
-        return Trace(entry.run, summary, [samples.topic for samples in step.samples], [0] * len(step.samples))
 
     def _add(self, entry: Entry, summary: Summary) -> None:
         step = entry.step
@@ -167,25 +175,25 @@ class Survey:
                 self.reactions.add(step.reaction)
         for samples, age in zip(step.samples, step.ages.tolist(), strict=True):
             self.ages[samples.sensor].add(age)
-        if step.overrun:
-            self._mark("late", entry.log_time_ns)
-        # A plain recording may lack the events, so these are also taken from the Steps.
-        for kind, holds in (
-            ("stall", step.stalled),
-            ("takeover", step.takeover),
-            ("bounds", step.cause[:7] == "bounds:"),
-        ):
-            if holds:
-                self.marks[kind].add(entry.log_time_ns // _MARK_NS * _MARK_NS)
+        self.counts["late"] += step.overrun > 0
+        incidents = {
+            "late": step.overrun > 0,
+            # A plain recording may lack the events, so these are also taken from the Steps.
+            "stall": step.stalled,
+            "takeover": step.takeover,
+            "bounds": step.cause.startswith("bounds:"),
+        }
+        for kind, happened in incidents.items():
+            if happened:
+                self._mark(kind, entry.log_time_ns)
 
     def _mark(self, kind: str, time_ns: int) -> None:
-        if kind in ("stall", "bounds") and not self.counts[kind]:  # the events are more exact than the Steps
-            self.marks[kind].clear()
-        self.counts[kind] += 1
-        self.marks[kind].add(time_ns // _MARK_NS * _MARK_NS)
+        self.marks[kind].add(time_ns - time_ns % _MARK_NS)
 
     def _consider(self, trace: Trace) -> None:
         if trace.summary.steps and self._wanted in (None, trace.summary.number):
-            self._best = [
-                max([*self._best, trace], key=lambda t: (bool(t.summary.cause), t.summary.total_reward))
-            ]
+            self._best = max(self._best or trace, trace, key=_merit)
+
+
+def _merit(trace: Trace) -> tuple[bool, float]:
+    return bool(trace.summary.cause), trace.summary.total_reward
