@@ -78,9 +78,10 @@ class RecentActions(gymnasium.Wrapper, RecordConstructorArgs):
 class _DelayLine(gymnasium.Wrapper):
     """Holds values back for `steps`: a number, or a range that each episode draws from."""
 
-    def __init__(self, env: gymnasium.Env, steps: Delay) -> None:
+    def __init__(self, env: gymnasium.Env, steps: Any) -> None:
         super().__init__(env)
-        least, most = steps if isinstance(steps, tuple | list) else (steps, steps)
+        is_range = isinstance(steps, tuple | list) and len(steps) == 2
+        least, most = steps if is_range else (steps, steps)
         self._range = _whole("steps", least, 0), _whole("steps", most, least)
         self._rng = np.random.default_rng()  # its own, so that a seed gives the same targets as without it
         self._line: deque[Any] = deque()
@@ -201,10 +202,13 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
 
     def _drop_unplayed(self) -> None:
         """Returns once the environment is ours again."""
-        for future in reversed(self._unreported):
+        for future in reversed(self._unreported):  # or the player could skip ahead to a later one
             future.cancel()
-        self._player.submit(bool).result()
+        self._wait_for_player()
         self._unreported = deque(future for future in self._unreported if not future.cancelled())
+
+    def _wait_for_player(self) -> None:
+        self._player.submit(lambda: None).result()
 
     def _end_episode(self) -> None:
         self._drop_unplayed()
@@ -218,7 +222,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
 
     def render(self) -> Any:
         """Waits for the actions that are still to play."""
-        self._player.submit(bool).result()
+        self._wait_for_player()
         return self.env.render()
 
     def close(self) -> None:

@@ -17,6 +17,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from remote_support import Motor, eventually, python
 
 from rtrl_ros.vector import BatchEnv
+from rtrl_ros.wrappers import ActionChunks
 
 FORWARD = np.ones((3, 1), np.float32)
 
@@ -228,6 +229,20 @@ def test_a_failure_stops_all_while_another_hangs_and_the_agent_is_busy(motors):
     hung.free.set()
     motors.reset()
     assert motors.step(FORWARD / 2)[0].tolist() == [[0.5]] * 3
+
+
+def test_a_pause_drops_the_actions_that_a_wrapper_has_yet_to_play(closing):
+    class SlowMotor(Motor):
+        def step(self, velocity):
+            time.sleep(0.01)
+            return super().step(velocity)
+
+    batch = closing(BatchEnv([ActionChunks(motor := SlowMotor(), 5000, lead=4999)]))
+    batch.reset()
+    batch.step(np.ones((1, 5000, 1), np.float32))
+    batch.pause()
+    time.sleep(0.1)
+    assert motor.speed == 0
 
 
 def test_a_time_out_names_who_is_late(motors):

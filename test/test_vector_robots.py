@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from remote_support import python
-from rig import Arm, wait_for
+from rig import Arm
+from sensor_msgs.msg import JointState
+from waiting import wait_for
 
 from rtrl_ros import ConfigError, RobotFault, Task
 
@@ -60,6 +62,10 @@ def moving(arm):
     return any(arm.velocity)
 
 
+def spoil(arm):
+    arm.joints.make = lambda _: JointState(name=["a", "b"], velocity=[np.nan] * 2)
+
+
 @pytest.mark.filterwarnings("ignore:divide by zero")
 def test_each_robot_gets_its_own_action_and_a_bad_one_moves_none(arms, drive):
     envs = drive()
@@ -91,6 +97,20 @@ def test_all_are_commanded_before_any_step_ends_and_a_fault_stops_all(arms, driv
     wait_for(lambda: all(map(moving, arms)))
     envs.close()
     wait_for(lambda: not any(map(moving, arms)))
+
+
+def test_a_fault_between_steps_stops_all_and_the_next_step_moves_none(arms, drive):
+    envs = drive()
+    envs.reset()
+    envs.step(FORWARD)
+    wait_for(lambda: all(map(moving, arms)))
+    spoil(arms[1])
+    wait_for(lambda: not any(map(moving, arms)), 10)  # long before a watchdog would
+    with pytest.raises(RobotFault, match=r"^robot 1 .*malformed"):
+        envs.step(FORWARD)
+    envs.close()
+    assert [len(arm.moves()) for arm in arms] == [1, 1]
+    wait_for(lambda: all(thread.name != "rtrl lookout" for thread in threading.enumerate()))
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
@@ -138,13 +158,11 @@ def test_resets_run_together_and_a_fault_ends_them_all(arms, drive):
     for env in envs.envs:
         env.task.gate.clear()
 
-    def spoil():
+    def spoil_once_both_move():
         wait_for(lambda: all(map(moving, arms)))
-        arms[1].joints.make = lambda number: type(arms[1]._state(number))(
-            name=["a", "b"], velocity=[np.nan] * 2
-        )
+        spoil(arms[1])
 
-    threading.Thread(target=spoil).start()
+    threading.Thread(target=spoil_once_both_move).start()
     with pytest.raises(RobotFault, match=r"^robot 1 .*malformed"):
         envs.reset()
     wait_for(lambda: not any(map(moving, arms)))

@@ -8,7 +8,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
-from rig import wait_for
+from waiting import wait_for
 
 from rtrl_ros import RobotFault
 from rtrl_ros.wrappers import ActionChunks, ActionDelay, RecentActions, SensorDelay
@@ -65,7 +65,7 @@ def test_a_wrapper_passes_gymnasiums_checker_and_is_rebuilt_from_its_spec(wrappe
 
 
 @pytest.mark.parametrize("wrapper", [RecentActions, SensorDelay, ActionDelay, ActionChunks])
-@pytest.mark.parametrize("number", [-1, 0.5, True, 10**9])
+@pytest.mark.parametrize("number", [-1, 0.5, True, 10**9, (1, 2, 3)])
 def test_a_bad_number_is_refused(wrapper, number):
     with pytest.raises(ValueError, match="whole number"):
         wrapper(Counter(), number)

@@ -30,8 +30,10 @@ class BatchEnv(VectorEnv):
     """
 
     _threads = True
+    """Otherwise each call runs on the caller's thread."""
     _pauses_for_resets = True
     _closes_by_force = True
+    """Whether an environment that hangs in a call may be closed from another thread."""
 
     def __init__(
         self,
@@ -58,12 +60,13 @@ class BatchEnv(VectorEnv):
         self.render_mode = self.envs[0].render_mode
 
         self._refusal: BaseException | None = ResetNeeded("call reset() before the first step")
+        """What a step raises, until all have been reset."""
         self._pending = False
         self._ended: list[int] = []
         self._observations: list[Any] = [None] * self.num_envs
         self._stacked: Any = None
-        self._shapes: list[tuple[int, ...]] = [(), (), ()]
-        """Of one environment's reward, termination and truncation."""
+        self._rewards = _Outcomes(np.float64)
+        self._terminations, self._truncations = _Outcomes(np.bool_), _Outcomes(np.bool_)
 
     def reset(
         self,
@@ -115,9 +118,11 @@ class BatchEnv(VectorEnv):
         with self._stopping():
             steps = self._crew.finish(timeout)
             self._pending = False
-            self._observations, *outcomes, each_info = map(list, zip(*map(steps.get, self._all), strict=True))
-            rewards, terminated, truncated = map(self._stack_outcome, range(3), outcomes)
-            infos, resets = dict(enumerate(each_info)), self._ended
+            columns = list(zip(*(steps[index] for index in self._all), strict=True))
+            self._observations, infos = list(columns[0]), dict(enumerate(columns[4]))
+            rewards = self._rewards.stack(columns[1])
+            terminated, truncated = self._terminations.stack(columns[2]), self._truncations.stack(columns[3])
+            resets = self._ended
             self._ended = sorted({*np.nonzero(terminated)[0].tolist(), *np.nonzero(truncated)[0].tolist()})
             if resets:
                 self._have_waited([index for index in self._all if index not in resets + self._ended], infos)
@@ -224,12 +229,10 @@ class BatchEnv(VectorEnv):
             yield
         except BaseException as error:
             before, self._pending = self._refusal, False
-            is_fault = isinstance(error, RobotFault)
-            self._refusal = (
-                type(error)(*error.args)
-                if is_fault
-                else ResetNeeded(f"call reset(): a call ended in {error!r}")
-            )
+            if isinstance(error, RobotFault):
+                self._refusal = type(error)(*error.args)  # a copy, which holds no frames alive
+            else:
+                self._refusal = ResetNeeded(f"call reset(): a call ended in {error!r}")
             may_go_on = not ends_episodes and isinstance(error, ValueError | ResetNeeded)
             if self._crew.halt(_PAUSE_TIMEOUT_S if may_go_on else PATIENCE_S) and may_go_on:
                 self._refusal = before
@@ -249,19 +252,26 @@ class BatchEnv(VectorEnv):
             self._stacked = create_empty_array(space, self.num_envs, np.empty)
         return concatenate(space, self._observations, self._stacked)
 
-    def _stack_outcome(self, part: int, values: Sequence[Any]) -> np.ndarray:
-        """A scalar beside vectors, such as the 0 of a reset, stands for each of their entries."""
-        shapes = {self._shapes[part], *(np.shape(value) for value in values)} - {()}
-        if len(shapes) > 1:
-            raise ValueError(f"rewards and ends must keep one shape, not {sorted(shapes)}")
-        self._shapes[part] = shapes.pop() if shapes else ()
-        stacked = np.empty((self.num_envs, *self._shapes[part]), bool if part else np.float64)
-        for index, value in enumerate(values):
-            stacked[index] = value
-        return stacked
-
     def _stack_infos(self, infos: Mapping[int, dict[str, Any]]) -> dict[str, Any]:
         stacked: dict[str, Any] = {}
         for index, info in infos.items():
             self._add_info(stacked, info, index)
+        return stacked
+
+
+class _Outcomes:
+    """Stacks rewards or ends. Once any was a vector, a scalar such as a reset's 0 fills a whole row."""
+
+    def __init__(self, dtype: type[np.generic]) -> None:
+        self._dtype = dtype
+        self._shape: tuple[int, ...] = ()
+
+    def stack(self, values: Sequence[Any]) -> np.ndarray:
+        shapes = {self._shape, *map(np.shape, values)} - {()}
+        if len(shapes) > 1:
+            raise ValueError(f"rewards and ends must keep one shape, not {sorted(shapes)}")
+        self._shape = shapes.pop() if shapes else ()
+        stacked = np.empty((len(values), *self._shape), self._dtype)
+        for index, value in enumerate(values):
+            stacked[index] = value
         return stacked

@@ -32,8 +32,11 @@ class Crew:
         self._interrupts: dict[int, Job] = {}
         self._pauses: dict[int, Job] = {}
         self._latest: dict[int, Future[Any]] = {}
+        """The last job that each worker was given: once that is done, it is idle."""
         self._round: dict[int, Future[Any]] = {}
+        """The jobs of the last `start`."""
         self._errors: list[BaseException] = []
+        """Of that round. Each round has a new list, so that a straggler's error cannot spoil the next."""
         self._lock = threading.RLock()
         self._settles_at_exit = False
         try:
@@ -50,8 +53,8 @@ class Crew:
             raise ValueError(f"{self.labels[index]} is in the batch twice: make one for each place")
         self.envs.append(env)
         for name, methods in (("interrupt", self._interrupts), ("pause", self._pauses)):
-            if callable(method := getattr(env.unwrapped, name, None)):
-                methods[index] = method
+            if callable(getattr(env.unwrapped, name, None)):
+                methods[index] = env.get_wrapper_attr(name)  # a wrapper may hold actions that are yet to play
 
     def pause(self, index: int) -> None:
         """On that environment's thread: stop it, if it is one that moves."""
@@ -124,8 +127,12 @@ class Crew:
         """End the calls in progress before the exit handlers that are there now, which close environments."""
         if not self._settles_at_exit:
             self._settles_at_exit = True
-            settle = weakref.WeakMethod(self._settle)
-            atexit.register(lambda: (method := settle()) and method())
+            weak_settle = weakref.WeakMethod(self._settle)  # a batch that its user drops must still close
+
+            @atexit.register
+            def settle_if_alive() -> None:
+                if settle := weak_settle():
+                    settle()
 
     def _settle(self) -> None:
         self._errors.append(InterruptedError())

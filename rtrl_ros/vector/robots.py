@@ -2,6 +2,7 @@
 
 import os
 import time
+import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,11 @@ from gymnasium.vector import AutoresetMode
 
 from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.config.load import ConfigLike
-from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.realtime import claim_cpu
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.batch import BatchEnv, Steps
+from rtrl_ros.vector.lookout import WatchedEnv, start_lookout
 from rtrl_ros.vector.worker import Job
 
 # On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
@@ -31,7 +32,7 @@ class RealTimeVectorEnv(BatchEnv):
     Real robots that share a task need `namespaces`. With `record=DIR`, robot 0 writes `DIR/robot0`.
     """
 
-    envs: list[RealTimeEnv]  # type: ignore[assignment]
+    envs: list[WatchedEnv]  # type: ignore[assignment]
     _closes_by_force = False
 
     def __init__(
@@ -51,12 +52,12 @@ class RealTimeVectorEnv(BatchEnv):
         self._pauses_for_resets = not first.lockstep
         # Simulators in this process would only fight for the GIL.
         self._threads = not first.lockstep or first.run_mode == "multiprocess"
-        self._unstarted = [
-            i for i, own in enumerate(self._configs) if own.simulated and _shares_a_clock(own, num_envs)
-        ]
+        self._shares_a_clock = _shares_a_clock(first, num_envs)
+        self._unstarted = [i for i, own in enumerate(self._configs) if own.simulated and self._shares_a_clock]
         self._reset_at_s: dict[int, float] = {}
-        self._has_cpu = False
-        envs = [partial(RealTimeEnv, own, render_mode) for own in self._configs]
+        self._has_started = False
+        self._dismiss_lookout: Job = lambda: None
+        envs = [partial(WatchedEnv, own, render_mode) for own in self._configs]
         super().__init__(envs, copy=copy, autoreset_mode=autoreset_mode)
 
     def step_wait(self, timeout: float | None = None) -> Steps:
@@ -65,6 +66,10 @@ class RealTimeVectorEnv(BatchEnv):
         if stalled.any() and not stalled.all():  # a stop restarts a robot's ticks, and all must tick together
             self.pause()
         return steps
+
+    def close_extras(self, **_: Any) -> None:
+        self._dismiss_lookout()
+        super().close_extras()
 
     def _label(self, index: int) -> str:
         return f"robot {index} ({self._configs[index].namespace or '/'})"
@@ -85,9 +90,11 @@ class RealTimeVectorEnv(BatchEnv):
             self._crew.run({index: partial(self._reset_one, index, **chosen[index]) for index in group})
             del self._unstarted[: len(group)]
         super()._reset(chosen, infos)
-        if self._pauses_for_resets and not self._has_cpu:  # this is the thread that sends
-            claim_cpu(self._configs[0])
-            self._has_cpu = True
+        if not self._has_started and not self._configs[0].lockstep:
+            self._has_started = True
+            if self._shares_a_clock:
+                self._dismiss_lookout = weakref.finalize(self, start_lookout(self.envs).set)
+            claim_cpu(self._configs[0])  # this is the thread that sends
 
     def _reset_one(self, index: int, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         first = super()._reset_one(index, seed, options)
