@@ -25,6 +25,8 @@ _TUPLE_MARK = msgpack.ExtType(_TUPLE, b"")  # the first item of a list that is a
 _LAYOUT = re.compile(rb"[<>|][biufcSU][1-9][0-9]{0,6}( [0-9]{1,10}){0,32}")  # dtype and shape
 _LENGTH_BYTES = 4
 _SMALL_BYTES = 512
+_NUMPY_TYPES = (np.ndarray, np.number, np.bool_)
+_SPECIMEN = (np.zeros(1, np.float32), 0.0, False, {"age": {"sensor": 0.0}, "cause": ""})  # like a step
 
 
 def pack(value: Any, max_outline_bytes: int = MAX_BYTES) -> bytes:
@@ -33,25 +35,26 @@ def pack(value: Any, max_outline_bytes: int = MAX_BYTES) -> bytes:
     It may hold None, bool, int, float, str, bytes, lists, tuples, dicts, and numpy arrays and scalars of
     numbers or text, nested some hundreds deep at most. A subclass arrives as its base.
     """
-    arrays: list[np.ndarray] = []
+    buffers: list[Any] = []
+    buffer_bytes = 0
 
     def convert(item: Any) -> Any:
+        nonlocal buffer_bytes
         if isinstance(item, tuple):
             return [_TUPLE_MARK, *item]
-        if isinstance(item, (np.ndarray, np.number, np.bool_)):
-            arrays.append(np.asarray(item))
-            return _layout_mark(_ARRAY if isinstance(item, np.ndarray) else _SCALAR, item.dtype, item.shape)
-        return _convert_rare(item)
+        if not isinstance(item, _NUMPY_TYPES):
+            return _convert_rare(item)
+        buffer_bytes += item.nbytes
+        if buffer_bytes > MAX_BYTES:
+            raise ValueError(f"{buffer_bytes} bytes of arrays are beyond the limit of {MAX_BYTES}")
+        # `tobytes` is the quicker call, and the other spares a large array one copy.
+        buffers.append(item.tobytes() if buffer_bytes < _SMALL_BYTES else np.ascontiguousarray(item))
+        return _layout_mark(_ARRAY if isinstance(item, np.ndarray) else _SCALAR, item.dtype, item.shape)
 
     outline = msgpack.Packer(default=convert, strict_types=True, unicode_errors="surrogatepass").pack(value)
-    size = _LENGTH_BYTES + len(outline)
-    parts: list[Any] = [len(outline).to_bytes(_LENGTH_BYTES, "little"), outline]
-    _check_size(len(outline), max_outline_bytes, size)
-    for array in arrays:
-        size += array.nbytes
-        _check_size(0, 0, size)
-        parts.append(array.tobytes() if array.nbytes < _SMALL_BYTES else np.ascontiguousarray(array))
-    return b"".join(parts)
+    if len(outline) > max_outline_bytes:
+        raise _outline_too_long(len(outline), max_outline_bytes)
+    return b"".join([len(outline).to_bytes(_LENGTH_BYTES, "little"), outline, *buffers])
 
 
 def unpack(data: bytes | bytearray | memoryview, max_outline_bytes: int = MAX_BYTES) -> Any:
@@ -59,6 +62,7 @@ def unpack(data: bytes | bytearray | memoryview, max_outline_bytes: int = MAX_BY
 
     Each byte of the outline may become a Python object, so limit it where the sender is not trusted.
     """
+    view = memoryview(data)
     end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
     loose_marks = 0
 
@@ -71,7 +75,7 @@ def unpack(data: bytes | bytearray | memoryview, max_outline_bytes: int = MAX_BY
             return int.from_bytes(payload, "little", signed=True)
         dtype, shape, size = _parse_layout(code, payload)
         start, end = end, end + size
-        array = np.ndarray(shape, dtype, data, start).copy()
+        array = np.ndarray(shape, dtype, bytearray(view[start:end]))  # quicker than numpy's own copy
         if dtype.kind == "U":
             _check_text(array)
         return array if code == _ARRAY else array[()]
@@ -84,8 +88,9 @@ def unpack(data: bytes | bytearray | memoryview, max_outline_bytes: int = MAX_BY
         return items
 
     try:
-        outline = memoryview(data)[_LENGTH_BYTES:end]
-        _check_size(len(outline), max_outline_bytes, len(data))
+        outline = view[_LENGTH_BYTES:end]
+        if len(outline) > max_outline_bytes:
+            raise _outline_too_long(len(outline), max_outline_bytes)
         if len(outline) > _SMALL_BYTES:  # a dry run, since msgpack allocates whatever length a list claims
             dry_run = msgpack.Unpacker(max_buffer_size=len(outline))
             dry_run.feed(outline)
@@ -105,14 +110,16 @@ def unpack(data: bytes | bytearray | memoryview, max_outline_bytes: int = MAX_BY
     return value
 
 
-def _check_size(outline_bytes: int, max_outline_bytes: int, total_bytes: int) -> None:
-    if total_bytes > MAX_BYTES:
-        raise ValueError(f"a message of {total_bytes} bytes is beyond the limit of {MAX_BYTES}")
-    if outline_bytes > max_outline_bytes:
-        raise ValueError(
-            f"{outline_bytes} bytes of lists, dicts and text are beyond the limit of {max_outline_bytes}; "
-            "put large data in numpy arrays"
-        )
+def rehearse() -> None:
+    """Bring `pack` and `unpack` into the CPU's caches. After a few idle ms they take twice as long."""
+    unpack(pack(_SPECIMEN))
+
+
+def _outline_too_long(size_bytes: int, limit_bytes: int) -> ValueError:
+    return ValueError(
+        f"{size_bytes} bytes of lists, dicts and text are beyond the limit of {limit_bytes}; "
+        "put large data in numpy arrays"
+    )
 
 
 def _convert_rare(item: Any) -> Any:

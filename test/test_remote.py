@@ -16,7 +16,8 @@ import pytest
 import zmq
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from remote_support import Motor, Relay, eventually, python
+from remote_support import Motor, Relay, python
+from waiting import wait_for
 
 from rtrl_ros import EmergencyStop, connect, wire
 from rtrl_ros.remote.keys import make_keys
@@ -117,6 +118,13 @@ def test_errors_arrive_as_themselves(serve):
         env.reset()
 
 
+def test_an_action_that_cannot_be_sent_stops_the_robot(serve, motor):
+    with driving(serve(motor)) as env:
+        with pytest.raises(ValueError, match="cannot send a set"):
+            env.step({1})
+        assert motor.speed == 0
+
+
 def test_one_client_at_a_time_and_leaving_stops_the_robot(serve, motor):
     address = serve(motor)
     with driving(address) as first:
@@ -131,7 +139,7 @@ def test_one_client_at_a_time_and_leaving_stops_the_robot(serve, motor):
 
 def test_a_client_that_is_dropped_unclosed_stops_the_robot(serve, motor):
     driving(serve(motor))
-    eventually(lambda: motor.speed == 0)
+    wait_for(lambda: motor.speed == 0)
 
 
 AGENT = """
@@ -148,7 +156,7 @@ def test_a_killed_client_stops_the_robot_and_needed_no_ros(serve, motor):
     address = serve(motor)
     with python(AGENT, address) as agent:
         assert agent.stdout.readline() == "0.5\n"
-    eventually(lambda: motor.speed == 0)
+    wait_for(lambda: motor.speed == 0)
     driving(address).close()
 
 
@@ -162,7 +170,7 @@ def test_a_frozen_client_stops_the_robot_and_goes_on_when_it_thaws(serve, motor)
     with python(AGENT, serve(motor)) as agent:
         agent.stdout.readline()
         agent.send_signal(signal.SIGSTOP)
-        eventually(lambda: motor.speed == 0)
+        wait_for(lambda: motor.speed == 0)
         agent.send_signal(signal.SIGCONT)
         assert agent.communicate("\n")[0] == "1.0\n"
 
@@ -205,7 +213,7 @@ def test_closing_ends_a_call_on_another_thread(serve, motor, stack):
     stack.callback(motor.free.set)
     with ThreadPoolExecutor() as pool:
         step = pool.submit(env.step, [1])
-        eventually(lambda: motor.speed == 1)
+        wait_for(lambda: motor.speed == 1)
         env.close()
         assert isinstance(step.exception(), gymnasium.error.ClosedEnvironmentError)
 
@@ -264,7 +272,7 @@ def test_a_busy_server_survives_a_sender_that_floods_it_and_leaves(serve, motor)
     with driving(address) as env, ThreadPoolExecutor() as pool:
         motor.free.clear()
         step = pool.submit(env.step, [1])
-        eventually(lambda: motor.speed == 1)
+        wait_for(lambda: motor.speed == 1)
         with zmq.Context() as context, context.socket(zmq.DEALER) as sock:
             sock.connect(address)
             for _ in range(1200):
@@ -340,4 +348,4 @@ def test_connections_leave_no_descriptor_or_thread(serve, motor):
     descriptors, threads = counts()
     for _ in range(10):
         driving(address).close()
-    eventually(lambda: counts()[0] <= descriptors and counts()[1] <= threads)
+    wait_for(lambda: counts()[0] <= descriptors and counts()[1] <= threads)

@@ -101,10 +101,10 @@ class RemoteEnv(gymnasium.Env):
         if "resetting" not in self._offered:
             if not blocking:
                 raise ValueError("the served environment has no reset(blocking=False)")
-            return self._link.command("reset", self._reset_timeout_s, seed=seed, options=options)
+            return self._link.command("reset", {"seed": seed, "options": options}, self._reset_timeout_s)
         # Never blocking there: the server must be free to stop a reset whose client has vanished.
         self._reset_pending = True
-        self._link.command("reset", seed=seed, options=options, blocking=False)
+        self._link.command("reset", {"seed": seed, "options": options, "blocking": False})
         if blocking:
             observation, *_, info = self._call("sense_wait")
             return observation, info
@@ -128,9 +128,9 @@ class RemoteEnv(gymnasium.Env):
             raise AttributeError(f"the remote environment has no attribute '{name}'")
         match name:
             case "resetting":
-                return self._link.command(name)
+                return self._link.command(name, {})
             case "pause":  # it ends a reset, and so must not wait for one
-                return partial(self._link.command, name)
+                return partial(self._link.command, name, {})
             case "act":
                 return partial(self._send_action, name)
         return partial(self._call, name)
@@ -143,12 +143,23 @@ class RemoteEnv(gymnasium.Env):
     def _send_action(self, method: str, action: Any) -> Any:
         if not isinstance(action, (np.ndarray, np.generic)) and hasattr(action, "__array__"):  # a tensor
             action = np.asarray(action)
-        return self._call(method, action=action)
-
-    def _call(self, method: str, **arguments: Any) -> Any:
         if self._reset_pending:
             self._wait_for_reset()
-        return self._link.command(method, **arguments)
+        try:
+            return self._link.command(method, {"action": action})
+        except ValueError:  # also for an action that could not be sent, of which the server knows nothing
+            self._stop_robot()
+            raise
+
+    def _call(self, method: str) -> Any:
+        if self._reset_pending:
+            self._wait_for_reset()
+        return self._link.command(method, {})
+
+    def _stop_robot(self) -> None:
+        if "pause" in self._offered:
+            with suppress(OSError):  # then the server, or the watchdog, stops it
+                self.pause()
 
     def _wait_for_reset(self) -> None:
         deadline_s = time.monotonic() + self._reset_timeout_s
@@ -164,7 +175,6 @@ class RemoteEnv(gymnasium.Env):
                     )
                 time.sleep(_RESET_POLL_S)
         except KeyboardInterrupt:
-            with suppress(OSError):
-                self.pause()
+            self._stop_robot()
             raise
         self._reset_pending = False

@@ -67,7 +67,7 @@ class Gate:
         """The peer that is in control."""
         return self._session.peer if self._session else None
 
-    def answer(self, peer: bytes, data: bytes | memoryview) -> bytes:
+    def answer(self, peer: bytes, data: bytes) -> bytes:
         """The reply to any bytes at all."""
         request_id = None
         try:

@@ -17,9 +17,10 @@ from rtrl_ros import wire
 from rtrl_ros.remote import protocol
 from rtrl_ros.remote.keys import secure_client
 
-_MAX_DRIFT = 1e-3  # NTP slews each of two clocks by 0.05% at most
+_SLOWEST_RATE = 0.999  # of its clock against ours: NTP slews each of two clocks by 0.05% at most
 _FRESH_S = 1.0
 _RELEASE_TIMEOUT_S = 1.0
+_REHEARSAL_LEAD_S = 3e-4  # and up to 1 ms more, since ZeroMQ waits in whole milliseconds
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _DROPS_OF_A_REFUSAL = 4
 
@@ -31,20 +32,22 @@ class ServerClock:
     """
 
     def __init__(self) -> None:
-        self._server_s, self._local_s = -math.inf, 0.0
+        self._offset_s = -math.inf
 
     def at_least(self, local_s: float) -> float:
-        return self._server_s + (local_s - self._local_s) * (1 - _MAX_DRIFT)
+        return self._offset_s + local_s * _SLOWEST_RATE
 
     def update(self, sent_s: float, server_s: float, received_s: float) -> None:
         """The server read `server_s` at some moment between our `sent_s` and `received_s`."""
-        is_tighter = server_s > self.at_least(received_s)
+        offset_s = server_s - received_s * _SLOWEST_RATE
         has_jumped_back = server_s < self.at_least(sent_s)  # its host has slept or restarted
-        if is_tighter or has_jumped_back:
-            self._server_s, self._local_s = server_s, received_s
+        if offset_s > self._offset_s or has_jumped_back:
+            self._offset_s = offset_s
 
 
 class Link:
+    """A socket to one server. Threads take turns on it."""
+
     def __init__(self, address: str, keys: str | Path | None, timeout_s: float) -> None:
         host, port = protocol.resolve(address)
         self._address, self._timeout_s = address, timeout_s
@@ -56,42 +59,68 @@ class Link:
         self._lock = threading.RLock()
         self._closing = False
         self._clock = ServerClock()
-        self._last_id = 0
+        self._last_id, self._sent_s = 0, 0.0
         self._fresh_until_s = -math.inf
+        self._step_ended_s = self._step_due_s = 0.0
         self._session, self._max_delay_s = "", 0.0
         if keys is not None:
             secure_client(self._socket, keys)
         self._socket.connect(protocol.endpoint(host, port))
 
     def ask(self, method: str, **arguments: Any) -> Any:
-        """Send a request that needs no control, and does no harm if it is repeated."""
+        """Send a request that needs no control. It is sent again if the connection drops."""
         with self._lock:
-            result = self._exchange(method, arguments, self._timeout_s, 0.0)
+            self._send(method, arguments)
+            deadline_s, drops = self._sent_s + self._timeout_s, 0
+            while (reply := self._receive(method)) is None:
+                if events := self._take_events():
+                    drops += 1
+                    # A server that cannot read our greeting may just hang up, each time that we reconnect.
+                    if events & _REFUSED or drops == _DROPS_OF_A_REFUSAL:
+                        raise PermissionError(
+                            f"{self._address} refused this client. Give keys= if and only if the server "
+                            "has --keys, and take them from the same folder."
+                        )
+                    self._send(method, arguments)
+                if time.monotonic() > deadline_s:
+                    raise self._no_answer(method, self._timeout_s, dropped=drops > 0)
             self._take_events()  # the answer has put them out of date
-            return result
+            return self._result(reply)
 
     def claim(self, family: str, client: str) -> int:
         """Take or keep control. Returns the checksum of the served spaces."""
         self._session, self._max_delay_s, spaces_crc = self.ask("claim", family=family, client=client)
         return spaces_crc
 
-    def command(self, method: str, timeout_s: float | None = None, **arguments: Any) -> Any:
+    def command(self, method: str, arguments: dict[str, Any], timeout_s: float | None = None) -> Any:
         """Call the environment. It acts on the request at most once, and never after a time-out here."""
         if not self._session:
             raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
         timeout_s = timeout_s or self._timeout_s
+        lifetime_s = min(timeout_s, self._max_delay_s)
         with self._lock:
-            if time.monotonic() > self._fresh_until_s:  # the clocks have drifted, or the link has dropped
+            # The clocks may have drifted, or the link dropped. A release is not worth a wait.
+            if time.monotonic() > self._fresh_until_s and method != "release":
                 self.ask("ping")
-            return self._exchange(method, arguments, timeout_s, min(timeout_s, self._max_delay_s))
+            self._send(method, arguments, self._session, lifetime_s)
+            dropped = False
+            while (reply := self._receive(method)) is None:
+                dropped |= bool(self._take_events())
+                # After a drop it may yet arrive over a new connection, so wait until it has expired.
+                if time.monotonic() > self._sent_s + (lifetime_s if dropped else timeout_s):
+                    raise self._no_answer(method, timeout_s, dropped)
+            if method in ("step", "sense_wait"):  # the next is likely to end as long after this one
+                now_s = time.monotonic()
+                self._step_ended_s, self._step_due_s = now_s, now_s + (now_s - self._step_ended_s)
+            return self._result(reply)
 
-    def _exchange(self, method: str, arguments: dict[str, Any], timeout_s: float, lifetime_s: float) -> Any:
-        """A request with no lifetime is outside the session, and is sent again if the connection drops."""
+    def _send(
+        self, method: str, arguments: dict[str, Any], session: str = "", lifetime_s: float = 0.0
+    ) -> None:
         self._check_open(method)
         self._last_id += 1
-        sent_s = time.monotonic()
-        session = self._session if lifetime_s else ""
-        expires_s = self._clock.at_least(sent_s + lifetime_s)
+        self._sent_s = time.monotonic()
+        expires_s = self._clock.at_least(self._sent_s + lifetime_s)
         request = [protocol.VERSION, self._last_id, method, arguments, session, expires_s]
         data = wire.pack(request, protocol.MAX_REQUEST_OUTLINE_BYTES)
         if len(data) > protocol.MAX_REQUEST_BYTES:
@@ -99,49 +128,35 @@ class Link:
                 f"a request of {len(data)} bytes is beyond the limit of {protocol.MAX_REQUEST_BYTES}"
             )
         self._fresh_until_s = -math.inf
-        self._send(data)
-        deadline_s, drops = sent_s + timeout_s, 0
-        while (reply := self._receive()) is None:
-            self._check_open(method)
-            if events := self._take_events():
-                drops += 1
-                # A server that cannot read our greeting may just hang up, each time that we reconnect.
-                if not lifetime_s and (events & _REFUSED or drops == _DROPS_OF_A_REFUSAL):
-                    raise PermissionError(
-                        f"{self._address} refused this client. "
-                        "Give keys= if and only if the server has --keys, and take them from the same folder."
-                    )
-                if not lifetime_s:
-                    self._send(data)
-                else:  # it may yet arrive over a new connection, so wait until it has expired
-                    deadline_s = sent_s + lifetime_s
-            if time.monotonic() > deadline_s:
-                raise self._no_answer(method, timeout_s, drops > 0)
-        _, server_s, error, result = reply
-        self._clock.update(sent_s, server_s, time.monotonic())
-        self._fresh_until_s = sent_s + _FRESH_S
-        if error:
-            raise wire.rebuild_error(error)
-        return result
-
-    def _send(self, data: bytes) -> None:
         try:
-            self._socket.send(data, zmq.DONTWAIT)
+            self._socket.send(data, protocol.DONT_WAIT)
         except zmq.Again:  # nobody has been there for a long time, which the time-out will say
             return
 
-    def _receive(self) -> list | None:
+    def _receive(self, method: str) -> list | None:
         """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped."""
+        until_rehearsal_ms = (self._step_due_s - _REHEARSAL_LEAD_S - time.monotonic()) * 1e3
+        if 0 < until_rehearsal_ms < protocol.WAKE_MS and not self._socket.poll(int(until_rehearsal_ms)):
+            wire.rehearse()
         try:
-            message = self._socket.recv(copy=False).buffer
+            message = self._socket.recv()
         except zmq.Again:
+            self._check_open(method)
             return None
         if not message:
             return None
-        match reply := wire.unpack(message):
-            case [request_id, float(), _, _]:
-                return reply if request_id == self._last_id else None
-        raise ValueError(f"malformed message: {self._address} is not an rtrl_ros server")
+        reply = wire.unpack(message)
+        if type(reply) is not list or len(reply) != 4:
+            raise ValueError(f"malformed message: {self._address} is not an rtrl_ros server")
+        return reply if reply[0] == self._last_id else None
+
+    def _result(self, reply: list) -> Any:
+        _, server_s, error, result = reply
+        self._clock.update(self._sent_s, server_s, time.monotonic())
+        self._fresh_until_s = self._sent_s + _FRESH_S
+        if error:
+            raise wire.rebuild_error(error)
+        return result
 
     def _take_events(self) -> int:
         """The ways in which the connection has failed since the last look, as bits."""
@@ -174,7 +189,7 @@ class Link:
                 # Hanging up does the same, but the reply says that the next client is now welcome.
                 if self._session and self._destroy.alive:
                     with suppress(OSError):
-                        self._exchange("release", {}, _RELEASE_TIMEOUT_S, _RELEASE_TIMEOUT_S)
+                        self.command("release", {}, _RELEASE_TIMEOUT_S)
             finally:
                 self._destroy()
 

@@ -19,9 +19,13 @@ MAX_REQUEST_OUTLINE_BYTES = 256 << 10
 MAX_DELAY_S = 0.5
 SILENCE_LIMIT_S = 2.0
 """A peer is gone when it leaves a heartbeat unanswered for this long."""
+WAKE_MS = 25
+"""An end that waits looks this often for lost peers, time-outs and a call to end."""
 
 MOVING_METHODS = ("reset", "step", "act")
 OPTIONAL_METHODS = ("act", "sense", "sense_wait", "pause", "resetting")
+
+DONT_WAIT, MORE_TO_COME = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enums are slow to pass
 
 Host = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -51,7 +55,7 @@ def open_socket(context: zmq.Context, kind: int, host: Host, max_message_bytes: 
     sock = context.socket(kind)
     sock.ipv6 = host.version == 6
     sock.linger = 0
-    sock.rcvtimeo = 25  # ms; each end then looks for lost peers, time-outs and a call to end
+    sock.rcvtimeo = WAKE_MS
     sock.maxmsgsize = max_message_bytes
     # ZeroMQ's own thread answers heartbeats, so a busy agent or a long reset is not taken for a dead one.
     sock.heartbeat_ivl = 250

@@ -17,7 +17,6 @@ from rtrl_ros.remote.keys import secure_server
 
 _PROBES = 10
 _LINGER_MS = 100  # for the last reply to leave
-_MORE_WITHOUT_WAITING = zmq.SNDMORE | zmq.DONTWAIT
 
 
 class Server:
@@ -86,21 +85,25 @@ class Server:
 
     def _answer_next(self) -> bytes | None:
         """The peer that was answered, or None if no request came for a moment."""
-        # Frame by frame, here and in `_send`: pyzmq's multipart helpers take longer than all our own work.
-        route = []
+        # Part by part, here and in `_send`: pyzmq's multipart helpers take longer than all our own work.
         try:
-            while (frame := self._socket.recv(copy=False)).more:
-                route.append(frame.bytes)
+            route = [self._socket.recv()]
         except zmq.Again:
             return None
-        self._send(route, self._gate.answer(route[0], frame.buffer))
+        request = self._socket.recv()
+        if not request and self._socket.rcvmore:  # the envelope of a REQ socket, which wants it back
+            route.append(request)
+            request = self._socket.recv()
+        self._send(route, self._gate.answer(route[0], request))
+        while self._socket.rcvmore:  # a request has one part
+            self._socket.recv()
         return route[0]
 
     def _send(self, route: list[bytes], message: bytes) -> None:
         try:
             for part in route:
-                self._socket.send(part, _MORE_WITHOUT_WAITING)
-            self._socket.send(message, zmq.DONTWAIT)
+                self._socket.send(part, protocol.MORE_TO_COME)
+            self._socket.send(message, protocol.DONT_WAIT)
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise
