@@ -10,7 +10,7 @@ import numpy as np
 
 with atheris.instrument_imports(include=["rtrl_ros"]):
     from rtrl_ros import wire
-    from rtrl_ros.frames.agent import checked_action
+    from rtrl_ros.contract import checked_action
     from rtrl_ros.remote.gate import Gate
     from rtrl_ros.remote.protocol import VERSION
 

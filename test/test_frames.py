@@ -8,11 +8,10 @@ import pytest
 from conformance import check_contract
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
-from remote_support import eventually
+from waiting import wait_for
 
 from rtrl_ros import connect
 from rtrl_ros.frames import FrameEnv, Restart, Simulator, Step
-from rtrl_ros.frames.agent import checked_action
 from rtrl_ros.remote.server import serve_in_background
 
 
@@ -115,11 +114,26 @@ def test_mistakes_are_named():
         FrameEnv(Slider(), timeout_s=0.01).reset()
 
 
+@pytest.mark.parametrize("values", [None, (0, 1, False), (0, 1, False, None), (0, 1, False, False, {})])
+def test_a_report_of_another_form_is_named(values):
+    slider = Slider()
+    slider.report = lambda: values
+    with pytest.raises(ValueError, match=r"Slider.report\(\) must return"):
+        reports_of(slider, lambda _: Step([0]))
+
+
 NESTED = spaces.Dict(move=spaces.Box(-1, 1, (2,)), tools=spaces.Tuple([spaces.Discrete(2)]))
 
 
+def applied_for(action):
+    slider, applied = Slider(range(2)), []
+    slider.action_space, slider.apply = NESTED, applied.append
+    reports_of(slider, lambda _: Step(action))
+    return applied[0]
+
+
 def test_nested_actions_are_clipped_into_their_space():
-    action = checked_action(NESTED, {"move": [3, 0.5], "tools": [1]})
+    action = applied_for({"move": [3, 0.5], "tools": [1]})
     assert action in NESTED
     assert action["move"].tolist() == [1, 0.5]
 
@@ -137,8 +151,8 @@ def test_nested_actions_are_clipped_into_their_space():
     ],
 )
 def test_bad_actions_are_refused(change):
-    with pytest.raises(ValueError, match="is not a finite value of"):
-        checked_action(NESTED, {"move": [0, 0], "tools": [0]} | change)
+    with pytest.raises(ValueError, match="the action"):
+        applied_for({"move": [0, 0], "tools": [0]} | change)
 
 
 both_ways = pytest.mark.parametrize("remote", [False, True], ids=["thread", "remote"])
@@ -178,7 +192,7 @@ def test_real_time_runs_on_and_loses_no_reward(remote):
     slider = Slider()
     with driven(slider, lockstep=False, remote=remote) as env:
         env.reset()
-        eventually(lambda: len(slider.computed) > 20)
+        wait_for(lambda: len(slider.computed) > 20)
         steps = [env.step([0]) for _ in range(5)]
     assert steps[0][1] == steps[0][4]["frames"] > 20
     assert sum(step[1] for step in steps) == steps[-1][4]["frame"] - 1
@@ -190,7 +204,7 @@ def test_real_time_keeps_an_end_until_it_is_fetched(remote):
     with driven(slider, lockstep=False, remote=remote) as env:
         env.reset(options={"at": 0})
         first = env.step([1 / 16])
-        eventually(lambda: slider.episodes)
+        wait_for(lambda: slider.episodes)
         assert stands_still(slider)
         observation, reward, terminated, _, info = env.step([-1])
         assert (observation[0], terminated, info["cause"]) == (10, True, "task")
@@ -208,7 +222,7 @@ def test_real_time_holds_when_paused_or_left():
         env.pause()
         assert stands_still(slider)
         frame = env.step([0])[4]["frame"]
-        eventually(lambda: slider.computed[-1] > frame + 5)
+        wait_for(lambda: slider.computed[-1] > frame + 5)
         env.close()
         assert stands_still(slider)
 

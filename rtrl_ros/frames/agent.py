@@ -1,17 +1,20 @@
 """What a simulator tells its agent after each frame, and what the agent may answer."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
+
+from rtrl_ros.contract import checked_action
 
 
 @dataclass(frozen=True)
 class Report:
+    """What came of one frame."""
+
     frame: int
     observation: Any
     reward: float
@@ -51,7 +54,8 @@ class Driver(ABC):
         """What to do in the coming frame, or None if there is to be no frame yet."""
 
     @abstractmethod
-    def tell(self, report: Report) -> None: ...
+    def tell(self, report: Report) -> None:
+        """The frame that was asked for has been computed."""
 
     @abstractmethod
     def fail(self, error: Exception) -> None:
@@ -59,6 +63,8 @@ class Driver(ABC):
 
 
 class CallableDriver(Driver):
+    """An agent that is called inside the simulator's loop, with each report."""
+
     def __init__(self, agent: Callable[[Report], Step | Restart], space: Space) -> None:
         self._agent, self._space = agent, space
         self._answer: Step | Restart = Restart()
@@ -80,26 +86,3 @@ class CallableDriver(Driver):
     def fail(self, error: Exception) -> None:
         self._answer = Restart()
         raise error
-
-
-def checked_action(space: Space, action: Any) -> Any:
-    """A copy of `action` that lies in `space`. As for a robot, it is clipped to a Box, or else refused."""
-    match space:
-        case spaces.Box():
-            try:
-                values = np.asarray(action, float)
-            except (TypeError, ValueError, OverflowError):
-                pass
-            else:
-                if values.shape == space.shape and np.isfinite(values).all():
-                    return np.asarray(values.clip(space.low, space.high), space.dtype)
-        case spaces.Dict():
-            if isinstance(action, dict) and action.keys() == space.keys():
-                return {key: checked_action(part, action[key]) for key, part in space.items()}
-        case spaces.Tuple():
-            if isinstance(action, tuple | list) and len(action) == len(space):
-                return tuple(map(checked_action, space, action))
-        case _:
-            if action in space:
-                return copy.deepcopy(action)
-    raise ValueError(f"the action {action!r:.200} is not a finite value of {space}")

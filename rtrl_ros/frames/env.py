@@ -1,12 +1,14 @@
 """A frame-driven simulator as a Gymnasium environment, for an agent on another thread or host."""
 
+import copy
 import threading
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from rtrl_ros.frames.agent import Driver, Report, Restart, Step, checked_action
+from rtrl_ros.contract import checked_action
+from rtrl_ros.frames.agent import Driver, Report, Restart, Step
 from rtrl_ros.frames.simulator import Simulator
 
 
@@ -48,7 +50,7 @@ class FrameEnv(gymnasium.Env, Driver):
             return report.observation, _info(report)
 
     def step(self, action: Any) -> Any:
-        step = Step(checked_action(self.action_space, action))
+        step = Step(copy.deepcopy(checked_action(self.action_space, action)))  # it may outlast this call
         with self._changed:
             if self._latest is None and self._error is None:
                 raise gymnasium.error.ResetNeeded("call reset() before step(), and after an episode's end")

@@ -99,7 +99,13 @@ class Simulator(ABC):
 
     def _read_frame(self) -> Report:
         # Copied, since a simulator may well fill the same arrays again in the next frame.
-        observation, reward, terminated, info = copy.deepcopy(self.report())
+        values = copy.deepcopy(self.report())
+        if not (isinstance(values, tuple | list) and len(values) == 4 and isinstance(values[3], dict)):
+            raise ValueError(
+                f"{type(self).__name__}.report() must return (observation, reward, terminated, info dict), "
+                f"not {values!r:.200}"
+            )
+        observation, reward, terminated, info = values
         is_rendered = self.render_every and self._index % self.render_every == 0
         return Report(
             frame=self.frames[self._index],
