@@ -110,6 +110,30 @@ def test_a_damaged_chunk_is_passed_over_and_repair_keeps_the_original(tmp_path, 
     assert read_with_rosbags(tmp_path)
 
 
+@pytest.mark.parametrize("harm", ["a hole", "a length", "the summary"])
+def test_repair_never_discards_what_may_lie_beyond_damage(tmp_path, capsys, harm):
+    file = rewritten(tmp_path, chunk_size=1000)
+    with file.open("rb") as stream:
+        start = make_reader(stream).get_summary().chunk_indexes[-3].chunk_start_offset
+    content = bytearray(file.read_bytes())
+    if harm == "the summary":
+        content[-50] ^= 1
+    else:
+        content[start : start + 9] = bytes(9) if harm == "a hole" else b"\6" + b"\xff" * 8
+        del content[-50:]
+    file.write_bytes(content)
+    assert "is damaged" in rtrl(capsys, "repair", tmp_path)[1]
+    assert (tmp_path / "bag_0.mcap.damaged").read_bytes() == content
+
+
+def test_a_last_file_of_zeros_does_not_hide_the_others(tmp_path, capsys):
+    bag = shutil.copytree(KEPT, tmp_path / "format_1")
+    (bag / "format_1_1.mcap").write_bytes(bytes(5000))  # as after a power cut
+    assert rewards(bag) == [live["rewards"] for live in LIVE]
+    assert "format_1_1.mcap is cut short" in rtrl(capsys, "repair", bag)[1]
+    assert read_with_rosbags(bag) == read_with_rosbags(KEPT)
+
+
 def test_repair_writes_the_metadata_that_the_recorder_did(tmp_path, capsys):
     bag = shutil.copytree(KEPT, tmp_path / "format_1")
     (bag / "metadata.yaml").unlink()

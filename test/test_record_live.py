@@ -206,9 +206,11 @@ def test_only_observed_frames_are_kept_in_small_files(arm, make, tmp_path, capfd
     kept = [xxh3_64_intdigest(data) for topic, *_, data in messages if "image" in topic]
     assert sorted(kept) == sorted(named)
     sizes = [(bag / name).stat().st_size for name in information(bag)["relative_file_paths"]]
-    assert len(sizes) > 3 and max(sizes) < 45_000
+    assert len(sizes) > 3 and max(sizes) < 60_000  # with the definitions, twice, and the description
     for episode, expected in zip(episodes(bag), live, strict=True):
         assert_same(episode, expected)
+    (bag / "bag_0.mcap").unlink()  # as somebody might who is short of room
+    assert_same(list(episodes(bag))[-1], live[-1])
 
 
 def test_a_takeover_is_flagged_and_its_command_is_the_action(arm, make, tmp_path):

@@ -1,8 +1,6 @@
 """`rtrl export`."""
 
 import argparse
-import sys
-from pathlib import Path
 
 from rtrl_ros.cli.bags import add_bag_argument, add_task_option, counted
 
@@ -21,7 +19,6 @@ def run(args: argparse.Namespace) -> None:
     from rtrl_ros.record import episodes
     from rtrl_ros.record.export import PIECE_BYTES, default_id, write_dataset
 
-    sys.path.append(str(Path.cwd()))  # as `python -m` would, for the user's own Task
     dataset_id = args.id or default_id(args.bag)
     pieces = episodes(args.bag, args.task, max_bytes=PIECE_BYTES)
     dataset = write_dataset(counted(pieces, "episodes"), dataset_id, args.bag)

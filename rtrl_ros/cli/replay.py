@@ -8,7 +8,6 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rtrl_ros.cli.bags import add_bag_argument, add_task_option, counted
@@ -28,7 +27,6 @@ def run(args: argparse.Namespace) -> int:
     from rtrl_ros.record.replay import replay
     from rtrl_ros.record.runs import no_steps, read_runs
 
-    sys.path.append(str(Path.cwd()))  # as `python -m` would, for the user's own Task
     bag, outcome, began_s = Bag(args.bag), _Outcome(), time.monotonic()
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):  # a Task may print
         for replayed in counted(replay(bag, read_runs(bag), args.task), "steps"):

@@ -8,6 +8,7 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -35,6 +36,10 @@ _LOOSE_BLOCK_BYTES = 1 << 20
 _MALFORMED = (McapError, struct.error, ValueError, OverflowError, zstandard.ZstdError, RuntimeError)
 
 
+class _BadChecksum(ValueError):
+    """Of a summary. Unlike one that is absent, it is a flaw."""
+
+
 class _Block(NamedTuple):
     """A chunk, or a stretch of messages outside any."""
 
@@ -51,14 +56,17 @@ class McapFile:
         self.path = path
         self._size = path.stat().st_size
         with path.open("rb") as file:
-            if not MCAP0_MAGIC.startswith(file.read(len(MCAP0_MAGIC))):
+            magic = file.read(len(MCAP0_MAGIC))
+            if any(magic) and not MCAP0_MAGIC.startswith(magic):  # a power cut leaves zeros
                 raise BagError(f"{path} is no MCAP file")
             self._forget()
             try:
                 self._read_summary(file)
-            except _MALFORMED:
+            except _MALFORMED as error:
                 self._forget()
                 self._scan(file)
+                if isinstance(error, _BadChecksum):
+                    self.contents.flaw = DAMAGED
 
     def messages(self, topics: Collection[str], first_place: int) -> Iterator[Message]:
         wanted = {channel: name for channel, name in self._channels.items() if name in topics}
@@ -92,7 +100,7 @@ class McapFile:
             raise ValueError("no summary")
         data = _read(file, start, footer_start)
         if crc and crc != zlib.crc32(footer[:-_AFTER_CRC_BYTES], zlib.crc32(data)):
-            raise ValueError("a damaged summary")
+            raise _BadChecksum
         statistics = None
         for opcode, body, end in _split(data):
             if opcode == Opcode.CHUNK_INDEX:
@@ -121,7 +129,10 @@ class McapFile:
         while start + _RECORD.size <= self._size:
             opcode, length = _RECORD.unpack(_read(file, start, start + _RECORD.size))
             end = start + _RECORD.size + length
-            if end > self._size or not opcode:  # a power cut leaves zeros
+            if end > self._size or not opcode:
+                # A cut leaves a part of one record, or zeros. After anything else, more may lie hidden.
+                is_cut = length <= MAX_RECORD_BYTES if opcode else _is_blank(file, start)
+                flaw = UNFINISHED if is_cut else DAMAGED
                 break
             if opcode == Opcode.FOOTER and end < self._size:
                 flaw = ""
@@ -180,6 +191,11 @@ def _read(file: BinaryIO, start: int, end: int) -> bytes:
         raise ValueError("an impossible size")
     file.seek(start)
     return file.read(end - start)
+
+
+def _is_blank(file: BinaryIO, start: int) -> bool:
+    file.seek(start)
+    return not any(block.strip(b"\0") for block in iter(partial(file.read, 1 << 20), b""))
 
 
 def _parse(kind: Any, body: bytes) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from rtrl_ros.files import replacing
 from rtrl_ros.record.bag import METADATA, Bag
-from rtrl_ros.record.folder import replacing
 from rtrl_ros.record.storage import BagError, Contents, Topic
 
 _FOREVER = {"sec": 9223372036, "nsec": 854775807}

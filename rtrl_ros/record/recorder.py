@@ -11,7 +11,7 @@ from pathlib import Path
 from rtrl_ros.journal import Journal
 from rtrl_ros.process import Parent, adopt, signals_as_fd, wait_readable
 from rtrl_ros.record.bag import METADATA, Bag
-from rtrl_ros.record.folder import locked
+from rtrl_ros.record.lock import locked
 from rtrl_ros.record.metadata import write_metadata
 from rtrl_ros.record.repair import finish_files
 from rtrl_ros.record.scribe import Scribe

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from rtrl_ros.files import replacing
 from rtrl_ros.record.bag import METADATA, Bag
-from rtrl_ros.record.folder import locked, replacing
+from rtrl_ros.record.lock import locked
 from rtrl_ros.record.mcap_file import DAMAGED, McapFile
 from rtrl_ros.record.metadata import write_metadata
 from rtrl_ros.record.storage import BagError, StorageFile

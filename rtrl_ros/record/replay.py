@@ -160,5 +160,6 @@ class _Player:
             if not feed.whole and feed.malformed:
                 return f"the messages of {self._topics[name]} do not fit sensor '{name}': {feed.malformed}"
             if not feed.whole:
-                return f"the bag lacks samples of {self._topics[name]} that they need"
+                joints = f", with the joints {', '.join(feed.spec.joints)}" if feed.spec.joints else ""
+                return f"the bag lacks samples of {self._topics[name]} that they need{joints}"
         return "the bag lacks the Step before them"

@@ -51,7 +51,8 @@ class Entry(NamedTuple):
 def read_runs(bag: Bag) -> dict[str, Run]:
     """By id. Raises `BagError` if the bag has none."""
     runs: dict[str, Run] = {}
-    for topic, _, text in bag.texts(TASK):
+    topics_by_text = {text: topic for topic, _, text in bag.texts(TASK)}  # each file repeats it
+    for text, topic in topics_by_text.items():
         run = _parse_run(text, f"{bag.path}: the description on {topic}")
         runs.setdefault(run.id, run)
     if runs:

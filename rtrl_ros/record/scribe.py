@@ -53,7 +53,9 @@ class Scribe:
         self._undated: list[tuple[Topic, bytes]] = []
         self._undated_bytes = 0
         task_topic = self._topic(Label(settings["task_topic"], STRING_TYPE, latched=True))
-        self._write_text(task_topic, settings["description"])
+        description = serialize(String(data=settings["description"]))
+        self._write(task_topic, self._time_ns, description)
+        self._writer.preamble.append((task_topic, description))  # so that any file can be read alone
         self._writer.flush()
 
         self._has_steps = self._has_forecast = False
@@ -131,9 +133,6 @@ class Scribe:
         self._writer.write(self._step_topic, record.ros_time_ns, step)
         self._has_steps = True
 
-    def _write_text(self, topic: Topic, text: str) -> None:
-        self._write(topic, self._time_ns, serialize(String(data=text)))
-
     def _write(self, topic: Topic, time_ns: int, payload: bytes) -> None:
         """Until a simulator's clock is heard the time is 0, and a player would wait from there on.
 
@@ -162,7 +161,7 @@ class Scribe:
 
     def _note_drops(self, count: int, why: str, advice: str) -> None:
         text = f"{count} messages {why}"
-        self._write_text(self._events_topic, f"drop: {text}")
+        self._write(self._events_topic, self._time_ns, serialize(String(data=f"drop: {text}")))
         self._notices.warn(text, advice)
 
     def _forecast(self, after_s: float) -> None:

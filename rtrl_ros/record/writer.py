@@ -60,6 +60,8 @@ class BagWriter:
     """A row of files. It raises `DiskFull` before the disk is."""
 
     def __init__(self, folder: Path, first_number: int, compression: str, split_bytes: float) -> None:
+        self.preamble: list[tuple[Topic, bytes]] = []
+        """Messages that each further file begins with."""
         self._folder, self._number = folder, first_number
         self._compression, self._split_bytes = compression, split_bytes
         self._earlier_bytes = self._allowance_bytes = self._chunks = 0
@@ -73,7 +75,7 @@ class BagWriter:
     def write(self, topic: Topic, time_ns: int, payload: bytes) -> None:
         size = len(payload) + 64  # with its record and its place in the index
         if size > self._allowance_bytes:
-            self._make_room(size)
+            self._make_room(size, time_ns)
         self._allowance_bytes -= size
         self._file.write(topic, time_ns, payload)
 
@@ -90,7 +92,7 @@ class BagWriter:
     def finish(self) -> None:
         self._file.finish()
 
-    def _make_room(self, size: int) -> None:
+    def _make_room(self, size: int, time_ns: int) -> None:
         """Look at the file and the disk, and allow some writing until the next look."""
         if self._allowance_bytes:
             self.flush()
@@ -98,6 +100,8 @@ class BagWriter:
             self._earlier_bytes, self._number = self.size, self._number + 1
             self._file.finish()
             self._begin_file()
+            for topic, payload in self.preamble:
+                self._file.write(topic, time_ns, payload)
         until_split = int(self._split_bytes - self._file.size)
         self._allowance_bytes = size + min(self._room(size), _CHUNK_BYTES, max(0, until_split))
 

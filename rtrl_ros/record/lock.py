@@ -1,4 +1,4 @@
-"""Writing in a bag's folder: one writer at a time, and no file half replaced."""
+"""One writer at a time in a bag's folder."""
 
 import fcntl
 import os
@@ -21,17 +21,3 @@ def locked(folder: Path, wait: bool) -> Iterator[None]:
         yield
     finally:
         os.close(fd)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which then takes the place of `path` in one step."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.unlink(missing_ok=True)
-    try:
-        yield draft
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
