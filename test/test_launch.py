@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from rig import wait_for
+from waiting import has_ended, wait_for
 
 import rtrl_ros
 
@@ -37,7 +37,8 @@ def start(tmp_path):
 
     yield start
     for process in started:
-        process.poll() is None and process.kill()
+        if process.poll() is None:
+            process.kill()
 
 
 @pytest.fixture
@@ -53,13 +54,7 @@ def task(arm, tmp_path):
 
 
 def have_ended(processes):
-    def runs(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return wait_for(lambda: not any(map(runs, processes)))
+    return wait_for(lambda: all(map(has_ended, processes)))
 
 
 def test_the_script_dies_with_its_launch(arm, task, start):

@@ -10,17 +10,18 @@ import numpy as np
 import pytest
 from conformance import check_contract
 from gymnasium.utils.env_checker import check_env
-from remote_support import address_printed_by, eventually, python, running
+from remote_support import address_printed_by, python, running
+from waiting import wait_for
 
 from rtrl_ros import RobotFault, connect
 
-SERVE = [sys.executable, "-m", "rtrl_ros", "serve"]
+SERVE = [sys.executable, "-P", "-m", "rtrl_ros", "serve"]  # -P: as the `rtrl` script sets sys.path
 
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, **options):
     command = [*SERVE, *arguments, "--address", "127.0.0.1:0", "--max-delay", "30"]
-    with running(*command, stderr=subprocess.PIPE) as server:
+    with running(*command, stderr=subprocess.PIPE, **options) as server:
         yield server, address_printed_by(server)
 
 
@@ -72,21 +73,21 @@ def test_a_reset_stops_driving_when_its_client_dies_or_gives_up(tmp_path):
     driving = tmp_path / "driving"
     agent = "import sys, rtrl_ros; rtrl_ros.connect(sys.argv[1]).reset(options={'mark': sys.argv[2]})"
     with serving(
-        "dxl_reacher", "--set", f"task={tmp_path}/endless.py:Endless", "--set", "reset={timeout: 300}"
+        "dxl_reacher", "--set", "task=endless:Endless", "--set", "reset={timeout: 300}", cwd=tmp_path
     ) as (server, address):
         with python(agent, address, driving):
-            eventually(driving.exists)
-        eventually(lambda: not driving.exists())
+            wait_for(driving.exists)
+        wait_for(lambda: not driving.exists())
         with connect(address, reset_timeout_s=0.5) as env:
             with pytest.raises(TimeoutError, match="was stopped"):
                 env.reset(options={"mark": str(driving)})
             assert not env.resetting
         with connect(address) as env, ThreadPoolExecutor() as pool:
             reset = pool.submit(env.reset, options={"mark": str(driving)})
-            eventually(driving.exists)
+            wait_for(driving.exists)
             env.interrupt()
             assert isinstance(reset.exception(), RobotFault)
-            eventually(lambda: not driving.exists())
+            wait_for(lambda: not driving.exists())
         server.terminate()
         assert server.wait() == 0
 

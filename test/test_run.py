@@ -52,6 +52,7 @@ def test_a_signal_ends_it_with_a_summary_and_no_traceback(arm, task, number):
         (["task.yaml"], "--agent random"),
         (["task.yaml", "--agent=mine:goo"], "Did you mean 'go'?"),
         (["task.yaml", "--dt=0"], "dt"),
+        (["task.yaml", "--set=params={a: !!int x}"], "--set params"),
     ],
 )
 def test_a_mistake_is_one_message_and_moves_nothing(arm, task, arguments, message):

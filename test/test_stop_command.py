@@ -81,6 +81,12 @@ def test_it_reaches_a_simulated_robot_even_if_it_cannot_write(make, monkeypatch,
         env.reset()
 
 
+@pytest.mark.parametrize("domain", ["233", "-1", "x"])
+def test_a_domain_that_cannot_be_is_named(domain, capsys):
+    assert stop(f"--domain-id={domain}") == 2
+    assert f"not '{domain}'" in capsys.readouterr().err
+
+
 def test_a_release_frees_no_more_than_was_asked(latches, capsys):
     latches.engage(["/left/commands", "/left_too"])
     assert stop("--release", "--namespace", "left/") == 0

@@ -9,13 +9,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from geometry_msgs.msg import Twist, TwistStamped, WrenchStamped
+from geometry_msgs.msg import Twist, TwistStamped, Vector3, WrenchStamped
 from hypothesis import given
 from hypothesis import strategies as st
+from rclpy.action import ActionServer
 from rig import BEST_EFFORT, LATCHED, Arm, wait_for
 from ruamel.yaml import YAML
 from sensor_msgs.msg import Image, JointState, LaserScan
 from std_msgs.msg import Bool, Float64MultiArray, String
+from test_msgs.action import Fibonacci
 from trajectory_msgs.msg import JointTrajectory
 
 from rtrl_ros import ConfigError
@@ -29,6 +31,7 @@ URDF = """<robot name="r">
   <joint name="a" type="revolute"><limit lower="-2" upper="2.5" velocity="1.5" effort="0"/></joint>
   <joint name="b" type="prismatic"><limit lower="-1" upper="1" velocity="0.5" effort="9"/></joint>
   <joint name="wheel" type="continuous"><limit lower="-1" upper="1" velocity="7"/></joint>
+  <joint name="finger" type="prismatic"><limit upper="0.04"/></joint>
   <ros2_control><joint name="a"><limit lower="-9" upper="9"/></joint></ros2_control>
 </robot>"""
 
@@ -54,6 +57,10 @@ def test_from_init_through_check_to_a_step(arm, tmp_path, check, make):
     arm.stream("camera/image_raw", Image, lambda _: picture, 10, BEST_EFFORT)
     arm.stream("scan", LaserScan, lambda _: scan, 10)
     arm.stream("wrench", WrenchStamped, lambda _: WrenchStamped(), 10)
+    grey = Image(height=2, width=2, encoding="mono8", step=2, data=bytes(4))
+    arm.stream("depth_camera/infra", Image, lambda _: grey, 10)
+    arm.stream("force", Vector3, lambda n: Vector3(y=math.nan if n % 3 == 1 else 0.0), 30)
+    ActionServer(arm.node, Fibonacci, "grip", lambda _: Fibonacci.Result())
     arm.publisher("bump", Bool)
     arm.publisher("running", Bool, LATCHED).publish(Bool(data=True))
     arm.publisher("robot_description", String, LATCHED).publish(String(data=URDF))
@@ -63,7 +70,9 @@ def test_from_init_through_check_to_a_step(arm, tmp_path, check, make):
 
     text, task = init(arm, path := tmp_path / "task.yaml")
     sensors, actuators = task["sensors"], task["actuators"]
-    assert set(sensors) == {"joint_states", "image_raw", "scan", "wrench"}
+    assert set(sensors) == {"joint_states", "image_raw", "scan", "wrench", "infra", "force"}
+    assert sensors["force"]["fields"] == ["x", "z"]
+    assert "grip: a test_msgs/action/Fibonacci" in text
     assert next(iter(sensors.values()))["joints"] == ["a", "b"]
     assert sensors["joint_states"]["bounds"] == {"position": {"low": [-2, -1], "high": [2.5, 1]}}
     assert sensors["image_raw"]["shape"] == [2, 4, 3]
@@ -85,7 +94,7 @@ def test_from_init_through_check_to_a_step(arm, tmp_path, check, make):
     assert not arm.commands
     env = make(task)
     env.reset()
-    assert env.step([0, 0, 0, 0])[0]["state"].shape == (4 + 36 + 6,)
+    assert env.step([0, 0, 0, 0])[0]["state"].shape == (4 + 36 + 6 + 2,)
 
 
 def test_init_takes_limits_for_a_controllers_own_joints_and_keeps_text_as_text(arm, tmp_path):
@@ -97,7 +106,8 @@ def test_init_takes_limits_for_a_controllers_own_joints_and_keeps_text_as_text(a
     arm.node.declare_parameters("", [("joints", ["b", "a"]), ("interface_name", "velocity")])
     arm.listen("~/commands", Float64MultiArray)
     arm.listen("~/joint_trajectory", JointTrajectory)
-    _, task = init(arm, tmp_path / "task.yaml")
+    text, task = init(arm, tmp_path / "task.yaml")
+    assert re.search(r"# +high: \[(FILL_IN, 2.5, 1.0|2.5, 1.0, FILL_IN)\]", text), "the bounds that are known"
     assert "task" not in task
     assert set(task["sensors"]["joint_states"]["joints"]) == {"a", "b", odd}
     assert task["sensors"]["joint_states"]["fields"] == ["position"]
@@ -134,7 +144,7 @@ def test_any_text_stays_text(value, remark):
 
 def test_only_stated_limits_are_read():
     assert read_limits(URDF) == {
-        "position": {"a": (-2, 2.5), "b": (-1, 1)},
+        "position": {"a": (-2, 2.5), "b": (-1, 1), "finger": (0, 0.04)},
         "velocity": {"a": (-1.5, 1.5), "b": (-0.5, 0.5), "wheel": (-7, 7)},
         "effort": {"b": (-9, 9)},
     }
@@ -169,7 +179,10 @@ def test_check_names_every_problem_at_once(arm, check, monkeypatch, tmp_path):
     task = arm.task(
         sensor={"topic": "joint_state"},
         sensors={"nan": {"topic": "nan", "type": "std_msgs/Float64MultiArray", "shape": 1}},
-        actuators={"base": base | {"topic": "cmd_vel"}, "picky": base | {"topic": "picky"}},
+        actuators={
+            "base": base | {"topic": "cmd_vel"},
+            "picky": base | {"topic": "picky", "takeover": {"topic": "running"}},
+        },
         require=[{"topic": "running", "type": "std_msgs/Bool", "field": "data", "equals": True}],
         reset={"service": "home"},
         connect_timeout=4,
@@ -181,11 +194,42 @@ def test_check_names_every_problem_at_once(arm, check, monkeypatch, tmp_path):
         r"sensor 'nan' .* is malformed",
         r"as geometry_msgs/msg/TwistStamped, but the task says geometry_msgs/msg/Twist",
         r"could not hear commands on \S+/picky",
+        r"publishes \S+/running as std_msgs/msg/Bool, but the task says geometry_msgs/msg/Twist",
         r"running has data False, not True",
         r"nobody serves \S+/home",
         r"the emergency stop is latched",
     ):
         assert re.search(f"problem: .*{problem}", output), output
+
+
+@pytest.mark.parametrize(
+    ("interface", "actuators", "problems"),
+    [
+        (
+            "position",
+            {
+                "right": {"joints": ["b", "a"], "stop": [0, 0]},
+                "zero": {},
+                "held": {"stop": {"hold": "arm.position"}, "max_rate": 1},
+            },
+            ["'zero' has `stop: zero`", "'held' sends values for a, b, but"],
+        ),
+        (
+            "velocity",
+            {"right": {}, "short": {"low": [-1], "high": [1]}, "kept": {"stop": "keep"}},
+            ["'short' has 1 values, but", "'kept' would not stop"],
+        ),
+    ],
+)
+def test_check_asks_a_controller_what_it_takes(arm, check, interface, actuators, problems):
+    arm.node.declare_parameters("", [("joints", ["b", "a"]), ("interface_name", interface)])
+    task = arm.task()
+    for name, changes in actuators.items():
+        arm.listen(f"~/{name}", Float64MultiArray)
+        task["actuators"][name] = task["actuators"]["arm"] | {"topic": f"driver/{name}"} | changes
+    status, output = check(task)
+    assert (status, output.count("problem: ")) == (1, len(problems)), output
+    assert all(problem in output for problem in problems), output
 
 
 def test_check_sees_a_running_environment_and_a_slow_sensor(closing, check, make):

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -30,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if "--ros-args" in arguments:  # the environment finds them in sys.argv
         arguments = arguments[: arguments.index("--ros-args")]
+    sys.path.append(os.getcwd())  # as `python -m` would, for the user's own Task and agent
     parser = argparse.ArgumentParser(
         prog="rtrl", description="A live ROS 2 robot as a Gymnasium environment."
     )
@@ -63,8 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _raised_by_user_code(error: BaseException) -> bool:
     """A bug in an agent or a Task needs its traceback. Our own errors say everything in their message."""
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    home = trace.tb_frame.f_globals.get("__name__", "") if trace else ""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    home = frame.f_globals.get("__name__", "")
     return not home.startswith("rtrl_ros") and not isinstance(error, OSError)

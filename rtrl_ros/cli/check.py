@@ -1,15 +1,18 @@
 """`rtrl check`: see whether a task can run, and move nothing."""
 
 import argparse
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rtrl_ros.cli.init import add_listening_time
-from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, task_config
+from rtrl_ros.cli.options import (
+    add_listening_time,
+    add_task_arguments,
+    interrupt_on_sigterm,
+    print_table,
+    task_config,
+)
 
 if TYPE_CHECKING:
-    from rtrl_ros.survey.checkup import Row
+    from rtrl_ros.survey.report import Row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +24,6 @@ def run(args: argparse.Namespace) -> int:
     from rich.console import Console
 
     interrupt_on_sigterm()
-    sys.path.append(str(Path.cwd()))  # as `rtrl run` does, for the user's own Task
     config = task_config(args)
     with Console(stderr=True).status("Listening to the robot"):
         from rtrl_ros.ros.environment_node import ros_arguments
@@ -29,11 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
         report = check(config, args.seconds, ros_arguments())
 
-    # Plain padding: a table that fits itself to the terminal would cut the names that users copy.
-    table = [["", "name", "type", "QoS", "rate", "jitter", "age"], *map(_cells, report.rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        print("  ".join(map(str.ljust, cells, widths)).rstrip())
+    print_table([["", "name", "type", "QoS", "rate", "jitter", "age"], *map(_cells, report.rows)])
     print()
     for kind, texts in (("ok", report.notes), ("warning", report.warnings), ("problem", report.problems)):
         for text in texts:

@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-_LONGEST_S = 600
+from rtrl_ros.cli.options import add_listening_time
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,15 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--namespace", default="", help="only the topics below it, with relative names")
     add_listening_time(parser)
-
-
-def add_listening_time(parser: argparse.ArgumentParser) -> None:
-    def seconds(text: str) -> float:
-        if not 0 < float(text) <= _LONGEST_S:
-            raise argparse.ArgumentTypeError(f"'{text}' is not above 0 and up to {_LONGEST_S}")
-        return float(text)
-
-    parser.add_argument("--seconds", type=seconds, default=3.0, help="how long to listen (default: 3)")
 
 
 def run(args: argparse.Namespace) -> None:

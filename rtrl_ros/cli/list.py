@@ -2,6 +2,7 @@
 
 import argparse
 
+from rtrl_ros.cli.options import print_table
 from rtrl_ros.registry import BUNDLED
 
 
@@ -13,9 +14,8 @@ def run(args: argparse.Namespace) -> None:
     from rtrl_ros.config import bundled_tasks
 
     files = bundled_tasks()
-    # Plain padding: a table that fits itself to the terminal would cut the names that users copy.
-    name_width, id_width = max(map(len, BUNDLED.values())), max(map(len, BUNDLED))
+    rows = []
     for gymnasium_id, name in BUNDLED.items():
         summary = files[name].read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
-        detail = files[name] if args.paths else summary
-        print(name.ljust(name_width), f"rtrl_ros/{gymnasium_id:{id_width}}", detail, sep="  ")
+        rows.append([name, f"rtrl_ros/{gymnasium_id}", str(files[name]) if args.paths else summary])
+    print_table(rows)

@@ -1,12 +1,16 @@
-"""The arguments of every command that runs a task."""
+"""What the commands share: arguments, the task that they describe, tables and signals."""
 
 import argparse
+import os
 import signal
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rtrl_ros.config import TaskConfig
+
+_LONGEST_LISTENING_S = 600
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,18 +36,16 @@ def task_config(args: argparse.Namespace, **more: Any) -> "TaskConfig":
 
 
 def yaml_settings(flag: str, settings: list[str]) -> dict[str, Any]:
-    """The values of a repeated `flag KEY=VALUE`."""
-    from ruamel.yaml import YAML, YAMLError
+    """The values of a repeated `flag KEY=VALUE`, read as in a task file."""
+    from rtrl_ros.config.document import read_yaml
+    from rtrl_ros.config.source import Source
 
     values = {}
     for setting in settings:
         key, equals, text = setting.partition("=")
-        if not equals:
+        if not key or not equals:
             raise ValueError(f"{flag} needs KEY=VALUE, not '{setting}'")
-        try:
-            values[key] = YAML(typ="safe", pure=True).load(text)
-        except YAMLError:
-            raise ValueError(f"{flag} {key}: '{text}' is not valid YAML") from None
+        values[key] = read_yaml(os.fsencode(text), Source(f"{flag} {key}"))
     return values
 
 
@@ -52,6 +54,22 @@ def positive(text: str) -> int:
     if not text.isdigit() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1")
     return int(text)
+
+
+def add_listening_time(parser: argparse.ArgumentParser) -> None:
+    def seconds(text: str) -> float:
+        if not 0 < float(text) <= _LONGEST_LISTENING_S:
+            raise argparse.ArgumentTypeError(f"'{text}' is not above 0 and up to {_LONGEST_LISTENING_S}")
+        return float(text)
+
+    parser.add_argument("--seconds", type=seconds, default=3.0, help="how long to listen (default: 3)")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """With plain padding: a table that fits itself to the terminal would cut the names that users copy."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for cells in rows:
+        print("  ".join(map(str.ljust, cells, widths)).rstrip())
 
 
 def interrupt_on_sigterm() -> None:

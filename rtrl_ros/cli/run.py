@@ -1,4 +1,4 @@
-"""`rtrl run`."""
+"""`rtrl run`: let an agent play episodes of a task, and sum them up."""
 
 import argparse
 import contextlib
@@ -6,7 +6,6 @@ import itertools
 import json
 import sys
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, task_config
@@ -45,14 +44,15 @@ def run(args: argparse.Namespace) -> None:
     if args.episodes < 0 or (args.seed or 0) < 0:
         raise ValueError("--episodes and --seed cannot be negative")
     interrupt_on_sigterm()
-    sys.path.append(str(Path.cwd()))  # as `python -m` would, for the user's own agent and Task
     tally = Tally()
     try:
         # What an agent prints must not spoil the JSON.
-        with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):  # noqa: SIM117
-            with RealTimeEnv(task_config(args, record=args.record, lockstep=args.lockstep)) as env:
-                env.action_space.seed(args.seed)
-                _play(env, _choose_agent(args, env), args, tally)
+        with (
+            contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout),
+            RealTimeEnv(task_config(args, record=args.record, lockstep=args.lockstep)) as env,
+        ):
+            env.action_space.seed(args.seed)
+            _play(env, _choose_agent(args, env), args, tally)
     finally:
         if args.json:
             print(json.dumps([episode for episode in tally.episodes if episode["steps"]]))
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
 def _choose_agent(args: argparse.Namespace, env: "RealTimeEnv") -> "Agent":
     from rtrl_ros.agents import Random, load_agent
 
-    if args.policy:
+    if args.policy:  # by name, so that a missing torch is a message and not a traceback
         return load_code("rtrl_ros.learn.policy:load_policy")(args.policy, env)
     reference = args.agent or env.config.agent
     if reference == "random" or (not reference and env.config.simulated):
@@ -90,7 +90,8 @@ def _play(env: "RealTimeEnv", agent: "Agent", args: argparse.Namespace, tally: T
                     print(f"\r{tally.progress()}\x1b[K", end="", file=sys.stderr, flush=True)
                     drawn_at = stepped_at
                 observation, reward, _, _, info = env.sense_wait()
-                tally.add_step(reward, info, -stepped_at + (stepped_at := time.monotonic()))
+                began_at, stepped_at = stepped_at, time.monotonic()
+                tally.add_step(reward, info, stepped_at - began_at)
         finally:
             if live:
                 print("\r\x1b[K", end="", file=sys.stderr)

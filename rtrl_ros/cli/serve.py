@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
         server = cleanup.enter_context(Server(env, args.address, keys=args.keys, max_delay_s=args.max_delay))
 
         def end(*_: object) -> None:
-            """It raises nothing: pyzmq loses an exception that comes while it frees a frame."""
+            """It raises nothing, so that a repeated signal cannot cut the closing short."""
             server.stop()
             env.interrupt()
 

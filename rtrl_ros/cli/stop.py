@@ -7,6 +7,8 @@ import sys
 from rtrl_ros.safety.latch import Latches, covers
 from rtrl_ros.survey import DISCOVERY_S
 
+_LAST_DOMAIN = 232  # beyond it DDS has no ports, and ends the process
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--namespace", default="/", help="only the robots below it (default: all)")
@@ -22,23 +24,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    domain = (args.domain_id or os.environ.get("ROS_DOMAIN_ID") or "0").strip()
-    if not domain.isdecimal():
-        raise ValueError(f"the ROS domain must be a whole number, not '{domain}'")
+    domain = _domain(args.domain_id or os.environ.get("ROS_DOMAIN_ID") or "0")
     scope = "/" + args.namespace.strip("/")
     # The file comes first: environments on this host act on it before ROS has even been imported.
-    saved = (_release if args.release else _engage)(Latches(int(domain)), scope, int(domain))
+    if args.release:
+        _release(scope, domain)
+    saved = args.release or _engage(scope, domain)
     try:
-        told = _tell_environments(scope, int(domain), args.release, args.wait)
+        told = _tell_environments(scope, domain, args.release, args.wait)
     except ImportError as error:
         print(f"rtrl: environments on other hosts were NOT told, as ROS is missing: {error}", file=sys.stderr)
         return 1
     return 0 if saved and told else 1
 
 
-def _engage(latches: Latches, scope: str, domain: int) -> bool:
+def _domain(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) > _LAST_DOMAIN:
+        raise ValueError(f"the ROS domain must be a whole number up to {_LAST_DOMAIN}, not '{text}'")
+    return int(text)
+
+
+def _engage(scope: str, domain: int) -> bool:
+    """Whether the latch was saved."""
     try:
-        latches.engage([scope])
+        Latches(domain).engage([scope])
     except OSError as error:  # running environments can still be told
         print(f"rtrl: the stop could NOT be latched on this host: {error}", file=sys.stderr)
         return False
@@ -47,7 +56,8 @@ def _engage(latches: Latches, scope: str, domain: int) -> bool:
     return True
 
 
-def _release(latches: Latches, scope: str, domain: int) -> bool:
+def _release(scope: str, domain: int) -> None:
+    latches = Latches(domain)
     if wider := [other for other in latches.covering([scope]) if other != scope]:
         raise ValueError(
             f"the stop on {min(wider)} covers more than {scope}, so nothing was released. "
@@ -59,7 +69,6 @@ def _release(latches: Latches, scope: str, domain: int) -> bool:
     print(f"{what} on this host, in domain {domain}.", flush=True)
     if remaining := sorted(latches.scopes()):
         print(f"Still latched on this host: {', '.join(remaining)}")
-    return True
 
 
 def _tell_environments(scope: str, domain: int, release: bool, wait_s: float) -> bool:
@@ -79,4 +88,5 @@ def _tell_environments(scope: str, domain: int, release: bool, wait_s: float) ->
         print(f"No environment answered{'' if scope == '/' else f' below {scope}'}.{obeyed}")
     if others:
         print(f"Not told, as they are outside {scope}: the environments in {', '.join(others)}")
-    return all(answers) and bool(answers or not others)
+    missed_them_all = bool(others) and not answers  # most likely a mistyped namespace
+    return all(answers) and not missed_them_all

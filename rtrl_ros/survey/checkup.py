@@ -3,16 +3,12 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
 
-from rclpy.duration import Infinite
-from rclpy.node import Node
-from rclpy.qos import QoSCompatibility, qos_check_compatible
+from gymnasium.spaces import Dict, Space
 
 from rtrl_ros.build import build_task
 from rtrl_ros.clock import SECOND, Pacer, ns
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.errors import did_you_mean
 from rtrl_ros.process import Child
 from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
@@ -21,29 +17,9 @@ from rtrl_ros.ros.context import open_node
 from rtrl_ros.safety.channel import Channel, make_buffer
 from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.supervisor import Supervisor
-from rtrl_ros.survey.watch import Heard, Watch, describe_qos, jitter_s, period_s
-
-_RESET_TYPES = ("std_srvs/srv/Trigger", "std_srvs/srv/Empty")
-
-
-@dataclass
-class Row:
-    role: str
-    name: str
-    type_name: str
-    qos: str = ""
-    period_s: float | None = None
-    jitter_s: float | None = None
-    age_s: float | None = None
-
-
-@dataclass
-class Report:
-    rows: list[Row] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    """Each of them keeps the task from running."""
+from rtrl_ros.survey.check_commands import judge_actuator, why_unreachable
+from rtrl_ros.survey.report import Report, Row
+from rtrl_ros.survey.watch import Heard, Watch, describe_qos, jitter_s, period_s, with_nearest_topics
 
 
 def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> Report:
@@ -79,11 +55,10 @@ def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> R
     return report
 
 
-def _describe(space: object) -> str:
-    shape = getattr(space, "shape", None)
-    if isinstance(parts := getattr(space, "spaces", None), dict):
-        return ", ".join(f"{key} {_describe(part)}" for key, part in parts.items())
-    return f"{list(shape)} {getattr(space, 'dtype', '')}" if shape else str(space)
+def _describe(space: Space) -> str:
+    if isinstance(space, Dict):
+        return ", ".join(f"{key} {_describe(part)}" for key, part in space.items())
+    return f"{list(space.shape)} {space.dtype}" if space.shape else str(space)
 
 
 class _Checkup:
@@ -130,7 +105,7 @@ class _Checkup:
                 row.jitter_s = row.period_s and jitter_s(heard.times_ns)
             report.rows.append(row)
         for name in config.actuators:
-            self._judge_actuator(name)
+            judge_actuator(self._node, config, name, report)
         for name in self._channels:
             self._judge_sensor(name)
         for name, part in (*config.sensors.items(), *config.actuators.items()):
@@ -141,7 +116,7 @@ class _Checkup:
 
     def _why_not_ready(self) -> list[str]:
         config, node = self._config, self._node
-        problems = [self._explain(h.problem, h.topic, h.type_name) for h in self._heard.values()]
+        problems = [with_nearest_topics(h.problem, node, h.topic, h.type_name) for h in self._heard.values()]
         clock = self._watch.clocks.sim
         if clock and (not clock.now() or time.monotonic_ns() - clock.advanced_at_ns > SECOND):
             problems.append("use_sim_time is set, but /clock does not advance. Is the simulator paused?")
@@ -151,33 +126,8 @@ class _Checkup:
                 if not self._heard[f"sensor {name}"].problem and name not in self._faults:
                     problems.append(channel.why_not_fresh(self._now()))
         problems += self._supervisor.unmet.values()
-
-        for spec in config.actuators.values():
-            if spec.topic and spec.type:
-                problems.append(self._why_unheard(spec.topic, spec.type))
-            elif spec.service:
-                problems.append(_why_unserved(node, spec.service, [spec.type or ""]))
-            elif spec.action:
-                problems.append(
-                    _why_unserved(node, f"{spec.action}/_action/send_goal", [f"{spec.type}_SendGoal"])
-                )
-        if config.reset.service:
-            problems.append(_why_unserved(node, config.reset.service, _RESET_TYPES))
+        problems += why_unreachable(node, config)
         return list(filter(None, problems))
-
-    def _explain(self, problem: str, topic: str, type_name: str) -> str:
-        if problem.startswith("nobody"):
-            return f"{problem}. {graph.nearest_topics(self._node, topic, type_name)}"
-        return problem
-
-    def _why_unheard(self, topic: str, type_name: str) -> str:
-        listeners, problem = graph.listeners(self._node, topic, type_name)
-        ours = graph.qos(reliable=True, latched=False, depth=10)
-        ours.deadline = ours.liveliness_lease_duration = Infinite  # as DDS reports its defaults
-        verdicts = [qos_check_compatible(ours, listener.qos_profile) for listener in listeners]
-        if verdicts and all(verdict == QoSCompatibility.ERROR for verdict, _ in verdicts):
-            return f"{graph.full_name(listeners[0])} could not hear commands on {topic}: {verdicts[0][1]}"
-        return self._explain(problem, topic, type_name)
 
     def _note_faults(self) -> None:
         for name, channel in self._channels.items():
@@ -186,25 +136,6 @@ class _Checkup:
                 self._faults.setdefault(name, f"{channel.label} is malformed: {channel.malformed}")
             elif silence := channel.silence(self._now()):
                 self._faults.setdefault(name, f"{silence}. If that is normal, give it a longer `timeout`")
-
-    def _judge_actuator(self, name: str) -> None:
-        spec, report = self._config.actuators[name], self._report
-        row = Row(f"actuator {name}", spec.target or spec.communicator or "", spec.type or "")
-        report.rows.append(row)
-        if not spec.topic:
-            return
-        row.qos = describe_qos(graph.listeners(self._node, spec.topic, row.type_name)[0])
-        rivals = self._node.get_publishers_info_by_topic(spec.topic)
-        who = ", ".join(sorted({graph.full_name(rival) for rival in rivals}))
-        if any(rival.node_name.startswith("rtrl_communicators") for rival in rivals):
-            report.problems.append(f"{spec.topic} is already commanded by another environment: {who}")
-        elif rivals:
-            report.warnings.append(
-                f"{spec.topic} is also commanded by {who}, which our limits and stop do not hold back. "
-                "End it, or move it to a `takeover` topic"
-            )
-        else:
-            report.notes.append(f"nobody else commands {spec.topic}")
 
     def _judge_sensor(self, name: str) -> None:
         channel, dt, report = self._channels[name], self._config.dt, self._report
@@ -233,17 +164,7 @@ class _Checkup:
                 f"{gap_s * 1e3:.3g} ms old. With {nearest}, steps tick on its samples"
             )
         else:
-            report.notes.append(f"dt is {dt / gap_s:.3g} periods of '{name}': steps tick on its samples")
-
-
-def _why_unserved(node: Node, service: str, types: Sequence[str]) -> str:
-    services = dict(node.get_service_names_and_types())
-    if service not in services:
-        others = (other for other in services if "parameter" not in other and "/rtrl" not in other)
-        return f"nobody serves {service}." + did_you_mean(service, others)
-    if not set(services[service]) & set(types):
-        return f"{service} is a {services[service][0]}, not a {' or '.join(types)}"
-    return ""
+            report.notes.append(f"dt is {dt / gap_s:.3g} × the period of '{name}': steps tick on its samples")
 
 
 def _distinct(texts: list[str]) -> list[str]:

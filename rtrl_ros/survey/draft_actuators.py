@@ -7,8 +7,8 @@ from rtrl_ros.config.document import FILL_IN
 from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.codec.schema import MESSAGE, fields_of
 from rtrl_ros.survey.scene import JOINT_STATE, Command
-from rtrl_ros.survey.urdf import Limits
-from rtrl_ros.survey.yaml_text import comment, entry
+from rtrl_ros.survey.urdf import Limits, lows_and_highs
+from rtrl_ros.survey.yaml_text import comment, entries, entry, flow
 
 _TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 
@@ -21,72 +21,72 @@ def actuator_lines(command: Command, limits: Limits, joint_sensors: Mapping[str,
             *_blank_limits("one for each field, in m/s and rad/s"),
             comment("A Twist's stop is zero, unless `stop` says otherwise."),
         ]
+    if command.type_name in (_TRAJECTORY, JOINT_STATE):
+        return _joint_lines(command, limits, joint_sensors)
     data = fields_of(interface_class(command.type_name)).get("data")
-    has_numbers = (
-        data and not data.is_text and data.code != MESSAGE and command.type_name.startswith("std_msgs/")
-    )
-    if command.type_name not in (_TRAJECTORY, JOINT_STATE) and not has_numbers:
+    if not command.type_name.startswith("std_msgs/") or not data or data.is_text or data.code == MESSAGE:
+        listener = command.controller.name
         raise ValueError(
-            f"{command.listener} listens for {command.type_name}. Any type can be an actuator, by `fields`"
+            f"{listener} listens for {command.type_name}. Any type can be an actuator, by `fields`"
         )
-    if data and not data.is_array:
-        return [entry("fields", ["data"]), *_blank_limits("one value"), _blank_stop("SENSOR")]
-    return _joint_lines(command, limits, joint_sensors)
+    if data.is_array:
+        return _joint_lines(command, limits, joint_sensors)
+    stop = entry(
+        "stop", FILL_IN, "zero for a velocity or an effort; keep for a gripper; or a list of one value"
+    )
+    return [entry("fields", ["data"]), *_blank_limits("one value"), stop]
 
 
 def _joint_lines(command: Command, limits: Limits, joint_sensors: Mapping[str, list[str]]) -> list[str]:
-    own = command.parameters.get("joints")
-    stated = own if isinstance(own, list) and all(isinstance(joint, str) for joint in own) else []
+    stated, kind = command.controller.joints, command.controller.interface
     joints = stated or next(iter(joint_sensors.values()), [])
-    kind = command.parameters.get("interface_name")
+    has_names = command.type_name in (_TRAJECTORY, JOINT_STATE)
     if command.type_name == _TRAJECTORY:
         kind, lines = "position", [entry("fields", ["positions"])]
     elif command.type_name == JOINT_STATE:
-        kind, lines = None, [entry("fields", FILL_IN, "[position], [velocity] or [effort]")]
+        kind, lines = "", [entry("fields", FILL_IN, "[position], [velocity] or [effort]")]
     else:
         lines = [entry("fields", ["data"])]
 
     if stated:
         lines.append(entry("joints", stated, "the controller's own order"))
-    elif command.type_name in (_TRAJECTORY, JOINT_STATE):
+    elif has_names:
         lines.append(entry("joints", joints or FILL_IN, "keep those that it drives"))
     else:
         lines.append(comment("The values go in the controller's order, which may differ from the sensor's."))
 
-    known = {
-        each: [ranges[joint] for joint in joints]
-        for each, ranges in limits.items()
-        if joints and all(joint in ranges for joint in joints)
-    }
-    if isinstance(kind, str) and kind in known and (stated or command.type_name == _TRAJECTORY):
+    known = {each: ranges for each, ranges in limits.items() if ranges.keys() & joints}
+    if kind in known and (stated or has_names):
         lines.append(
             comment(f"The {kind} limits in robot_description: all that the robot can do. Narrow them.")
         )
-        lines += _limit_lines(known[kind])
+        lines += entries(lows_and_highs(known[kind], joints))
     else:
         lines += _blank_limits(f"one {kind} for each joint" if kind else "one for each value")
         for each, ranges in known.items():
             lines.append(comment(f"If these are {each} commands, robot_description allows at most:"))
-            lines += [comment(f"  {line}") for line in (entry("for", joints), *_limit_lines(ranges))]
+            lines += [
+                comment(f"  {line}") for line in entries({"for": joints} | lows_and_highs(ranges, joints))
+            ]
     if kind == "position":
         lines.append(entry("max_rate", FILL_IN, "the largest change a second"))
         if "velocity" in known:
-            lines.append(
-                comment(f"  at most, by robot_description: {[high for _, high in known['velocity']]}")
-            )
-    sensor = next((name for name, names in joint_sensors.items() if names == joints), "SENSOR")
-    return [*lines, _blank_stop(sensor)]
+            fastest = lows_and_highs(known["velocity"], joints)["high"]
+            lines.append(comment(f"  at most, by robot_description: {flow(fastest)}"))
+    sensor = next((name for name, names in joint_sensors.items() if names == joints), None)
+    return [*lines, entry("stop", FILL_IN, _stop_advice(kind, sensor))]
 
 
-def _limit_lines(ranges: list[tuple[float, float]]) -> list[str]:
-    return [entry("low", [low for low, _ in ranges]), entry("high", [high for _, high in ranges])]
+def _stop_advice(kind: str, sensor: str | None) -> str:
+    hold = f"{{hold: {sensor or 'SENSOR'}.position}}"
+    if sensor is None:
+        hold += ", with a sensor that lists just these joints, in this order"
+    if kind == "position":
+        return f"never zero, but {hold}"
+    if kind in ("velocity", "effort"):
+        return "zero, if the robot is safe with that"
+    return f"zero for a velocity or an effort; for a position, {hold}"
 
 
 def _blank_limits(remark: str) -> list[str]:
     return [entry("low", FILL_IN, f"a list: {remark}"), entry("high", FILL_IN)]
-
-
-def _blank_stop(sensor: str) -> str:
-    return entry(
-        "stop", FILL_IN, f"zero for a velocity or an effort; {{hold: {sensor}.position}} for a position"
-    )

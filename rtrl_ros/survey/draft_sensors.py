@@ -7,15 +7,19 @@ from typing import Any
 
 from PIL import Image
 
+from rtrl_ros.config.document import FILL_IN
+from rtrl_ros.ros.codec.pixels import DEPTH_ENCODINGS
 from rtrl_ros.ros.codec.schema import MESSAGE, fields_of
 from rtrl_ros.survey.scene import Sensor
-from rtrl_ros.survey.urdf import Limits
-from rtrl_ros.survey.yaml_text import comment, entry, section
+from rtrl_ros.survey.urdf import Limits, lows_and_highs
+from rtrl_ros.survey.yaml_text import comment, entries, entry, section
 
 _MOST_VALUES, _SECTORS = 256, 36
+_DEPTH_HEADER_BYTES = 12
 _USUAL_FIELDS = {
     "nav_msgs/msg/Odometry": ["twist.twist.linear.x", "twist.twist.angular.z"],
     "sensor_msgs/msg/Imu": ["angular_velocity", "linear_acceleration"],
+    "sensor_msgs/msg/Range": ["range"],
 }
 
 
@@ -27,29 +31,30 @@ def sensor_lines(sensor: Sensor, limits: Limits) -> list[str]:
             return _joint_lines(sensor.messages, limits)
         case "LaserScan":
             beams = len(message.ranges)
-            return [
-                entry(
-                    "shape", [min(beams, _SECTORS)], f"sectors, each the nearest return; it has {beams} beams"
-                )
-            ]
+            remark = f"sectors, each the nearest return; it has {beams} beams"
+            return [entry("shape", [min(beams, _SECTORS)], remark)]
         case "Image":
-            is_depth = message.encoding in ("16UC1", "32FC1")
-            is_grey = message.encoding.startswith("mono") or message.encoding.endswith("C1")
-            return _image_lines(message.height, message.width, message.encoding, is_grey, is_depth)
+            return _image_lines(sensor.topic, message.height, message.width, message.encoding)
         case "CompressedImage":
-            return _compressed_lines(message)
+            return _image_lines(sensor.topic, *_compressed_format(message))
     if sensor.type_name in _USUAL_FIELDS:
         return [entry("fields", _USUAL_FIELDS[sensor.type_name], "any dotted path into the message will do")]
 
-    found = [dict(_numbers(each)) for each in (sensor.messages[0], message)]
-    fields = [path for path, count in found[0].items() if count == found[1].get(path)]
-    size = sum(found[0][path] or 1 for path in fields)
+    return _number_lines(sensor)
+
+
+def _number_lines(sensor: Sensor) -> list[str]:
+    """The numbers that were finite, and as many, in every message: any other would be a fault."""
+    first, *others = (list(_numbers(message)) for message in sensor.messages)
+    steady = set(first).intersection(*others)
+    lengths = {path: length for path, length in first if (path, length) in steady}
+    size = sum(length or 1 for length in lengths.values())
     if not 0 < size <= _MOST_VALUES:
         raise ValueError(f"its {sensor.type_name} has {size or 'no'} steady numbers")
-    arrays = [path for path in fields if found[0][path]]
-    if len({found[0][path] for path in arrays}) > 1:
+    arrays = {path: length for path, length in lengths.items() if length}
+    if len(set(arrays.values())) > 1:
         raise ValueError(f"choose among the arrays of its {sensor.type_name}: {', '.join(arrays)}")
-    return [entry("fields", fields), *[entry("shape", [size])] * bool(arrays)]
+    return entries({"fields": list(lengths), "shape": [size]} if arrays else {"fields": list(lengths)})
 
 
 def _numbers(message: Any, prefix: str = "") -> Iterator[tuple[str, int]]:
@@ -93,35 +98,54 @@ def _joint_lines(messages: list[Any], limits: Limits) -> list[str]:
     if not joints or not whole:
         raise ValueError("it names no joints, or no field has a value for all of them")
     fields = [field for field in whole if field != "effort"] or whole
-    lines = [entry("joints", joints), entry("fields", fields, "it also has effort" * (fields != whole))]
-    known = limits.get("position", {})
-    if "position" in fields and all(joint in known for joint in joints):
-        low, high = ([known[joint][side] for joint in joints] for side in (0, 1))
-        remark = comment(
-            "From robot_description: the joints' hard limits. Narrow them to the safe workspace."
-        )
+    remark = "it also has effort" if fields != whole else ""
+    if lacking := [field for field in ("position", "velocity") if field not in whole]:
+        remark = f"not every joint has a {' or '.join(lacking)}"
+    return [entry("joints", joints), entry("fields", fields, remark), *_bounds_lines(joints, fields, limits)]
+
+
+def _bounds_lines(joints: list[str], fields: list[str], limits: Limits) -> list[str]:
+    ranges = limits.get("position", {}) if "position" in fields else {}
+    if not ranges.keys() & joints:
         return [
-            *lines,
-            remark,
-            *section("bounds", section("position", [entry("low", low), entry("high", high)])),
+            comment(f"bounds: {{{fields[0]}: {{low: [...], high: [...]}}}}  # stops the robot outside them")
         ]
-    return [
-        *lines,
-        comment(f"bounds: {{{fields[0]}: {{low: [...], high: [...]}}}}  # stops the robot outside them"),
-    ]
+    bounds = section("bounds", section("position", entries(lows_and_highs(ranges, joints))))
+    if ranges.keys() >= set(joints):
+        return [
+            comment("From robot_description: the joints' hard limits. Narrow them to the safe workspace."),
+            *bounds,
+        ]
+    remark = "robot_description limits only some joints. Fill in the rest, then narrow and uncomment these."
+    return [comment(line) for line in (remark, *bounds)]
 
 
-def _image_lines(height: int, width: int, encoding: str, is_grey: bool, is_depth: bool) -> list[str]:
+def _image_lines(topic: str, height: int, width: int, encoding: str) -> list[str]:
+    is_depth = encoding in DEPTH_ENCODINGS
+    is_grey = not is_depth and (encoding.startswith("mono") or encoding.endswith("C1"))
     shape = [height, width, 1 if is_grey or is_depth else 3]
-    remark = f"as seen, in {encoding}. A smaller shape resizes it"
-    return [entry("shape", shape, remark), *[entry("depth", True, "in metres")] * is_depth]
+    lines = [entry("shape", shape, f"as seen, in {encoding}. A smaller shape resizes it")]
+    if is_depth:
+        lines.append(entry("depth", True, "in metres"))
+    elif is_grey and "depth" in topic.lower():  # its name would make it depth
+        lines.append(
+            entry("depth", FILL_IN if encoding == "mono16" else False, "true for distances, false for grey")
+        )
+    return lines
 
 
-def _compressed_lines(message: Any) -> list[str]:
-    is_depth = "compressedDepth" in message.format
+def _compressed_format(message: Any) -> tuple[int, int, str]:
+    """The height, the width and the encoding of the picture in it."""
+    has_header = "compressedDepth" in message.format
+    file = io.BytesIO(message.data[_DEPTH_HEADER_BYTES:] if has_header else message.data)
     try:
-        image = Image.open(io.BytesIO(message.data[12 * is_depth :]), formats=["JPEG", "PNG"])
+        image = Image.open(file, formats=["JPEG", "PNG"])
     except (OSError, Image.DecompressionBombError):
         raise ValueError("its pictures are neither JPEG nor PNG") from None
-    is_grey = image.mode == "L" or image.mode.startswith("I")
-    return _image_lines(image.height, image.width, message.format, is_grey, is_depth)
+    if has_header or message.format.startswith("16UC1"):
+        encoding = "16UC1"
+    elif message.format.startswith("bayer"):
+        encoding = "rgb8"
+    else:
+        encoding = {"L": "mono8", "I": "mono16"}.get(image.mode[0], "rgb8")
+    return image.height, image.width, encoding

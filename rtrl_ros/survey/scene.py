@@ -7,6 +7,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from rclpy.action import get_action_names_and_types
+from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
 from rtrl_ros.config import TaskConfig
@@ -18,9 +20,9 @@ from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.safety.latch import covers
 from rtrl_ros.survey import DISCOVERY_S
-from rtrl_ros.survey.services import read_parameters
+from rtrl_ros.survey.controller import Controller, find_controller
 from rtrl_ros.survey.urdf import Limits, read_limits
-from rtrl_ros.survey.watch import Watch, period_s
+from rtrl_ros.survey.watch import Heard, Watch, period_s
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 MAX_TOPICS = 128
@@ -34,6 +36,8 @@ _NO_SENSORS = ("sensor_msgs/msg/PointCloud2", "sensor_msgs/msg/CameraInfo", "nav
 
 @dataclass
 class Sensor:
+    """A topic that spoke."""
+
     topic: str
     type_name: str
     messages: list[Any]
@@ -43,11 +47,11 @@ class Sensor:
 
 @dataclass
 class Command:
+    """A topic that is listened to."""
+
     topic: str
     type_name: str
-    listener: str
-    parameters: dict[str, Any]
-    """`joints` and `interface_name`, where the listener has them, as ros2_control's controllers do."""
+    controller: Controller
 
 
 @dataclass
@@ -56,7 +60,7 @@ class Scene:
     sensors: list[Sensor] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
-    """Why, by topic."""
+    """Why, by topic or action."""
     limits: Limits = field(default_factory=dict)
     has_clock: bool = False
 
@@ -70,32 +74,45 @@ def look_around(namespace: str, seconds: float) -> Scene:
         began = time.monotonic()
         watch.run(_PATIENCE_S, lambda: _sort_topics(scene, watch, commands))
         if not watch.topics and not commands:
-            raise RobotFault(
-                f"no topic is in sight below {scene.namespace or '/'}: is the driver running, "
-                f"with ROS_DOMAIN_ID={node.context.get_domain_id()}?"
-                + "".join(f"\n{topic}: {why}" for topic, why in scene.left_out.items())
-            )
-        watch.run(began + DISCOVERY_S - time.monotonic(), lambda: not _sort_topics(scene, watch, commands))
+            raise RobotFault(_why_nothing_is_seen(node, scene))
+        while time.monotonic() < began + DISCOVERY_S:  # other nodes may be discovered later
+            watch.run(0)
+            _sort_topics(scene, watch, commands)
         watch.run(seconds)
 
-        for heard in watch.topics.values():
-            cls, messages = interface_class(heard.type_name), []
-            with suppress(RuntimeError):  # rclpy's error for a type that the publisher defines otherwise
-                messages = [deserialize_message(payload, cls) for payload in heard.payloads]
-            _, latched = graph.offered(graph.publishers(node, heard.topic, heard.type_name)[0])
-            times_ns = (
-                _of_busiest_publisher(heard.times_ns, messages)
-                if heard.type_name == JOINT_STATE
-                else heard.times_ns
-            )
-            _add_sensor(scene, Sensor(heard.topic, heard.type_name, messages, period_s(times_ns), latched))
+        sensors = [_read_sensor(node, heard) for heard in watch.topics.values()]
         for topic, type_name in sorted(commands.items()):
-            for listener in map(graph.full_name, graph.listeners(node, topic, type_name)[0][:1]):
-                # A node's joints say something about its own topics only.
-                is_own = covers(listener, topic)
-                parameters = read_parameters(node, listener, ["joints", "interface_name"]) if is_own else {}
-                scene.commands.append(Command(topic, type_name, listener, parameters))
+            if controller := find_controller(node, topic, type_name):
+                scene.commands.append(Command(topic, type_name, controller))
+        for action, (type_name, *_) in get_action_names_and_types(node):
+            if covers(scene.namespace or "/", action):
+                scene.left_out[action] = f"a {type_name}. A gripper's goal can be an actuator, by `action`"
+
+    descriptions = []
+    for sensor in sensors:
+        if not sensor.messages:
+            scene.left_out[sensor.topic] = (
+                f"no {sensor.type_name} came. If it reports events, add it with `event`"
+            )
+        elif sensor.topic.endswith("/robot_description") and sensor.type_name == "std_msgs/msg/String":
+            descriptions.append(sensor)
+        else:
+            scene.sensors.append(sensor)
+    _take_limits(scene, descriptions)
     return scene
+
+
+def _why_nothing_is_seen(node: Node, scene: Scene) -> str:
+    topics = (topic for topic, _ in node.get_topic_names_and_types() if not _PLUMBING.search(topic))
+    namespaces = sorted({topic.rpartition("/")[0] or "/" for topic in topics})
+    lines = [
+        f"no topic is in sight below {scene.namespace or '/'}: is the driver running, "
+        f"with ROS_DOMAIN_ID={node.context.get_domain_id()}?",
+        *(f"{topic}: {why}" for topic, why in scene.left_out.items()),
+    ]
+    if scene.namespace and namespaces:
+        lines.append(f"There are topics in {', '.join(namespaces[:10])}.")
+    return "\n".join(lines)
 
 
 def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
@@ -127,6 +144,17 @@ def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
     return bool(watch.topics or commands)
 
 
+def _read_sensor(node: Node, heard: Heard) -> Sensor:
+    cls, messages = interface_class(heard.type_name), []
+    with suppress(RuntimeError):  # rclpy's error for a type that the publisher defines otherwise
+        messages = [deserialize_message(payload, cls) for payload in heard.payloads]
+    _, latched = graph.offered(graph.publishers(node, heard.topic, heard.type_name)[0])
+    times_ns = heard.times_ns
+    if heard.type_name == JOINT_STATE:
+        times_ns = _of_busiest_publisher(times_ns, messages)
+    return Sensor(heard.topic, heard.type_name, messages, period_s(times_ns), latched)
+
+
 def _of_busiest_publisher(times_ns: list[int], joint_states: list[Any]) -> list[int]:
     """An arm and a gripper may share a topic, but not a rate."""
     by_joints = defaultdict(list)
@@ -135,18 +163,14 @@ def _of_busiest_publisher(times_ns: list[int], joint_states: list[Any]) -> list[
     return max(by_joints.values(), key=len, default=[])
 
 
-def _add_sensor(scene: Scene, sensor: Sensor) -> None:
-    if not sensor.messages:
-        scene.left_out[sensor.topic] = (
-            f"no {sensor.type_name} came. If it reports events, add it with `event`"
-        )
-    elif sensor.topic.endswith("/robot_description") and sensor.type_name == "std_msgs/msg/String":
+def _take_limits(scene: Scene, descriptions: list[Sensor]) -> None:
+    for description in descriptions:
+        if len(descriptions) > 1:
+            scene.left_out[description.topic] = (
+                "there are several, so none was used. Choose a robot with --namespace"
+            )
+            continue
         try:
-            if scene.limits:
-                scene.limits = {"position": {}}
-                raise ValueError("there are several, so none was used. Choose a robot with --namespace")
-            scene.limits = read_limits(sensor.messages[-1].data)
+            scene.limits = read_limits(description.messages[-1].data)
         except ValueError as error:
-            scene.left_out[sensor.topic] = f"no limits were read from it: {error}"
-    else:
-        scene.sensors.append(sensor)
+            scene.left_out[description.topic] = f"no limits were read from it: {error}"

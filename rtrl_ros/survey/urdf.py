@@ -1,12 +1,17 @@
 """The joint limits in a robot's description."""
 
 import math
+from typing import Any
 from xml.etree import ElementTree
+
+from rtrl_ros.config.document import FILL_IN
 
 MAX_CHARACTERS = 20_000_000
 
-Limits = dict[str, dict[str, tuple[float, float]]]
-"""By `position`, `velocity` or `effort`, then by joint: the least and the greatest value."""
+Ranges = dict[str, tuple[float, float]]
+"""By joint: the least and the greatest value."""
+Limits = dict[str, Ranges]
+"""By `position`, `velocity` or `effort`."""
 
 
 def read_limits(urdf: str) -> Limits:
@@ -22,7 +27,8 @@ def read_limits(urdf: str) -> Limits:
         if (limit := joint.find("limit")) is None:
             continue
         lower, upper, velocity, effort = (
-            _number(limit.get(key, "")) for key in ("lower", "upper", "velocity", "effort")
+            _number(limit.get(key, "0"))  # as URDF has it
+            for key in ("lower", "upper", "velocity", "effort")
         )
         ranges = {"velocity": (-velocity, velocity), "effort": (-effort, effort)}
         if joint.get("type") != "continuous":
@@ -31,6 +37,12 @@ def read_limits(urdf: str) -> Limits:
             if -math.inf < low < high < math.inf:  # exporters write 0 or -1 where they do not know
                 limits[kind][joint.get("name", "")] = low, high
     return limits
+
+
+def lows_and_highs(ranges: Ranges, joints: list[str]) -> dict[str, list[Any]]:
+    """As a task file has them, with a gap to fill in for each joint that has no range."""
+    pairs = [ranges.get(joint, (FILL_IN, FILL_IN)) for joint in joints]
+    return {"low": [low for low, _ in pairs], "high": [high for _, high in pairs]}
 
 
 def _number(text: str) -> float:

@@ -14,11 +14,11 @@ from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.inlets import Inlet
 
 _GRAPH_POLL_S = 0.05
-_KEPT_BYTES = 1 << 18
+_KEPT_BYTES = 1 << 21
 
 
 class Heard(Inlet):
-    """One topic. `times_ns` has each message's arrival, and `payloads` the first few."""
+    """One topic. `times_ns` has each message's arrival, and `payloads` the first 2 MiB."""
 
     depth = 100
 
@@ -31,10 +31,10 @@ class Heard(Inlet):
         self._room = _KEPT_BYTES
         self.sinks.append(self._note)
 
-    def _note(self, payload: bytes, time_ns: int) -> None:
+    def _note(self, payload: bytes | memoryview, time_ns: int) -> None:
         self.times_ns.append(time_ns)
         if self._room > 0:
-            self.payloads.append(payload)
+            self.payloads.append(bytes(payload))
             self._room -= len(payload)
 
 
@@ -57,11 +57,24 @@ def _settled(times_ns: list[int]) -> list[int]:
 
 
 def describe_qos(endpoints: graph.Endpoints) -> str:
+    if not endpoints:
+        return ""
     reliable, latched = graph.offered(endpoints)
-    return ("reliable" if reliable else "best effort") + ", latched" * latched if endpoints else ""
+    return ("reliable" if reliable else "best effort") + (", latched" if latched else "")
+
+
+def with_nearest_topics(problem: str, node: Node, topic: str, type_name: str) -> str:
+    """Where the problem is that nobody is there, the name may be mistyped."""
+    return (
+        f"{problem}. {graph.nearest_topics(node, topic, type_name)}"
+        if problem.startswith("nobody")
+        else problem
+    )
 
 
 class Watch:
+    """Several topics, listened to on the calling thread."""
+
     def __init__(self, node: Node, clocks: Clocks) -> None:
         self.node, self.clocks = node, clocks
         self.topics: dict[tuple[str, str], Heard] = {}
@@ -71,7 +84,7 @@ class Watch:
             self.topics[topic, type_name] = Heard(self.node, topic, type_name, self.clocks)
         return self.topics[topic, type_name]
 
-    def run(self, seconds: float, is_done: Callable[[], object] = bool) -> None:
+    def run(self, seconds: float, is_done: Callable[[], object] = lambda: False) -> None:
         """Listen for that long, or until `is_done`, which is asked after each look at the graph."""
         deadline = time.monotonic() + seconds
         while True:

@@ -16,20 +16,26 @@ def flow(value: Any) -> str:
         return repr(value).lower()
     if re.fullmatch(r"[A-Za-z_/][\w/.]*", value, re.ASCII) and value.lower() not in _RESERVED:
         return value
-    return '"' + _escaped(value).replace('"', r"\"") + '"'
+    quoted = value.replace("\\", r"\\").replace('"', r"\"")
+    return f'"{_printable(quoted)}"'
 
 
 def entry(key: str, value: Any, remark: str = "") -> str:
     return f"{flow(key)}: {flow(value)}" + (f"  {comment(remark)}" if remark else "")
 
 
+def entries(values: dict[str, Any]) -> list[str]:
+    return [entry(key, value) for key, value in values.items()]
+
+
 def comment(text: str) -> str:
-    return f"# {text if text.isprintable() else _escaped(text)}"
+    return f"# {_printable(text)}"
 
 
 def section(key: str, lines: list[str]) -> list[str]:
     return [f"{flow(key)}:", *(f"  {line}" for line in lines)]
 
 
-def _escaped(text: str) -> str:
-    return text.encode("unicode_escape").decode()  # Python's escapes are YAML's too
+def _printable(text: str) -> str:
+    """With Python's escapes, which are YAML's too."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
