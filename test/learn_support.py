@@ -52,7 +52,9 @@ class Training:
     def wait_for(self, condition):
         def holds():
             ended = self.process.poll() is not None
-            return condition() or (ended and _fail(self.log))
+            result = condition()
+            assert result or not ended, f"the run has ended:\n{self.log}"
+            return result
 
         return eventually(holds)
 
@@ -71,14 +73,3 @@ class Training:
             self.process.kill()
             self.process.wait()
         print(self.log)
-
-
-def _fail(log):
-    raise AssertionError(f"the run has ended:\n{log}")
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True

@@ -8,11 +8,18 @@ import signal
 
 import psutil
 import pytest
-from learn_support import Training, eventually, has_ended, task_file
+from learn_support import Training, eventually, task_file
 from rig import Arm
 from two_hosts import RayHome, TwoHosts
+from waiting import has_ended
 
+from rtrl_ros import wire
 from rtrl_ros.cli import main
+from rtrl_ros.config import load_config
+from rtrl_ros.learn.fleet import Fleet
+from rtrl_ros.learn.job import Job
+from rtrl_ros.learn.settings import choose_settings
+from rtrl_ros.learn.station import News, Station
 
 
 def wait_until_moving(training, *arms):
@@ -74,6 +81,23 @@ def test_a_local_fleet_keeps_to_loopback_learns_and_leaves_no_process(tmp_path, 
     assert not any(any(arm.commands[-1]) for arm in arms if arm.commands)
 
 
+def test_a_station_that_has_taken_all_steps_is_done_and_not_lost(arm, tmp_path):
+    settings = choose_settings("sac", 0.02, {})
+    job = Job(config=arm.task(), folder=str(tmp_path), settings=settings, seed=0, steps=3, retries=0)
+    station, news = Station(job.folder), []
+    station.start(job.model_dump_json(), [])
+    try:
+        eventually(lambda: news.extend(wire.unpack(station.exchange(b""))) or news)
+    finally:
+        station.finish()
+    assert [kind for kind, _ in news[:2]] == [News.FRESH, News.DONE]
+
+
+def test_rays_own_way_to_start_a_cluster_is_refused():
+    with pytest.raises(ValueError, match="leave it out"):
+        Fleet(["2"], "local", load_config("dxl_reacher"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -81,6 +105,7 @@ def test_a_local_fleet_keeps_to_loopback_learns_and_leaves_no_process(tmp_path, 
         (["lab/no name"], "is no ROS name"),
         (["999999"], "at most 1000"),
         (["2", "--lockstep"], "leave out --lockstep"),
+        (["2", "--no-sim"], "need a namespace each"),
     ],
 )
 def test_mistakes_are_refused_before_ray_starts(tmp_path, monkeypatch, capsys, arguments, message):

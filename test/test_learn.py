@@ -3,9 +3,10 @@
 import json
 import os
 import pickle
+import resource
+import runpy
+import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import gymnasium
@@ -20,13 +21,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rtrl_ros import RealTimeEnv
 from rtrl_ros.cli import main
+from rtrl_ros.files import replacing
 from rtrl_ros.learn.algorithms import make_algorithm
-from rtrl_ros.learn.folder import RunFolder, replacing
+from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.policy import Policy, acting_part, load_policy, weights_of
 from rtrl_ros.learn.segment import Segment
 from rtrl_ros.learn.settings import choose_settings
+from rtrl_ros.learn.tensors import save_tensors
 
 LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
 
@@ -124,6 +127,19 @@ def test_from_learns_from_another_run_without_counting_its_steps(trained, capsys
     assert RunFolder("new").read_manifest().sources == [str(bag) for bag in trained.bags()]
 
 
+def test_a_bag_is_learned_from_once_however_it_is_named(trained, copy):
+    os.symlink(trained.path, "link")
+    assert train("--resume", "copy", "--from", "copy/../copy", "link", trained.path) == 0
+    assert copy.read_manifest().sources == [str(bag) for bag in trained.bags()]
+
+
+def test_the_command_that_a_run_suggests_names_the_same_task(capsys):
+    task = ["--dt", "0.02", "--namespace", "left", "--sim", "--set", "episode_steps=3"]
+    assert train("--steps", 1, "--out", "my run", *task) == 0
+    suggested = shlex.split(capsys.readouterr().out.splitlines()[-1].removeprefix("policy"))
+    assert suggested == ["rtrl", "run", "dxl_reacher", *task, "--policy", "my run"]
+
+
 def test_a_source_that_cannot_be_read_does_not_spoil_the_run(copy, tmp_path):
     (tmp_path / "junk").mkdir()
     assert train("--resume", copy.path, "--from", "junk") != 0
@@ -211,13 +227,31 @@ def test_a_damaged_or_foreign_policy_is_refused_and_never_run(copy, damage, mess
 
 def test_a_write_that_is_cut_short_leaves_the_old_file(tmp_path):
     (path := tmp_path / "checkpoint").write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
-        file.write(b"ne")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as draft:
+        draft.write_bytes(b"ne")
         raise KeyboardInterrupt
     assert path.read_bytes() == b"old"
-    with replacing(path) as file:
-        file.write(b"new")
+    with replacing(path) as draft:
+        draft.write_bytes(b"new")
     assert os.listdir(tmp_path) == ["checkpoint"]
+
+
+def test_a_checkpoint_that_finds_no_room_is_an_os_error_and_leaves_nothing(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            save_tensors(tmp_path / "checkpoint", {"weights": torch.zeros(1 << 20)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["sac", "ppo"])
+def test_an_observation_that_is_not_finite_is_named(name):
+    policy = Policy(LINE, choose_settings(name, 0.04, {}), explore=True)
+    with pytest.raises(ValueError, match=r"\[nan\]\. Task\.observe must give finite"):
+        policy.draw(LINE.inputs(np.float32([np.nan])))
 
 
 def test_sac_leaves_out_stalls_and_bootstraps_on_truncation():
@@ -273,6 +307,8 @@ def test_unit_actions_span_the_robots_limits():
     assert interface.to_robot(np.float32([-1, 0.5, 1])).tolist() == [0, 0.5, 3]
     assert interface.to_robot(np.float32([7, -7, 0])).tolist() == [10, -4, 3]
     assert interface.to_unit([0, 0.5, 3]).tolist() == [-1, 0.5, 0]
+    gears = Interface(spaces.Discrete(2), spaces.Box(0, 3, (2,), np.int64))
+    assert gears.to_robot(np.float32([0.9, -0.9])).tolist() == [3, 0]
     with pytest.raises(ValueError, match="bounded actions"):
         Interface(spaces.Discrete(2), spaces.Box(-np.inf, np.inf, (1,)))
 
@@ -295,8 +331,8 @@ def test_the_halt_message_is_data(tmp_path):
     assert os.listdir() == ["told"]
 
 
-def test_the_manuals_policy_example_runs(trained):
+def test_the_manuals_policy_example_runs(trained, monkeypatch):
     page = (Path(__file__).parents[1] / "docs/training.md").read_text()
-    example = page.partition("```py\n")[2].partition("```")[0]
-    script = example + "print(info['cause'])"
-    assert subprocess.check_output([sys.executable, "-c", script, trained.path], text=True) == "step limit\n"
+    Path("example.py").write_text(page.partition("```py\n")[2].partition("```")[0])
+    monkeypatch.setattr("sys.argv", ["example.py", str(trained.path)])
+    assert runpy.run_path("example.py")["info"]["cause"] == "step limit"

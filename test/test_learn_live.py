@@ -8,7 +8,8 @@ import time
 
 import numpy as np
 import pytest
-from learn_support import Training, eventually, has_ended, task_file
+from learn_support import Training, eventually, task_file
+from waiting import has_ended
 
 from rtrl_ros import RobotFault
 from rtrl_ros.build import build_task

@@ -1,4 +1,4 @@
-"""`rtrl train`."""
+"""`rtrl train`: learn a policy on a robot, a simulator or a fleet."""
 
 import argparse
 import logging
@@ -82,10 +82,8 @@ def run(args: argparse.Namespace) -> None:
     from rtrl_ros.learn.run import Plan, train
 
     interrupt_on_sigterm()
-    sys.path.append(str(Path.cwd()))  # as `python -m` would, for the user's own Task
-    logging.basicConfig(
-        format="\r\x1b[K%(message)s" if sys.stderr.isatty() else "%(message)s"
-    )  # over the bar
+    erase_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
+    logging.basicConfig(format=f"{erase_bar}%(message)s")
     config, name = task_config(args, lockstep=args.lockstep), Path(args.task).stem
     fleet = Fleet(args.fleet, args.ray_address, config) if args.fleet else None
     folder = _folder(args, name)
@@ -103,7 +101,21 @@ def run(args: argparse.Namespace) -> None:
         on_halt=args.on_halt,
     )
     train(plan, fleet)
-    print(f"policy    {shlex.join(['rtrl', 'run', args.task, '--policy', str(folder)])}")
+    print(f"policy    {shlex.join(['rtrl', 'run', *_task_words(args), '--policy', str(folder)])}")
+
+
+def _task_words(args: argparse.Namespace) -> list[str]:
+    """The arguments that chose the task. Without them, a command might drive another robot."""
+    words = [args.task]
+    for flag, value in ("dt", args.dt), ("namespace", args.namespace):
+        if value is not None:
+            words += [f"--{flag}", str(value)]
+    for flag, chosen in ("sim", args.sim), ("use-sim-time", args.use_sim_time):
+        if chosen is not None:
+            words.append(f"--{flag}" if chosen else f"--no-{flag}")
+    for setting in args.set:
+        words += ["--set", setting]
+    return words
 
 
 def _require(extra: str, *modules: str) -> None:

@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -43,6 +43,8 @@ def gather(job: Job, learner: Learner, call_person: Callable[[str], None]) -> No
 
 
 class _Actor:
+    """Plays episode after episode, and waits out what goes wrong."""
+
     def __init__(
         self, env: RealTimeEnv, job: Job, learner: Learner, call_person: Callable[[str], None]
     ) -> None:
@@ -112,7 +114,7 @@ class _Actor:
 
                 observation, reward, terminated, _, info = env.sense_wait()
                 inputs, cause = interface.inputs(observation), info["cause"]
-                episode.unsent.append((drawn, log_prob, inputs, reward, terminated, info))
+                episode.unsent.append(_Taken(drawn, log_prob, inputs, reward, terminated, info))
                 self._steps_left -= 1
             self._faults = 0
         finally:
@@ -125,12 +127,23 @@ class _Actor:
             self._policy.adopt(weights)
 
 
+class _Taken(NamedTuple):
+    """A step as it came. Making arrays of it can wait until a command is out."""
+
+    drawn: np.ndarray
+    log_prob: float | None
+    next_inputs: Inputs
+    reward: Any
+    terminated: Any
+    info: dict[str, Any]
+
+
 class _Episode:
     """Cuts an episode into segments."""
 
     def __init__(self, interface: Interface, first_inputs: Inputs) -> None:
         self._interface, self._first_inputs = interface, first_inputs
-        self.unsent: list[tuple] = []
+        self.unsent: list[_Taken] = []
         self.length, self._total_reward = 0, 0.0
 
     def cut(self) -> Segment:

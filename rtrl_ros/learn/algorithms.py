@@ -22,6 +22,8 @@ _UPDATES_AT_ONCE = 4
 
 
 class Algorithm(ABC):
+    """Decides what goes into an SB3 model's buffer, and when the model is trained."""
+
     model: Any
     updates = 0
 
@@ -77,7 +79,9 @@ class Sac(Algorithm):
         default_rate = _LOCKSTEP_UPDATES_PER_STEP if lockstep else _LIVE_UPDATES_PER_STEP
         self._steps_per_update = 1 / (settings.updates_per_step or default_rate)
         self._learning_starts = settings.learning_starts
-        self._steps, self._steps_spent = 0, 0.0
+        self._steps = 0
+        self._steps_spent = 0.0
+        """How many of the steps have been paid out as updates."""
 
     def add(self, segment: Segment) -> None:
         self._steps_spent = min(self._steps_spent, self._steps)  # a resumed run may have lost bags

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rtrl_ros.learn.folder import EpisodeRow, RunFolder, replacing
+from rtrl_ros.files import replacing
+from rtrl_ros.learn.folder import EpisodeRow, RunFolder
 
 RECENT_EPISODES = 20
 
@@ -31,5 +32,5 @@ def save_curve(folder: RunFolder, history: Sequence[EpisodeRow], title: str) -> 
     plot_returns(axes, history, f"mean of {RECENT_EPISODES} episodes")
     axes.set_title(title, parse_math=False)
     axes.legend(loc="lower right")
-    with replacing(folder.curve_file) as file:
-        figure.savefig(file, format="png", dpi=120)
+    with replacing(folder.curve_file) as draft:
+        figure.savefig(draft, format="png", dpi=120)

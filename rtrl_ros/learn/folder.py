@@ -8,11 +8,12 @@ import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
 from rtrl_ros.config.values import Section
+from rtrl_ros.files import replacing
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.settings import MAX_SEED, Settings
 
@@ -46,6 +47,8 @@ class EpisodeRow(NamedTuple):
 
 
 class RunFolder:
+    """Where each file of a run lies, and how the plain ones are read and written."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.manifest_file = self.path / "run.json"
@@ -102,8 +105,8 @@ class RunFolder:
         return manifest
 
     def write_manifest(self, manifest: Manifest) -> None:
-        with replacing(self.manifest_file) as file:
-            file.write(manifest.model_dump_json(indent=2).encode())
+        with replacing(self.manifest_file) as draft:
+            draft.write_text(manifest.model_dump_json(indent=2), "utf-8")
 
     def bags(self) -> list[Path]:
         """Oldest first."""
@@ -117,7 +120,10 @@ class RunFolder:
             return []
         lines = self.history_file.read_text().splitlines()[1:]
         try:
-            return [EpisodeRow(int(a), int(b), float(c), float(d)) for a, b, c, d in csv.reader(lines)]
+            return [
+                EpisodeRow(int(step), int(length), float(total_reward), float(unix_time))
+                for step, length, total_reward, unix_time in csv.reader(lines)
+            ]
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{self.history_file} is damaged ({error}): mend or delete it") from None
 
@@ -125,15 +131,3 @@ class RunFolder:
         with self.history_file.open("a") as file:
             header = "" if file.tell() else "step,length,return,unix_time\n"
             file.write(f"{header}{row.step},{row.length},{row.total_reward:.6g},{row.unix_time:.3f}\n")
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that becomes `path` once it is whole and on the disk. A kill leaves the old one."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.unlink(missing_ok=True)
-    with partial.open("xb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

@@ -19,6 +19,7 @@ class Interface:
         self._observations = observation_space
         parts: list[Any] = [part for part, _ in leaves(observation_space)]
         self._image_names = [f"image{index}" if _is_image(part) else "" for index, part in enumerate(parts)]
+        """For each part of an observation: its name as an input, or "" if it goes into the state."""
         self.has_images = any(self._image_names)
         if not all(part.is_np_flattenable for part in parts):
             raise ValueError(f"a policy needs observations of a fixed size, not {observation_space}")
@@ -51,6 +52,7 @@ class Interface:
         return {"observations": inputs, "actions": {"low": limits[0], "high": limits[1]}}
 
     def inputs(self, observation: Any) -> Inputs:
+        """Images share their memory with the observation."""
         inputs, state = {}, []
         for name, (part, value) in zip(
             self._image_names, leaves(self._observations, observation), strict=True
@@ -67,6 +69,8 @@ class Interface:
         if isinstance(self._actions, spaces.Discrete):
             return int(unit_action) + int(self._actions.start)
         action = np.minimum(np.maximum(self._centre + unit_action * self._reach, self._low), self._high)
+        if np.issubdtype(self._actions.dtype, np.integer):
+            action = np.rint(action)
         return action.astype(self._actions.dtype).reshape(self._actions.shape or ())
 
     def to_unit(self, action: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ _SILENT = f"has not answered for {_MAX_SILENCE_S:g} s"
 
 
 class LearnerProcess:
-    """Only `wait_ready` and `finish` wait for it. What it dies of is raised here."""
+    """Runs a `Trainer` in a child. Only `wait_ready` and `finish` wait for it. Its errors surface here."""
 
     def __init__(self, folder: RunFolder, manifest: Manifest, task: Task) -> None:
         settings = {
@@ -34,9 +34,12 @@ class LearnerProcess:
         """How many steps the run had taken before. The first weights are then there."""
         return self._await_answer(None)
 
-    def take(self, segment: Segment, recorded: bool = False) -> None:
-        self._line.send("recorded" if recorded else "fresh", vars(segment))
-        self._unanswered_since = self._unanswered_since or time.monotonic()
+    def take(self, segment: Segment) -> None:
+        self._send("fresh", segment)
+
+    def take_recorded(self, segment: Segment) -> None:
+        """Steps of an earlier bag, which the run has counted already."""
+        self._send("recorded", segment)
 
     def new_weights(self) -> Weights | None:
         while self._receive(0):
@@ -47,6 +50,7 @@ class LearnerProcess:
         return weights
 
     def finish(self) -> str:
+        """Have it save everything, and return its summary."""
         if self._child.alive():
             set_session_nice(self._child.pid, 0)  # the robots have stopped, and a person is waiting
         self._line.send("finish", None)
@@ -56,6 +60,10 @@ class LearnerProcess:
         self._child.kill()
         self._child.close()
         self._line.close()
+
+    def _send(self, kind: str, segment: Segment) -> None:
+        self._line.send(kind, vars(segment))
+        self._unanswered_since = self._unanswered_since or time.monotonic()
 
     def _await_answer(self, timeout_s: float | None) -> Any:
         while message := self._receive(timeout_s):

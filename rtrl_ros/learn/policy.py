@@ -34,6 +34,8 @@ def load_policy(folder: str | os.PathLike[str], env: gymnasium.Env) -> Callable[
 
 
 class Policy:
+    """The acting network alone, with no critic to evaluate and no optimizer."""
+
     def __init__(self, interface: Interface, settings: Settings, explore: bool) -> None:
         torch.set_num_threads(1)  # waking a pool takes longer than these networks do
         self.on_policy = isinstance(settings, PpoSettings)
@@ -55,8 +57,14 @@ class Policy:
         """A unit action. The first call is slow, so the constructor has made it."""
         with torch.inference_mode():
             batch = {name: torch.from_numpy(values[None]) for name, values in inputs.items()}
-            # `predict` would check and reshape the observation anew, and walk every layer to set its mode.
-            self._drawn = self.network._predict(batch, self._deterministic)
+            try:
+                # `predict` would check and reshape the observation anew, and set the mode of every layer.
+                self._drawn = self.network._predict(batch, self._deterministic)
+            except ValueError as error:  # torch's, for a distribution with NaN in it
+                raise ValueError(
+                    f"the policy has no action for the observation {inputs.get('state')}. Task.observe must "
+                    "give finite numbers, best scaled to about ±1"
+                ) from error
         return self._drawn.numpy()[0]
 
     def log_prob(self) -> float:

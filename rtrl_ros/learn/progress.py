@@ -18,6 +18,8 @@ _BAR_WIDTH = 10
 
 
 class Progress:
+    """Counts a run's steps and episodes, earlier starts included, and reports them."""
+
     def __init__(self, folder: RunFolder, total_steps: int, recorded_steps: int) -> None:
         self._folder, self._total_steps = folder, total_steps
         self.history = folder.read_history()

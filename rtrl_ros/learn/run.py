@@ -44,6 +44,7 @@ class Plan:
 
 
 def train(plan: Plan, fleet: Fleet | None = None) -> None:
+    """Carry out the plan. The run is saved and its summary printed, however it ends."""
     task, folder = build_task(plan.config), plan.folder
     manifest = _manifest(plan, task)
     with folder.claimed():
@@ -68,9 +69,12 @@ def _train_in_step(plan: Plan, manifest: Manifest, task: Task) -> None:
 
 def _train_live(plan: Plan, manifest: Manifest, task: Task, fleet: Fleet | None) -> None:
     with contextlib.closing(LearnerProcess(plan.folder, manifest, task)) as learner:
-        from rtrl_ros.learn.actor import gather  # torch takes seconds to import, here and in the learner
+        if fleet:
+            _gather(plan, manifest, fleet.gather, learner, learner.wait_ready())
+        else:
+            from rtrl_ros.learn.actor import gather  # only now, so that both processes import torch at once
 
-        _gather(plan, manifest, fleet.gather if fleet else gather, learner, learner.wait_ready())
+            _gather(plan, manifest, gather, learner, learner.wait_ready())
 
 
 def _gather(
@@ -98,43 +102,47 @@ def _gather(
 
 
 def _manifest(plan: Plan, task: Task) -> Manifest:
-    interface, dt = Interface(task.observation_space, task.action_space), plan.config.dt
-    if plan.resume:
-        earlier = plan.folder.read_fitting_manifest(interface, dt)
-        algorithm = earlier.settings.algorithm
-        settings = choose_settings(algorithm, dt, {**earlier.settings.model_dump(), **plan.hyper})
-        if plan.algorithm not in (None, algorithm) or any(
-            getattr(settings, key) != getattr(earlier.settings, key) for key in ("layers", "image_features")
-        ):
-            raise ValueError(
-                "a resumed run keeps its algorithm and networks: start a new one, with --from this one"
-            )
-    else:
-        if plan.folder.path.exists() and any(plan.folder.path.iterdir()):
-            raise ValueError(f"{plan.folder.path} is not empty: give --resume to go on, or another --out")
-        discrete = isinstance(task.action_space, spaces.Discrete)
-        hyper = {"batch_size": IMAGE_BATCH_SIZE, **plan.hyper} if interface.has_images else plan.hyper
-        settings = choose_settings(plan.algorithm or ("ppo" if discrete else "sac"), dt, hyper)
-        if discrete and settings.algorithm == "sac":
-            raise ValueError("SAC needs continuous actions: give --algo ppo")
-        earlier = Manifest(
-            task=plan.name,
-            dt=dt,
-            interface=interface.describe(),
-            settings=settings,
-            steps=DEFAULT_STEPS,
-            sources=[],
-            seed=secrets.randbelow(1 << 31),
-        )
-    if plan.sources and settings.algorithm == "ppo":
+    interface = Interface(task.observation_space, task.action_space)
+    manifest = _resumed_manifest(plan, interface) if plan.resume else _new_manifest(plan, interface)
+    if plan.sources and manifest.settings.algorithm == "ppo":
         raise ValueError("PPO learns only from its own latest steps: --from needs --algo sac")
-    return earlier.model_copy(
+    return manifest.model_copy(
         update={
-            "settings": settings,
-            "steps": plan.steps or earlier.steps,
-            "seed": earlier.seed if plan.seed is None else plan.seed,
-            "sources": _sources(plan, earlier.sources),
+            "steps": plan.steps or manifest.steps,
+            "seed": manifest.seed if plan.seed is None else plan.seed,
+            "sources": _sources(plan, manifest.sources),
         }
+    )
+
+
+def _resumed_manifest(plan: Plan, interface: Interface) -> Manifest:
+    earlier = plan.folder.read_fitting_manifest(interface, plan.config.dt)
+    before = earlier.settings
+    settings = choose_settings(before.algorithm, plan.config.dt, {**before.model_dump(), **plan.hyper})
+    same_networks = (settings.layers, settings.image_features) == (before.layers, before.image_features)
+    if plan.algorithm not in (None, before.algorithm) or not same_networks:
+        raise ValueError(
+            "a resumed run keeps its algorithm and networks: start a new one, with --from this one"
+        )
+    return earlier.model_copy(update={"settings": settings})
+
+
+def _new_manifest(plan: Plan, interface: Interface) -> Manifest:
+    if plan.folder.path.exists() and any(plan.folder.path.iterdir()):
+        raise ValueError(f"{plan.folder.path} is not empty: give --resume to go on, or another --out")
+    discrete = isinstance(interface.unit_space, spaces.Discrete)
+    algorithm = plan.algorithm or ("ppo" if discrete else "sac")
+    if discrete and algorithm == "sac":
+        raise ValueError("SAC needs continuous actions: give --algo ppo")
+    hyper = {"batch_size": IMAGE_BATCH_SIZE, **plan.hyper} if interface.has_images else plan.hyper
+    return Manifest(
+        task=plan.name,
+        dt=plan.config.dt,
+        interface=interface.describe(),
+        settings=choose_settings(algorithm, plan.config.dt, hyper),
+        steps=DEFAULT_STEPS,
+        sources=[],
+        seed=secrets.randbelow(1 << 31),
     )
 
 
@@ -150,4 +158,5 @@ def _sources(plan: Plan, earlier: list[str]) -> list[str]:
         if not source.path.exists():
             raise ValueError(f"--from {source.path}: there is no such bag or run")
         bags += source.bags() or [source.path]
-    return list(dict.fromkeys(str(bag) for bag in bags if bag.parents[1:2] != (plan.folder.path,)))
+    own = {bag.resolve() for bag in plan.folder.bags()}
+    return [str(bag) for bag in dict.fromkeys(map(Path.resolve, bags)) if bag not in own]

@@ -15,7 +15,7 @@ _HORIZON_S = 1.0
 _MAX_STEPS = 100_000_000
 
 
-class Common(Section):
+class _Common(Section):
     layers: list[Annotated[int, Field(ge=1, le=4096)]] = Field([64, 64], min_length=1, max_length=8)
     image_features: int = Field(32, ge=1, le=4096)
     gamma: float = Field(gt=0, lt=1)
@@ -25,7 +25,7 @@ class Common(Section):
     device: Literal["cpu", "cuda"] = "cpu"
 
 
-class SacSettings(Common):
+class SacSettings(_Common):
     algorithm: Literal["sac"] = "sac"
     tau: float = Field(0.02, gt=0, le=1)
     buffer_size: int = Field(1_000_000, ge=1, le=_MAX_STEPS)
@@ -33,7 +33,7 @@ class SacSettings(Common):
     updates_per_step: float | None = Field(None, gt=0, le=1000)
 
 
-class PpoSettings(Common):
+class PpoSettings(_Common):
     algorithm: Literal["ppo"] = "ppo"
     n_steps: int = Field(512, ge=2, le=1_000_000)
     n_epochs: int = Field(10, ge=1, le=1000)

@@ -9,7 +9,9 @@ import logging
 import os
 import socket
 import time
+from enum import StrEnum, auto
 from pathlib import Path
+from typing import Any
 
 from rtrl_ros import wire
 from rtrl_ros.learn.folder import RunFolder
@@ -24,15 +26,28 @@ FINISH_S = 30.0
 
 _log = logging.getLogger("rtrl_ros")
 _MAX_HELD_SEGMENTS = 200  # a task may have no episodes
-_MAX_MESSAGES = 100
+_MAX_NEWS = 100
+
+
+class News(StrEnum):
+    """What a robot's process tells the learner. Each comes with one value."""
+
+    FRESH = auto()  # a segment that the robot has just made
+    RECORDED = auto()  # a segment of an earlier bag
+    HALT = auto()  # why a person is needed
+    # After these, the process ends.
+    LOST = auto()  # why; it may be started again
+    ERROR = auto()  # what it gave up on
+    DONE = auto()  # None; this robot alone has taken all the run's steps
 
 
 class Station:
-    """Everything that its methods take and return is text, or bytes from `wire`."""
+    """The Ray actor. Everything that its methods take and return is text, or bytes from `wire`."""
 
     def __init__(self, folder: str) -> None:
         self._folder = RunFolder(folder)
-        self._episode: list[tuple] = []
+        self._held: list[tuple[News, Any]] = []
+        """The episode under way."""
         self._weights, self._answered = b"", True
         if os.getpriority(os.PRIO_PROCESS, 0) > 0:
             try:
@@ -58,18 +73,18 @@ class Station:
         else:
             self._line.send(time.monotonic(), b"")
 
-        messages: list[tuple] = []
+        news: list[tuple[News, Any]] = []
         try:
-            while len(messages) < _MAX_MESSAGES and (message := self._line.receive()):
-                self._answered = True
-                self._episode.append(message)
+            while len(news) < _MAX_NEWS and (message := self._line.receive()):
                 kind, content = message
-                if kind != "fresh" or content["episode"] or len(self._episode) == _MAX_HELD_SEGMENTS:
-                    messages += self._episode
-                    self._episode = []
+                self._answered = True
+                self._held.append((kind, content))
+                if kind != News.FRESH or content["episode"] or len(self._held) == _MAX_HELD_SEGMENTS:
+                    news += self._held
+                    self._held = []
         except EOFError:
-            messages += [*self._episode, ("lost", f"its process {self._child.how_it_ended()}")]
-        return wire.pack(messages)
+            news += [*self._held, (News.LOST, f"its process {self._child.how_it_ended()}")]
+        return wire.pack(news)
 
     def finish(self) -> None:
         """Stop the robot and finish its bag."""
@@ -77,14 +92,14 @@ class Station:
 
 
 class _DistantLearner:
-    """Raises `EOFError` once the station has ended, or the lease."""
+    """The learner as a fleet's actor sees it. Raises `EOFError` once the station or the lease has ended."""
 
     def __init__(self, line: Line) -> None:
         self._line = line
         self._heard_at, self._weights = line.receive(None) or ()
 
     def take(self, segment: Segment) -> None:
-        self._line.send("fresh", vars(segment))
+        self._line.send(News.FRESH, vars(segment))
 
     def new_weights(self) -> Weights | None:
         while message := self._line.receive():
@@ -104,8 +119,9 @@ def _work(line: Line, job: Job, bags: list[str]) -> None:
 
     for bag in bags:
         for segment in own_segments(Path(bag), build_task(load_config(job.config))):
-            line.send("recorded", vars(segment))
-    gather(job, _DistantLearner(line), lambda message: line.send("halt", message))
+            line.send(News.RECORDED, vars(segment))
+    gather(job, _DistantLearner(line), lambda message: line.send(News.HALT, message))
+    line.send(News.DONE, None)
 
 
 def _main() -> None:
@@ -115,9 +131,9 @@ def _main() -> None:
         try:
             _work(line, Job.model_validate_json(parent.settings["job"]), parent.settings["bags"])
         except EOFError:
-            line.send("lost", f"it heard nothing from the learner for {LEASE_S:g} s, and stopped")
+            line.send(News.LOST, f"it heard nothing from the learner for {LEASE_S:g} s, and stopped")
         except Exception as error:
-            line.send("error", wire.describe_error(error))
+            line.send(News.ERROR, wire.describe_error(error))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,21 @@
 """Files of tensors and plain values. Reading one runs nothing that is in it."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from rtrl_ros.learn.folder import replacing
+from rtrl_ros.files import replacing
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
-    with replacing(path) as file:
-        torch.save(content, file)
+    packed = io.BytesIO()  # torch would report a full disk as a failed assertion of its own
+    torch.save(content, packed)
+    with replacing(path) as draft:
+        draft.write_bytes(packed.getbuffer())
 
 
 @contextlib.contextmanager
