@@ -23,6 +23,8 @@ from rtrl_ros.vector.worker import Job
 # On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
 _SIMULATORS_A_DOMAIN = 8
 _DOMAINS = 233
+_THREADS_A_SWITCH_INTERVAL = 8
+_LONGEST_SWITCH_INTERVAL_S = 0.001
 
 
 class RealTimeVectorEnv(BatchEnv):
@@ -136,24 +138,34 @@ def _configs(num_envs: int, config: Any, namespaces: Any, overrides: dict[str, A
                 raise task.error(
                     f"robots that step together need the same, but robots 0 and {index} differ", key
                 )
-        keys: dict[str, Any] = {}
-        if namespaces is not None:
-            keys["namespace"] = namespaces[index]
-        elif task.simulated:
-            keys["namespace"] = f"{task.namespace}/robot{index}"
-        if task.record:
-            keys["record"] = task.record.model_copy(
-                update={"path": str(Path(task.record.path, f"robot{index}"))}
-            )
-        if _shares_a_clock(task, num_envs):
-            # The sensors of different robots drift apart, and a step can follow only one clock: ours.
-            keys |= {"follow_sensor": False, "sync": overrides.get("sync", False)}
-        if task.simulated and index >= _SIMULATORS_A_DOMAIN:
-            first = int(os.environ.get("ROS_DOMAIN_ID") or 0) if task.domain_id is None else task.domain_id
-            keys["domain_id"] = (first + index // _SIMULATORS_A_DOMAIN) % _DOMAINS
+        keys = _own_keys(task, index, num_envs, namespaces, overrides)
         configs.append(load_config(task, **keys))
     _check_apart(configs)
     return configs
+
+
+def _own_keys(
+    task: TaskConfig, index: int, num_envs: int, namespaces: Sequence[str] | None, overrides: dict[str, Any]
+) -> dict[str, Any]:
+    """What changes in a task because its robot is one of several."""
+    keys: dict[str, Any] = {}
+    if namespaces is not None:
+        keys["namespace"] = namespaces[index]
+    elif task.simulated:
+        keys["namespace"] = f"{task.namespace}/robot{index}"
+    if task.record:
+        keys["record"] = task.record.model_copy(update={"path": str(Path(task.record.path, f"robot{index}"))})
+    if _shares_a_clock(task, num_envs):
+        # The sensors of different robots drift apart, and a step can follow only one clock: ours.
+        keys |= {"follow_sensor": False, "sync": overrides.get("sync", False)}
+    if task.switch_interval and num_envs > _THREADS_A_SWITCH_INTERVAL:
+        # At each tick all robots' threads want the GIL, and each wakes once an interval until it has it.
+        scaled_s = task.switch_interval * num_envs / _THREADS_A_SWITCH_INTERVAL
+        keys["switch_interval"] = max(task.switch_interval, min(scaled_s, _LONGEST_SWITCH_INTERVAL_S))
+    if task.simulated and index >= _SIMULATORS_A_DOMAIN:
+        first = int(os.environ.get("ROS_DOMAIN_ID") or 0) if task.domain_id is None else task.domain_id
+        keys["domain_id"] = (first + index // _SIMULATORS_A_DOMAIN) % _DOMAINS
+    return keys
 
 
 def _check_apart(configs: Sequence[TaskConfig]) -> None:
