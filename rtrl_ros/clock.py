@@ -42,19 +42,31 @@ class Rate:
         return max(gaps) < 3 * statistics.median(gaps) + SECOND // 10
 
 
+class Duration:
+    """How long a recurring job should be allowed: it rises quickly, and falls slowly."""
+
+    def __init__(self) -> None:
+        self.ns = 0
+
+    def add(self, took_ns: int) -> None:
+        # Capped, since one pause of the machine says nothing about the job.
+        took_ns = min(took_ns, 2 * self.ns + 200_000)
+        self.ns += (took_ns - self.ns) // (2 if took_ns > self.ns else 16)
+
+
 class Pacer:
     """Plans each step's end, the tick: on the first sample from `gate_ns`, or else at `give_up_ns`."""
 
     def __init__(self, dt_ns: int, may_follow: bool = True) -> None:
         self._dt_ns, self._may_follow = dt_ns, may_follow
-        self._due_ns: int | None = None
+        self.due_ns: int | None = None
         self._step_ns = dt_ns
         self._followed_period_ns = 0
         self.gate_ns = self.give_up_ns = NEVER
 
     def restart(self) -> None:
         """The next step lasts `dt` from its action, however long that takes to come."""
-        self._due_ns = None
+        self.due_ns = None
 
     def plan(self, now_ns: int, period_ns: float | None, last_sample_ns: int) -> None:
         """Choose the next tick, once `skip_missed` has been told the time."""
@@ -67,32 +79,32 @@ class Pacer:
         self._step_ns = whole * period if follow else dt_ns
         self._followed_period_ns = period if follow else 0
 
-        if self._due_ns is None:
-            self._due_ns = now_ns + dt_ns
+        if self.due_ns is None:
+            self.due_ns = now_ns + dt_ns
             if follow:
-                self._due_ns -= _nearest_offset(self._due_ns - last_sample_ns, period)
+                self.due_ns -= _nearest_offset(self.due_ns - last_sample_ns, period)
 
         if divides or periods >= 20:
-            self.gate_ns = self._due_ns - period // 2
-            self.give_up_ns = self._due_ns + (dt_ns * 2 // 5 if follow else period * 3 // 4)
+            self.gate_ns = self.due_ns - period // 2
+            self.give_up_ns = self.due_ns + (dt_ns * 2 // 5 if follow else period * 3 // 4)
         else:
-            self.gate_ns = self.give_up_ns = self._due_ns
+            self.gate_ns = self.give_up_ns = self.due_ns
 
     def skip_missed(self, now_ns: int) -> int:
         """Missed ticks are never made up. Returns how long ago the first of them was due, or 0."""
-        if self._due_ns is None or now_ns <= self._due_ns:
+        if self.due_ns is None or now_ns <= self.due_ns:
             return 0
-        overrun_ns = now_ns - self._due_ns
-        self._due_ns += (overrun_ns // self._step_ns + 1) * self._step_ns
+        overrun_ns = now_ns - self.due_ns
+        self.due_ns += (overrun_ns // self._step_ns + 1) * self._step_ns
         return overrun_ns
 
     def tick(self, last_sample_ns: int) -> None:
-        if self._due_ns is None:
+        if self.due_ns is None:
             return
         if self._followed_period_ns and last_sample_ns >= self.gate_ns:
             # Lock on to the sensor's phase gently, so that one late sample cannot cause a slip.
-            self._due_ns += _nearest_offset(last_sample_ns - self._due_ns, self._followed_period_ns) // 4
-        self._due_ns += self._step_ns
+            self.due_ns += _nearest_offset(last_sample_ns - self.due_ns, self._followed_period_ns) // 4
+        self.due_ns += self._step_ns
 
 
 def _nearest_offset(span_ns: int, period_ns: int) -> int:

@@ -30,11 +30,15 @@ def finite_values(value: Any, shape: tuple[int, ...], what: str) -> list[float]:
     return values
 
 
+def clipped(space: spaces.Box, action: Any) -> np.ndarray:
+    return np.minimum(np.maximum(action, space.low), space.high)  # in half the time of np.clip
+
+
 def checked_action(space: Space, action: Any) -> Any:
     """A copy of `action`, clipped to the space. Raises `ValueError` if clipping cannot make it fit."""
     if isinstance(space, spaces.Box):
-        values = np.array(finite_values(action, space.shape, "the action")).reshape(space.shape)
-        return np.minimum(np.maximum(values, space.low), space.high).astype(space.dtype)
+        finite_values(action, space.shape, "the action")
+        return clipped(space, action).astype(space.dtype, copy=False)
     if isinstance(space, spaces.Dict) and isinstance(action, Mapping) and action.keys() == space.keys():
         return {key: checked_action(part, action[key]) for key, part in space.spaces.items()}
     if isinstance(space, spaces.Tuple) and isinstance(action, tuple | list) and len(action) == len(space):
@@ -46,7 +50,7 @@ def checked_action(space: Space, action: Any) -> Any:
 
 def packet_values(config: TaskConfig, packets: Any, may_omit: bool = False) -> list[float]:
     """All actuators' values in file order. One that is left out gets NaN, which stands for its stop."""
-    if not isinstance(packets, Mapping):
+    if not isinstance(packets, (dict, Mapping)):  # the first spares a slow check
         raise ValueError(f"a Task must give a dict of packets by actuator, not {packets!r:.80}")
     for name in packets:
         if name not in config.actuators:
@@ -56,7 +60,9 @@ def packet_values(config: TaskConfig, packets: Any, may_omit: bool = False) -> l
     values: list[float] = []
     for name, actuator in config.actuators.items():
         if name in packets:
-            values += finite_values(np.ravel(packets[name]), (len(actuator.low),), f"the packet for '{name}'")
+            values += finite_values(
+                np.asarray(packets[name]).ravel(), (len(actuator.low),), f"the packet for '{name}'"
+            )
         elif may_omit:
             values += [math.nan] * len(actuator.low)
         else:
@@ -66,22 +72,22 @@ def packet_values(config: TaskConfig, packets: Any, may_omit: bool = False) -> l
 
 def own_observation(space: Space, observation: Any, sensors: Sensors) -> Any:
     """What a Task observed, in the space's dtype and in arrays that the Task will not change later."""
-    if (
+    if isinstance(space, spaces.Box) and not isinstance(observation, dict):
+        shape, base = space.shape, getattr(observation, "base", None)
+        is_frame = len(shape) == 3 and any(base is sensor.window for sensor in sensors.values())
+        observation = (np.asarray if is_frame else np.array)(observation, space.dtype)
+        if observation.shape == shape:
+            return observation
+    elif (
         isinstance(space, spaces.Dict)
         and isinstance(observation, Mapping)
         and observation.keys() == space.keys()
     ):
         return {key: own_observation(part, observation[key], sensors) for key, part in space.spaces.items()}
-    if isinstance(space, spaces.Tuple) and len(observation) == len(space):
+    elif isinstance(space, spaces.Tuple) and len(observation) == len(space):
         return tuple(
             own_observation(part, item, sensors) for part, item in zip(space, observation, strict=True)
         )
-    if isinstance(space, spaces.Box) and not isinstance(observation, Mapping):
-        base = getattr(observation, "base", None)
-        is_frame = len(space.shape) == 3 and any(base is sensor.window for sensor in sensors.values())
-        observation = (np.asarray if is_frame else np.array)(observation, space.dtype)
-        if observation.shape == space.shape:
-            return observation
     elif space.contains(observation):
         return observation
     got = f"shape {observation.shape}" if isinstance(observation, np.ndarray) else f"{observation!r:.80}"

@@ -119,6 +119,10 @@ class RealTimeEnv(gymnasium.Env):
         """What `step` would return if the step ended now. It neither counts as one nor ends an episode."""
         return self._call("sense")
 
+    def check(self) -> None:
+        """Raise the robot's `RobotFault`, if it has one. Unlike `sense`, it runs none of the Task."""
+        self._call("check")
+
     def pause(self) -> None:
         """Stop the robot, with no deadline, until the next action."""
         if self._pid == os.getpid():

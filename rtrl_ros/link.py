@@ -27,6 +27,9 @@ class Look:
     """Which bound was left."""
 
 
+Rehearse = Callable[[Look], None]
+
+
 class Link(Protocol):
     """Any method may raise `RobotFault`, with the robot stopped; the next call is then `prepare`."""
 
@@ -45,8 +48,8 @@ class Link(Protocol):
     def send(self, values: Sequence[float]) -> None:
         """Command all actuators, in file order. NaN stands for an actuator's stop."""
 
-    def wait(self, soon: Callable[[], None]) -> Look:
-        """Wait for the step's end. `soon` may be called shortly before, to copy large windows early."""
+    def wait(self, rehearse: Rehearse) -> Look:
+        """Wait for the step's end. Shortly before it, `rehearse` may be given early looks."""
 
     def peek(self) -> Look:
         """The robot now."""

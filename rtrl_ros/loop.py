@@ -82,7 +82,7 @@ class Loop:
                 self._drive(driver)
         look = self._advance(self.link.begin(refresh=self._own_reset))
 
-        observation, info = self._observe(self.task, self._sensors), self._info(look, self._sensors)
+        observation, info = self._observe(self.task, self._sensors), _info(look, self._sensors)
         self._episode += 1
         self._refusal = None
         self._report(look, (observation, 0.0, False, False, info), look.time_ns, options_json)
@@ -95,7 +95,7 @@ class Loop:
             packets = next(driver)
             while self._time_ns < deadline_ns:
                 self.link.send(packet_values(self._config, {} if packets is None else packets, may_omit=True))
-                look = self._advance(self.link.wait(self._windows.copy_frames))
+                look = self._advance(self.link.wait(self._rehearse))
                 if look.breach:
                     raise RobotFault(f"the reset drove the robot further out of bounds: {look.breach}")
                 packets = driver.send(self._sensors)
@@ -156,7 +156,17 @@ class Loop:
             return transition
         if self._refusal:
             raise self._refusal.with_traceback(None)
-        return self._finish_step(self.link.wait(self._windows.copy_frames))
+        return self._finish_step(self.link.wait(self._rehearse))
+
+    def _rehearse(self, look: Look) -> None:
+        """Do now what need not wait for the tick, such as copying frames. It also warms the CPU's caches.
+
+        None of the user's code runs, since it may count its calls.
+        """
+        if sensors := self._windows.read_early(look):
+            if not self._own_observe:
+                self.task.observe(sensors)
+            _info(look, sensors)
 
     def _finish_step(self, look: Look) -> Transition:
         began_ns = self._time_ns
@@ -177,6 +187,10 @@ class Loop:
         if self._episode < 0 or isinstance(self._refusal, RobotFault):
             raise self._refusal or ResetNeeded()
         return self._judge(_scratch_copy(self.task), *self._windows.read(self.link.peek(), advance=False))
+
+    @_stops_on_error
+    def check(self) -> None:
+        self.link.peek()
 
     @_stops_on_error
     def watch(self) -> None:
@@ -218,14 +232,16 @@ class Loop:
     def _judge(self, task: Task, look: Look, sensors: Sensors) -> Transition:
         observation = self._observe(task, sensors)
         reward, terminated = task.evaluate(sensors)
-        if type(reward) is not float:
-            reward = np.array(reward, np.float64) if np.ndim(reward) else float(reward)
+        is_scalar = isinstance(reward, float) or not np.ndim(reward)
+        reward = float(reward) if is_scalar else np.array(reward, np.float64)
         ended = terminated
         if type(terminated) is not bool:
             ended = bool(np.any(terminated))
             terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
 
-        info, truncated = self._info(look, sensors), False
+        info, truncated = _info(look, sensors), False
+        if self._action is not None:
+            info["applied_action"] = self.task.applied_action(self._action, info["applied"])
         if look.breach:
             info["cause"] = f"bounds: {look.breach}"
             if self._config.bounds_penalty is None:
@@ -237,21 +253,6 @@ class Loop:
         elif self._steps == self._config.episode_steps:
             info["cause"], truncated = "step limit", True
         return observation, reward, terminated, truncated, info
-
-    def _info(self, look: Look, sensors: Sensors) -> dict[str, Any]:
-        applied = np.array(look.applied)
-        info = {
-            "age": {name: sensor.age for name, sensor in sensors.items()},
-            "applied": applied,
-            "overrun": look.overrun_ns / 1e9,
-            "reaction": look.reaction_ns / 1e9,
-            "stalled": look.stalled,
-            "takeover": look.takeover,
-            "cause": "",
-        }
-        if self._action is not None:
-            info["applied_action"] = self.task.applied_action(self._action, applied)
-        return info
 
     def _report(self, look: Look, transition: Transition, began_ns: int, options_json: str = "") -> None:
         looks = self._windows.take_marks()
@@ -293,6 +294,18 @@ class Loop:
                 self._late_steps,
             )
             self._warned_at = now
+
+
+def _info(look: Look, sensors: Sensors) -> dict[str, Any]:
+    return {
+        "age": {name: sensor.age for name, sensor in sensors.items()},
+        "applied": np.array(look.applied),
+        "overrun": look.overrun_ns / 1e9,
+        "reaction": look.reaction_ns / 1e9,
+        "stalled": look.stalled,
+        "takeover": look.takeover,
+        "cause": "",
+    }
 
 
 def _scratch_copy(task: Task) -> Task:

@@ -112,6 +112,15 @@ def clear_eventfd(fd: int) -> bool:
         return False
 
 
+def signals_as_fd() -> int:
+    """A descriptor that SIGTERM, SIGINT and SIGHUP make readable, which is then all that they do."""
+    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writable)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    return readable
+
+
 @dataclass
 class Parent:
     settings: dict[str, Any]

@@ -1,5 +1,6 @@
 """What the interpreter and the kernel are asked for, so that a control thread runs when it should."""
 
+import contextlib
 import ctypes
 import logging
 import os
@@ -12,6 +13,8 @@ from rtrl_ros.config import TaskConfig
 
 _log = logging.getLogger("rtrl_ros")
 _libc, _PR_SET_TIMERSLACK = ctypes.CDLL(None), 29
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(platform.machine())  # a system call that Python lacks
+_SHORT_SLICE_NS = 100_000
 
 
 def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
@@ -40,16 +43,23 @@ def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
             )
 
 
-def ask_for_short_slices() -> None:
-    """On a busy machine, let this process's threads run sooner after they wake. Call it once DDS is up.
+def thread_ids() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/task")))
 
-    It needs no permission, and gives them no greater share. Kernels before 6.12 ignore it.
-    """
-    number = {"x86_64": 314, "aarch64": 274}.get(platform.machine())  # sched_setattr, which Python lacks
-    if number and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        sched_attr = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, 100_000, 0, 0)
-        for thread in os.listdir("/proc/self/task"):
-            _libc.syscall(number, int(thread), sched_attr, 0)
+
+def ask_for_short_slices() -> None:
+    """On a busy machine, let this process's threads run sooner after they wake. Call it once DDS is up."""
+    for thread in thread_ids():
+        _set_slice(thread, _SHORT_SLICE_NS)
+
+
+def _set_slice(thread: int, slice_ns: int) -> None:
+    """0 is the default. It needs no permission, and gives no greater share. Kernels before 6.12 ignore it."""
+    with contextlib.suppress(ProcessLookupError):
+        if _SCHED_SETATTR and os.sched_getscheduler(thread) == os.SCHED_OTHER:
+            nice = os.getpriority(os.PRIO_PROCESS, thread)
+            attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, nice, 0, slice_ns, 0, 0)
+            _libc.syscall(_SCHED_SETATTR, thread, attributes, 0)
 
 
 def _set_timer_slack(slack_ns: int) -> None:
@@ -60,7 +70,8 @@ def _set_timer_slack(slack_ns: int) -> None:
 class SwitchInterval:
     """Shortens the interpreter's switch interval while any environment's episode runs.
 
-    Beside a busy thread, each return from a wait costs one interval: 5 ms by default.
+    Beside a busy thread, each return from a wait costs one interval: 5 ms by default. The stepping thread
+    also gets exact timers and a short time slice, so that it has the core as soon as the GIL.
     """
 
     _lock = threading.Lock()
@@ -69,6 +80,7 @@ class SwitchInterval:
 
     def __init__(self, interval_s: float | None) -> None:
         self._interval_s = interval_s
+        self._thread = 0
         self.held = False
 
     def shorten(self) -> None:
@@ -79,12 +91,15 @@ class SwitchInterval:
                 SwitchInterval._holders += 1
                 sys.setswitchinterval(min(self._interval_s, sys.getswitchinterval()))
                 _set_timer_slack(1)  # or the kernel adds 50 µs to this thread's wait for the GIL
+                self._thread = threading.get_native_id()
+                _set_slice(self._thread, _SHORT_SLICE_NS)
             self.held = True
 
     def restore(self) -> None:
         with self._lock:
             if self._interval_s and self.held:
                 _set_timer_slack(0)
+                _set_slice(self._thread, 0)
                 SwitchInterval._holders -= 1
                 if not SwitchInterval._holders:
                     sys.setswitchinterval(self._original_s + 1e-9)  # it is rounded down to a microsecond

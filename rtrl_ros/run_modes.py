@@ -4,11 +4,9 @@ import contextlib
 import os
 import queue
 import select
-import socket
 import threading
 import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 from rtrl_ros import wire
@@ -16,6 +14,7 @@ from rtrl_ros.build import build_loop, build_task
 from rtrl_ros.config import load_config
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.loop import Loop
+from rtrl_ros.mailbox import Mailbox
 from rtrl_ros.process import Child, adopt, clear_eventfd, new_eventfd, wait_readable
 from rtrl_ros.task import Task
 
@@ -152,14 +151,14 @@ class InProcess:
             raise
         try:
             self._busy = True
-            self._connection.send_bytes(request)
-            result, error = wire.unpack(self._connection.recv_bytes())
-        except (EOFError, OSError):
+            self._mailbox.send(request)
+            result, error = self._mailbox.receive()
+        except OSError:
             self._end_child()
             raise RobotFault(
                 f"the Task's process {child.how_it_ended()}, and the robot was stopped"
             ) from None
-        except BaseException:  # Ctrl-C may have cut a message in two, so this connection is of no more use
+        except BaseException:  # Ctrl-C: a reset must not drive on without its caller
             self._end_child()
             raise
         finally:
@@ -180,8 +179,9 @@ class InProcess:
             "bag_begun": self._bag_begun,
         }
         keyboard = [0] if self._config.reset.confirm else []
-        self._child = Child(__name__, settings, [self._interrupts, *keyboard], kind=socket.SOCK_STREAM)
-        self._connection = Connection(os.dup(self._child.socket.fileno()))
+        memfd = os.memfd_create("rtrl_ros mailbox")
+        self._child = Child(__name__, settings, [memfd, self._interrupts, *keyboard])
+        self._mailbox = Mailbox(self._child.socket, memfd)
 
     def interrupt(self) -> None:
         if self._child:
@@ -198,23 +198,23 @@ class InProcess:
         if child := self._child:
             self._child = None
             child.close(_PATIENCE_S)
-            self._connection.close()
+            self._mailbox.close()
             os.close(self._interrupts)
 
 
 def _main() -> None:
     parent = adopt()
-    settings, (interrupts, *keyboard) = parent.settings, parent.fds
+    settings, (memfd, interrupts, *keyboard) = parent.settings, parent.fds
     if keyboard:
         os.dup2(keyboard[0], 0)
     task = build_task(load_config(settings["config"]))
     loop = build_loop(task, settings["ros_args"], settings["bag_begun"])
-    connection = Connection(parent.socket.detach())
+    mailbox = Mailbox(parent.socket, memfd)
 
     def pass_on_interrupts() -> None:
         """An agent that has hung up or died interrupts too, until the loop has closed."""
         poll = select.poll()
-        poll.register(connection, select.POLLRDHUP)
+        poll.register(mailbox, select.POLLRDHUP)
         for fd in (interrupts, *parent.pidfds):
             poll.register(fd, select.POLLIN)
         while poll.poll():
@@ -226,13 +226,13 @@ def _main() -> None:
         result, error = answer
         data = wire.pack((result, error and wire.describe_error(error)))
         with contextlib.suppress(OSError):
-            connection.send_bytes(data)
+            mailbox.send(data)
 
     def next_call(timeout_s: float | None) -> Call | None:
-        ready = wait_readable([connection.fileno(), *parent.pidfds], timeout_s)
-        if ready == [connection.fileno()]:
-            with contextlib.suppress(EOFError, OSError):
-                method, args = wire.unpack(connection.recv_bytes())
+        ready = wait_readable([mailbox.fileno(), *parent.pidfds], timeout_s)
+        if ready == [mailbox.fileno()]:
+            with contextlib.suppress(OSError):
+                method, args = mailbox.receive()
                 return method, args, answer
         return ("close", (), answer) if ready else None
 

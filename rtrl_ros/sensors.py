@@ -18,13 +18,11 @@ class Sensor(Sample):
     age: float
     """Seconds since the latest sample arrived."""
 
-    def __init__(
-        self, buffer: SharedBuffer, layout: Layout, window: np.ndarray, first_new: int, end: int, age: float
-    ) -> None:
-        self.columns, self.window, self.age = layout.columns, window, age
+    def __init__(self, buffer: SharedBuffer, layout: Layout, size: int, first_new: int, end: int) -> None:
+        self.columns, self.window = layout.columns, buffer.data(end - size, end)
         self.buffer, self.new_range = buffer, (first_new, end)
         # A camera's ring is too short to be asked later.
-        self._packed_times = buffer.marks(end - len(window), end)[0] if len(layout.shape) == 3 else b""
+        self._packed_times = buffer.marks(end - size, end)[0] if len(layout.shape) == 3 else b""
 
     @property
     def values(self) -> np.ndarray:  # type: ignore[override]
@@ -42,6 +40,11 @@ class Sensor(Sample):
         end = self.new_range[1]
         packed = self._packed_times or self.buffer.marks(end - len(self.window), end)[0]
         return np.frombuffer(packed, np.int64) / 1e9
+
+    @cached_property
+    def stacked(self) -> np.ndarray:
+        """A camera's window as one image, with the frames along the channels."""
+        return self.window[0] if len(self.window) == 1 else np.concatenate(self.window, axis=2)
 
     @cached_property
     def since_last_step(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
+from rtrl_ros.contract import clipped
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.layout import Layout, actuator_columns
 from rtrl_ros.reward import compile_reward
@@ -52,8 +53,7 @@ class Task:
             return state
         observation = {"state": state} if rows else {}
         for name in self._cameras:
-            frames = sensors[name].window
-            observation[name] = frames[0] if len(frames) == 1 else np.concatenate(frames, axis=2)
+            observation[name] = sensors[name].stacked
         return observation
 
     def evaluate(self, sensors: Sensors) -> tuple[Any, Any]:
@@ -73,7 +73,7 @@ class Task:
         if type(self).actuate is Task.actuate:
             return applied
         space = self.action_space
-        return np.clip(action, space.low, space.high) if isinstance(space, spaces.Box) else action
+        return clipped(space, action) if isinstance(space, spaces.Box) else action
 
     def render(self, sensors: Sensors) -> np.ndarray | None:
         """An RGB picture of the robot as `sensors` show it. By default, the first colour camera's."""

@@ -1,9 +1,8 @@
 """Turns a look at the rings into the `Sensors` that a Task sees, and notes which samples those were."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from rtrl_ros.buffer import Lapped
 from rtrl_ros.config import TaskConfig
@@ -21,21 +20,20 @@ class Windows:
             (name, layout, window := config.sensors[name].window, most_new_samples(window, layout))
             for name, layout in layouts.items()
         ]
-        self._early_frames: dict[str, tuple[int, np.ndarray]] = {}
+        self._early: Mapping[str, Sensor] = {}
         self._seen: Sequence[int] | None = None
         self._marks: list[LookMarks] = []
 
     def restart(self) -> None:
         """A new episode sees nothing of the last."""
-        self._seen, self._marks = None, []
-        self._early_frames.clear()
+        self._seen, self._marks, self._early = None, [], {}
 
-    def copy_frames(self) -> None:
-        """Copy the cameras' windows ahead of the tick, when the time that it takes delays nothing."""
-        for name, layout, window, _ in self._sensors:
-            if layout.is_image:
-                frames, _, indices = self._link.buffers[name].read(window)
-                self._early_frames[name] = int(indices[-1]) + 1, frames
+    def read_early(self, look: Look) -> Sensors | None:
+        """Shortly before a tick. The next `read` need not copy what has not changed since."""
+        with contextlib.suppress(Lapped):
+            self._early = sensors = self._read(look)
+            return sensors
+        return None
 
     def read(self, look: Look, advance: bool) -> tuple[Look, Sensors]:
         """With `advance`, the samples of this look are no longer new at the next."""
@@ -58,13 +56,14 @@ class Windows:
 
     def _read(self, look: Look) -> Sensors:
         sensors, buffers, seen = Sensors(), self._link.buffers, self._seen
+        early, self._early = self._early, {}
         for index, (name, layout, size, most_new) in enumerate(self._sensors):
-            buffer, end = buffers[name], look.ends[index]
-            early = self._early_frames.pop(name, None)
-            window = early[1] if early and early[0] == end else buffer.data(end - size, end)
-            first_new = max(seen[index], end - most_new) if seen else end - size
-            age = (look.time_ns - look.latest_ns[index]) / 1e9
-            sensors[name] = Sensor(buffer, layout, window, first_new, end, age)
+            sensor, end = early.get(name), look.ends[index]
+            if sensor is None or sensor.new_range[1] != end:
+                first_new = max(seen[index], end - most_new) if seen else end - size
+                sensor = Sensor(buffers[name], layout, size, first_new, end)
+            sensor.age = (look.time_ns - look.latest_ns[index]) / 1e9
+            sensors[name] = sensor
         sensors.time, sensors.applied_values = look.time_ns / 1e9, look.applied
         return sensors
 

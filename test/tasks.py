@@ -49,3 +49,21 @@ class Diary(rtrl_ros.Task):
     def evaluate(self, sensors):
         self.seen.append(sensors.time)
         return len(self.seen), False
+
+
+class Counting(rtrl_ros.Task):
+    """Its reward is how often its hooks have run."""
+
+    calls = 0
+
+    def observe(self, sensors):
+        self.calls += 1
+        return super().observe(sensors)
+
+    def applied_action(self, action, applied):
+        self.calls += 1
+        return applied
+
+    def evaluate(self, sensors):
+        self.calls += 1
+        return self.calls, False

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy import inf, nan
 from rclpy.serialization import serialize_message
-from sensor_msgs.msg import BatteryState, JointState, Joy, LaserScan, MultiDOFJointState
+from sensor_msgs.msg import BatteryState, JointState, Joy, LaserScan, MultiDOFJointState, Range
 from std_msgs.msg import Bool, Float32MultiArray, Float64MultiArray, Header, String
 
 from rtrl_ros.config import TaskConfig, load_config
@@ -165,6 +165,19 @@ def test_a_sector_that_no_beam_falls_in_is_range_max():
 def test_a_scan_that_means_nothing_is_malformed(scan, complaint):
     with pytest.raises(Malformed, match=complaint):
         sectors(2, **scan)
+
+
+@pytest.mark.parametrize(
+    ("reading", "nearest", "distance"),
+    [(1.5, 0.25, 1.5), (inf, 0.25, 4), (nan, 0.25, 4), (-inf, 0.25, 0.25), (-inf, 4, 0)],
+)
+def test_a_rangers_infinities_are_its_limits(reading, nearest, distance):
+    sonar = decoder("sensor_msgs/Range", fields=["range"])
+    assert sonar.decode(serialize_message(Range(range=reading, min_range=float(nearest), max_range=4.0))) == (
+        distance,
+    )
+    with pytest.raises(Malformed, match="is no range"):
+        sonar.decode(serialize_message(Range(range=inf)))
 
 
 @pytest.mark.parametrize(

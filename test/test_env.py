@@ -15,10 +15,11 @@ from conformance import check_contract
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
 from rig import LATCHED, Arm, wait_for
+from sensor_msgs.msg import Image
 from std_msgs.msg import Bool, String
 from std_srvs.srv import Empty, Trigger
 
-from rtrl_ros import ConfigError, RobotFault
+from rtrl_ros import ConfigError, RobotFault, dds_litter
 from rtrl_ros.msg import Step
 
 MODES = ["singlethread", "multithread", "multiprocess"]
@@ -261,6 +262,40 @@ def test_a_look_between_steps_leaves_the_tasks_state_alone(arm, make):
         assert env.step(GO)[1] == step
         env.sense()
         time.sleep(0.1)
+
+
+def test_a_tasks_hooks_run_once_a_step(arm, make):
+    env = make(arm.task(task="tasks:Counting"))
+    env.reset()
+    assert np.diff([env.step(GO)[1] for _ in range(10)]).tolist() == [3] * 9
+
+
+@pytest.mark.parametrize("mode", ["singlethread", "multiprocess"])
+def test_a_cameras_window_is_stacked_in_order_and_is_the_callers_to_keep(arm, make, mode):
+    def frame(number):
+        return Image(height=200, width=300, encoding="mono8", step=300, data=bytes([number % 256]) * 60_000)
+
+    arm.stream("image", Image, frame, 20)
+    eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [200, 300, 1], "window": 3, "timeout": 10}
+    env = make(arm.task(sensors={"eye": eye}), run_mode=mode)
+    env.reset()
+    newest = set()
+    while len(newest) < 4:
+        stack = env.step(GO)[0]["eye"]
+        assert (stack == stack[0, 0]).all() and np.diff(stack[0, 0]).tolist() == [1, 1]
+        newest.add(stack[0, 0, -1])
+        stack[:] = 0
+
+
+def test_commands_never_wait_for_the_shared_memory_that_frames_use(arm, make):
+    arm.stream("image", Image, lambda _: Image(height=1, width=1, encoding="mono8", step=1, data=b"x"), 30)
+    eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [1, 1, 1], "timeout": 10}
+    make(arm.task(sensors={"eye": eye})).reset()
+    (child,) = (c for c in psutil.Process().children() if "communicators" in c.cmdline()[-1])
+    assert sum("port" not in name for name in dds_litter.held_by(child.pid)) == 1  # a segment a participant
+    (watcher,) = arm.node.get_subscriptions_info_by_topic(f"{arm.namespace}/image")
+    senders = arm.node.get_publishers_info_by_topic(f"{arm.namespace}/commands")
+    assert senders and all(sender.endpoint_gid[:12] != watcher.endpoint_gid[:12] for sender in senders)
 
 
 def test_a_burst_of_actions_is_no_fault(arm, make):

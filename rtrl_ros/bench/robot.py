@@ -7,8 +7,7 @@ from typing import Any
 
 from nav_msgs.msg import Odometry
 from rclpy.qos import qos_profile_sensor_data
-from rclpy.serialization import serialize_message
-from sensor_msgs.msg import Image, JointState
+from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
 from rtrl_ros.bench.scenario import Scenario
@@ -16,8 +15,6 @@ from rtrl_ros.msg import Step
 from rtrl_ros.process import adopt, wait_readable
 from rtrl_ros.ros.codec import Template
 from rtrl_ros.ros.context import open_node
-
-FRAME_RATE_HZ = 30
 
 
 def main() -> None:
@@ -27,10 +24,6 @@ def main() -> None:
     numbered = Template(state, ["position[0]"])
     if scenario.odometry:
         numbered = Template(state := Odometry(child_frame_id="base_link"), ["pose.pose.position.x"])
-    height, width = scenario.frame
-    image = Image(height=height, width=width, encoding="rgb8", step=3 * width)
-    image.data.frombytes(os.urandom(3 * height * width))
-    frame = serialize_message(image)
 
     with open_node("bench_robot", parent.settings["namespace"], local=True) as node:
         # The sensor that steps tick on comes last, so that the others' samples are there by then.
@@ -38,14 +31,13 @@ def main() -> None:
             node.create_publisher(type(state), f"state_{index}", qos_profile_sensor_data)
             for index in reversed(range(scenario.sensors))
         )
-        cameras = [node.create_publisher(Image, f"camera_{index}", 2) for index in range(scenario.cameras)]
         inbox = node.create_subscription(Float64MultiArray, "commands", print, 1000).handle
         if scenario.listener:
             node.create_subscription(Step, "rtrl/step", print, 10)
 
         sent_ns: list[int] = []
         answers: list[tuple[int, int]] = []  # when the sample left, when the answer came
-        due = frame_due = time.monotonic()
+        due = time.monotonic()
         while not wait_readable([parent.socket.fileno(), *parent.pidfds], 0):
             while taken := inbox.take_message(Float64MultiArray, False):
                 if (number := int(taken[0].data[0])) > 0:
@@ -57,10 +49,6 @@ def main() -> None:
                 publisher.publish(payload)
             sent_ns.append(time.time_ns())
             first.publish(payload)
-            if due >= frame_due:
-                frame_due = max(frame_due + 1 / FRAME_RATE_HZ, due)
-                for camera in cameras:
-                    camera.publish(frame)
     os.write(parent.fds[0], json.dumps(answers).encode())
 
 

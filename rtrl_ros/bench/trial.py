@@ -4,10 +4,10 @@ import json
 import os
 import secrets
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -40,10 +40,18 @@ def measure(scenario: Scenario, subject: str, seconds: float) -> Figures:
     # No two clocks agree. One sample more a run lets a subject on its own clock meet every phase.
     settings["rate_hz"] = scenario.rate_hz + 1 / seconds
     with TemporaryFile() as log, TemporaryFile() as report:
-        with (
-            closing(Child("rtrl_ros.bench.robot", settings, [log.fileno()], env=_LOCAL)),
-            closing(Child("rtrl_ros.bench.subjects", settings, [report.fileno()], env=_LOCAL)) as agent,
-        ):
+        with ExitStack() as stack:
+
+            def start(part: str, *files: IO[bytes]) -> Child:
+                fds = [file.fileno() for file in files]
+                return stack.enter_context(
+                    closing(Child(f"rtrl_ros.bench.{part}", settings, fds, env=_LOCAL))
+                )
+
+            start("robot", log)
+            if scenario.cameras:
+                start("cameras")
+            agent = start("subjects", report)
             wait_readable([agent.pidfd], seconds + _START_AND_END_S)
         answers, usage = (json.loads(os.pread(file.fileno(), 1 << 28, 0) or "[]") for file in (log, report))
     if len(answers) < 3 or not usage:

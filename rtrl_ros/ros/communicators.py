@@ -2,26 +2,23 @@
 
 import contextlib
 import gc
-import math
 import os
 import select
-import signal
 import socket
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from rtrl_ros import dds_litter
-from rtrl_ros.clock import NEVER, Pacer, ns
+from rtrl_ros.clock import NEVER, Duration, Pacer, ns
 from rtrl_ros.config import load_config
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.journal import Journal
-from rtrl_ros.process import Parent, adopt, clear_eventfd
+from rtrl_ros.process import Parent, adopt, clear_eventfd, signals_as_fd
 from rtrl_ros.realtime import ask_for_short_slices, claim_cpu
 from rtrl_ros.ros import protocol
 from rtrl_ros.ros.claims import NODE_NAME, Claims
-from rtrl_ros.ros.codec.decoders import IMAGE_TYPES
-from rtrl_ros.ros.context import avoid_shared_memory, open_node_near_robot
+from rtrl_ros.ros.context import open_node_near_robot
 from rtrl_ros.ros.panel import Panel
 from rtrl_ros.ros.resetter import Job, Resetter
 from rtrl_ros.ros.rounds import Rounds, StopRepeater
@@ -31,6 +28,8 @@ from rtrl_ros.ros.wiring import Wiring
 _ROUND_NS = ns(0.05)
 _JOB_POLL_NS = ns(0.002)
 _KEEPALIVE_NS = ns(0.2)
+_LEAD_NS = ns(0.0004)  # for two processes to wake
+_LEAST_NAP_NS = ns(0.001)
 
 
 class Communicators:
@@ -54,9 +53,10 @@ class Communicators:
             (channel for channel in channels if channel.name == config.sync_sensor), channels[0]
         )
         self._ticks_on_sample = config.sync_sensor is not None and not self._sync.spec.event
-        cameras = [channel for channel in channels if channel.layout.is_image and channel is not self._sync]
-        # About how long the agent takes to copy their windows.
-        self._copy_ns = sum(300_000 + math.prod(c.layout.shape) * c.spec.window // 4 for c in cameras)
+        self._cameras = [
+            channel for channel in channels if channel.layout.is_image and channel is not self._sync
+        ]
+        self._draining, self._rehearsal_ns = Duration(), 0
         self._busy_loop = config.busy_loop
 
         self._running = True
@@ -64,7 +64,9 @@ class Communicators:
         self._handlers: dict[int, Callable[[], None]] = dict.fromkeys(end_fds, self._end)
         self._handlers |= {self._socket.fileno(): self._on_request, panel.fd: self._on_panel}
         self._control_fds = list(self._handlers)
-        self._handlers |= {inlet.fd: inlet.drain for inlet in self._inlets}
+        for inlet in self._inlets:
+            is_early = any(channel in self._cameras for channel in inlet.channels)
+            self._handlers[inlet.fd] = partial(self._on_frame, inlet.drain) if is_early else inlet.drain
         self._choose_fds()
 
         self._owed: int | None = None
@@ -93,7 +95,10 @@ class Communicators:
         elif not self._wiring.clocks.sim:  # there each /clock message wakes it
             tick_ns = self._pacer.give_up_ns if attentive and not self._supervisor.blind else self._wake_ns
             until_ns = min(until_ns, tick_ns, self._supervisor.next_deadline_ns)
-        timeout_s = 0 if attentive and self._busy_loop else max(0, until_ns - wall_ns) / 1e9
+        timeout_s = max(0, until_ns - wall_ns) / 1e9
+        if self._busy_loop and self._wake_ns == NEVER and self._supervisor.is_driven:
+            timeout_s = 0
+            os.sched_yield()  # DDS's threads may need this very core
         for fd in select.select(self._all_fds if attentive else self._urgent_fds, (), (), timeout_s)[0]:
             self._handlers[fd]()
 
@@ -114,9 +119,7 @@ class Communicators:
                 self._advance(self._job)
             elif supervisor.blind:
                 self._pacer.restart()
-            elif self._wake_ns == NEVER and (
-                self._sync.paced_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
-            ):
+            elif self._wake_ns == NEVER and self._is_tick(now_ns):
                 return self._tick(now_ns)  # and back to sleep at once: the agent may need this core
 
         wall_ns = time.monotonic_ns()
@@ -126,6 +129,9 @@ class Communicators:
             self._drain()
             self._round()
 
+    def _is_tick(self, now_ns: int) -> bool:
+        return self._sync.paced_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
+
     def _on_request(self) -> None:
         try:
             data = self._socket.recv(self._codec.max_bytes)
@@ -133,10 +139,10 @@ class Communicators:
             data = b""
         if not data:
             return self._end()
-        kind, number = protocol.HEADER.unpack_from(data)
-        if kind != protocol.COMMAND:
-            return self._on_rare_request(kind, number, data)
-        self._supervisor.command(self._codec.unpack_command(data), self._now())
+        if data[0] != protocol.COMMAND:
+            return self._on_rare_request(*protocol.HEADER.unpack_from(data), data)
+        number, self._rehearsal_ns, values = self._codec.unpack_command(data)
+        self._supervisor.command(values, self._now())
         now_ns = self._now()
         self._reaction_ns = now_ns - self._acted_on_ns
         self._await_tick(number, now_ns)
@@ -149,21 +155,28 @@ class Communicators:
         period_ns = sync.pace.period_ns if self._ticks_on_sample and not sync.never_stale else None
         pacer.plan(now_ns, period_ns, sync.paced_ns)
         self._owed, self._job = number, None
-        self._wake_ns = pacer.gate_ns - self._copy_ns
-        if period_ns and self._wake_ns - now_ns < period_ns / 2 and not self._copy_ns:
-            self._wake_ns = NEVER  # a timer would cost more than the samples that come meanwhile
+        lead_ns = _LEAD_NS + self._draining.ns + self._rehearsal_ns
+        self._wake_ns = min(pacer.gate_ns, (pacer.due_ns or 0) - lead_ns)
+        if self._wake_ns - now_ns < _LEAST_NAP_NS and not self._cameras:
+            self._wake_ns = NEVER  # the caches stay warm, and a timer would cost more than it saves
 
     def _get_ready(self) -> None:
-        self._wake_ns = NEVER
+        self._wake_ns, began_ns = NEVER, time.monotonic_ns()
         self._drain()
-        if self._copy_ns:
-            self._send(protocol.HEADER.pack(protocol.SOON, self._owed))
-        # Now a round delays nothing, unless the tick is now.
-        if (
-            self._pacer.gate_ns < self._pacer.give_up_ns
-            and self._next_round_ns - time.monotonic_ns() < _ROUND_NS // 2
-        ):
-            self._round()
+        self._draining.add(time.monotonic_ns() - began_ns)
+        if self._is_tick(self._now()):
+            return
+        self._announce_tick()
+        if self._next_round_ns - time.monotonic_ns() < _ROUND_NS // 2:
+            self._round()  # now it delays nothing
+
+    def _announce_tick(self) -> None:
+        self._send_look(protocol.SOON, self._owed or 0, self._now())
+
+    def _on_frame(self, drain: Callable[[], None]) -> None:
+        drain()
+        if self._owed is not None and self._wake_ns == NEVER and not self._job:
+            self._announce_tick()
 
     def _tick(self, now_ns: int) -> None:
         self._answer(now_ns, self._overrun_ns, self._reaction_ns)
@@ -189,7 +202,7 @@ class Communicators:
             supervisor.rest(now_ns)
             self._pacer.restart()
             self._owed, self._job, self._wake_ns = None, None, NEVER
-            self._send_look(number, now_ns)
+            self._send_look(protocol.LOOK, number, now_ns)
         else:
             self._peek(number, ends_step=kind == protocol.CATCH_UP)
 
@@ -211,7 +224,7 @@ class Communicators:
         now_ns = self._now()
         if supervisor.fault:
             return self._send(_pack_fault(number, supervisor.fault))
-        self._send_look(number, now_ns)
+        self._send_look(protocol.LOOK, number, now_ns)
         if ends_step:
             self._pacer.skip_missed(now_ns)
             if supervisor.stalled:
@@ -232,7 +245,7 @@ class Communicators:
             self._answer_fault(fault)
 
     def _answer(self, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
-        self._send_look(self._owed or 0, now_ns, overrun_ns, reaction_ns)
+        self._send_look(protocol.LOOK, self._owed or 0, now_ns, overrun_ns, reaction_ns)
         self._owed = self._job = None
         self._acted_on_ns = self._sync.newest[1]
         self._supervisor.end_step()
@@ -241,10 +254,12 @@ class Communicators:
         self._send(_pack_fault(self._owed or 0, fault))
         self._owed, self._job, self._wake_ns = None, None, NEVER
 
-    def _send_look(self, number: int, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
+    def _send_look(
+        self, kind: int, number: int, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0
+    ) -> None:
         look = self._supervisor.look(now_ns, self._ros_time(), overrun_ns, reaction_ns)
         self._answered_ns = time.monotonic_ns()
-        self._send(self._codec.pack_look(number, look, self._answered_ns))
+        self._send(self._codec.pack_look(kind, number, look, self._answered_ns))
 
     def _send(self, data: bytes) -> None:
         try:  # noqa: SIM105 (this is the hot path)
@@ -268,12 +283,7 @@ class Communicators:
     def _choose_fds(self) -> None:
         """The order is that of handling: a bound that was left must be seen before the next command."""
         urgent = [inlet.fd for inlet in self._inlets if inlet.urgent]
-        # A frame is in its ring without this thread's help, and matters here only if it is the tick.
-        rest = [
-            i.fd
-            for i in self._inlets
-            if not i.urgent and (self._sync in i.channels or not i.channels[0].layout.is_image)
-        ]
+        rest = [inlet.fd for inlet in self._inlets if not inlet.urgent]
         self._urgent_fds = [*urgent, *self._control_fds]
         self._all_fds = [*urgent, *rest, *self._control_fds]
 
@@ -292,22 +302,12 @@ def _pack_fault(number: int, fault: RobotFault) -> bytes:
     )
 
 
-def _signals_as_fd() -> int:
-    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    signal.set_wakeup_fd(writable)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
-    return readable
-
-
 def main() -> None:
-    signals = _signals_as_fd()
+    signals = signals_as_fd()
     parent = adopt()
     settings = parent.settings
     config = load_config(settings["config"])
     claim_cpu(config, inherit=True)
-    if not any(sensor.type in IMAGE_TYPES for sensor in config.sensors.values()):  # frames need it
-        avoid_shared_memory(local=config.simulated)
     sensors = len(config.sensors)
     taps = iter([Tap(Journal(fd=fd)) for fd in parent.fds[sensors:]])
     agents_files = dds_litter.held_by(os.getppid())
@@ -316,9 +316,11 @@ def main() -> None:
     )
     with contextlib.ExitStack() as stack:
         stack.callback(dds_litter.sweep, agents_files)
-        node = stack.enter_context(new_node(NODE_NAME))
-        spun_node = stack.enter_context(new_node("rtrl_panel"))
-        wiring = Wiring(config, node, spun_node, parent.fds[:sensors], taps, settings["shared_topics"])
+        node = stack.enter_context(new_node(NODE_NAME, udp_only=True))
+        spun_node = stack.enter_context(new_node("rtrl_panel", udp_only=True))
+        camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras")))
+        nodes = node, spun_node, camera_node
+        wiring = Wiring(config, *nodes, parent.fds[:sensors], taps, settings["shared_topics"])
         panel = stack.enter_context(
             contextlib.closing(Panel(spun_node, settings["scopes"], not config.simulated))
         )

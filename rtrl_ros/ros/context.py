@@ -15,11 +15,14 @@ from rclpy.context import Context
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from rtrl_ros.realtime import thread_ids
+
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _LOCAL = {_RANGE: "LOCALHOST", "ROS_STATIC_PEERS": ""}
+_FAST_DDS_SETTINGS = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS", "ROS_DISCOVERY_SERVER")
 _ATTEMPTS, _ANSWER_S = 3, 0.2
 
-_Key = tuple[int, int | None, bool]
+_Key = tuple[int, int | None, bool, bool]
 _contexts: dict[_Key, Context] = {}
 _users: Counter[Context] = Counter()
 _lock = threading.RLock()  # a collected environment may close inside another's start
@@ -32,18 +35,21 @@ def open_node(
     *,
     domain_id: int | None = None,
     local: bool = False,
+    udp_only: bool = False,
     ros_args: Sequence[str] = (),
 ) -> Iterator[Node]:
     """A bare node. With `local`, discovery stays on this host.
 
+    `udp_only` is for the first node of a process of our own: see `_without_shared_memory`.
     The nodes of a process share a context where they can, as each context is a DDS participant.
     """
-    key = (os.getpid(), domain_id, local)
+    key = (os.getpid(), domain_id, local, udp_only)
+    variables = (_LOCAL if local else {}) | (_without_shared_memory(local) if udp_only else {})
     with ExitStack() as stack:
-        with _lock, _undisturbed():
+        with _lock, _undisturbed(), _environment(variables):
             # If the user has called rclpy.init, its signal handler shuts down every context, ours too.
             if not (context := _contexts.get(key)) or not context.ok():
-                context = _contexts[key] = _new_context(domain_id, local)
+                context = _contexts[key] = _new_context(domain_id)
             _users[context] += 1
             stack.callback(_release, context)
             node = Node(
@@ -61,10 +67,9 @@ def open_node(
 @contextmanager
 def open_node_near_robot(name: str, namespace: str = "", **options: Any) -> Iterator[Node]:
     """`open_node`, begun again a few times while no other node answers. See `_undisturbed` for why."""
-    is_new = (os.getpid(), options.get("domain_id"), False) not in _contexts and not options.get("local")
-    for attempts_left in reversed(range(_ATTEMPTS if is_new else 1)):
+    for attempts_left in reversed(range(_ATTEMPTS)):
         with open_node(name, namespace, **options) as node:
-            if not attempts_left or _hears_others(node):
+            if not attempts_left or options.get("local") or _users[node.context] > 1 or _hears_others(node):
                 yield node
                 return
 
@@ -78,28 +83,27 @@ def _hears_others(node: Node) -> bool:
     return True
 
 
-def avoid_shared_memory(local: bool) -> None:
-    """In a process of our own, before its first node: have Fast DDS use UDP, unless the user has set it up.
+def _without_shared_memory(local: bool) -> dict[str, str]:
+    """The variables that make Fast DDS use UDP, unless the user has set it up.
 
     When a node starts on this host, Fast DDS 2.14 often sleeps for a third of a second over the newcomer's
-    shared-memory port, and every publish of the process waits meanwhile, a stop included.
+    shared-memory port, and every publish of the participant waits meanwhile, a stop included.
     """
-    chosen = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS", "ROS_DISCOVERY_SERVER")
-    if any(map(os.environ.get, chosen)) or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
-        return
-    os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "UDPv4"
+    if (
+        any(map(os.environ.get, _FAST_DDS_SETTINGS))
+        or "fastrtps" not in rclpy.get_rmw_implementation_identifier()
+    ):
+        return {}
     if local or (os.environ.get(_RANGE) == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS")):
         # That range always adds shared memory, so a profile has to say the same without.
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(Path(__file__).with_name("loopback_udp.xml"))
-        os.environ[_RANGE] = _LOCAL[_RANGE] = "SYSTEM_DEFAULT"
+        profile = Path(__file__).with_name("loopback_udp.xml")
+        return {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile), _RANGE: "SYSTEM_DEFAULT"}
+    return {"FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
 
 
-def _new_context(domain_id: int | None, local: bool) -> Context:
+def _new_context(domain_id: int | None) -> Context:
     context = Context()
-    with _environment(_LOCAL if local else {}):
-        rclpy.init(
-            args=[], context=context, domain_id=domain_id, signal_handler_options=SignalHandlerOptions.NO
-        )
+    rclpy.init(args=[], context=context, domain_id=domain_id, signal_handler_options=SignalHandlerOptions.NO)
     return context
 
 
@@ -122,7 +126,7 @@ def _undisturbed() -> Iterator[None]:
     mostly comes in between and is dropped, and discovery then waits up to 3 s for the next.
     """
     cpus, policy, priority = os.sched_getaffinity(0), os.sched_getscheduler(0), os.sched_getparam(0)
-    older = set(os.listdir("/proc/self/task"))
+    older = thread_ids()
     with suppress(PermissionError):
         os.sched_setaffinity(0, {random.SystemRandom().choice(list(cpus))})
         # Not a real-time policy, which would be surer: Fast DDS spins on its threads, and would never end.
@@ -130,7 +134,7 @@ def _undisturbed() -> Iterator[None]:
     try:
         yield
     finally:
-        for thread in (*map(int, set(os.listdir("/proc/self/task")) - older), 0):
+        for thread in (*thread_ids() - older, 0):
             with suppress(ProcessLookupError, PermissionError):
                 os.sched_setaffinity(thread, cpus)
                 os.sched_setscheduler(thread, policy, priority)
@@ -138,7 +142,7 @@ def _undisturbed() -> Iterator[None]:
 
 @contextmanager
 def _environment(values: dict[str, str]) -> Iterator[None]:
-    # rclpy has no argument for discovery: rcl reads these variables as the context starts.
+    # rclpy has no argument for these: they are read as a context and its first node start.
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

@@ -2,21 +2,23 @@
 
 import contextlib
 import os
+import select
 import socket
 import struct
 import sys
 import termios
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from rtrl_ros.clock import ns
+from rtrl_ros.clock import Duration, ns
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import EmergencyStop, RobotFault
-from rtrl_ros.link import Look
+from rtrl_ros.link import Look, Rehearse
 from rtrl_ros.process import wait_readable
 from rtrl_ros.ros import protocol
 
 _PATIENCE_S = 0.5
+_SOON_NS, _SPIN_NS = ns(0.0005), ns(0.002)
 _SILENCES_AT_START, _SILENCES = 240, 4  # counted, so that a pause of the whole machine is only one
 
 
@@ -36,10 +38,12 @@ class Conversation:
             socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, int(_PATIENCE_S * 1e6))
         )
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 2, 0))
-        self._flags = socket.MSG_DONTWAIT if config.busy_loop else 0
+        self._busy_loop, self._poll = config.busy_loop, select.poll()
+        self._poll.register(connection, select.POLLIN)
         self._on_wall_clock = not config.use_sim_time
         self._stale_ns = max(ns(config.dt) // 2, ns(0.002))
         self._allowed_silences = _SILENCES_AT_START
+        self._rehearsal = Duration()
         self._number = 0
         self._tick_number: int | None = None
         self._early_tick: bytes | None = None
@@ -48,7 +52,7 @@ class Conversation:
     def command(self, values: Sequence[float]) -> None:
         unread = self._tick_number
         self._tick_number = self._number = (self._number + 1) & 0xFFFFFFFF
-        self._send(self._codec.pack_command(self._number, values))
+        self._send(self._codec.pack_command(self._number, self._rehearsal.ns, values))
         if unread is not None:
             self._skip_tick()
 
@@ -64,10 +68,10 @@ class Conversation:
         if data and data[0] == protocol.LOOK:
             self._missed = self._with_missed(self._codec.unpack_look(data)[0])
 
-    def tick(self, soon: Callable[[], None]) -> Look:
+    def tick(self, rehearse: Rehearse) -> Look:
         number = self._tick_number if self._tick_number is not None else self._request(protocol.WAIT)
         data, self._early_tick, self._tick_number = self._early_tick, None, None
-        look, late_ns = self._look(data or self._receive(number, soon))
+        look, late_ns = self._look(data or self._receive(number, rehearse))
         if late_ns > self._stale_ns:  # the agent was busy or suspended when the tick came
             self._missed, old = self._with_missed(look), look
             look = self.ask(protocol.CATCH_UP)
@@ -107,7 +111,7 @@ class Conversation:
 
     def _look(self, data: bytes) -> tuple[Look, int]:
         """The look in an answer, and how long ago it was taken."""
-        if data[0] != protocol.LOOK:
+        if data[0] in (protocol.FAULT, protocol.EMERGENCY):
             raise (EmergencyStop if data[0] == protocol.EMERGENCY else RobotFault)(protocol.unpack_text(data))
         look, sent_ns = self._codec.unpack_look(data)
         late_ns = time.monotonic_ns() - sent_ns
@@ -115,7 +119,7 @@ class Conversation:
             look.time_ns += late_ns
         return look, late_ns
 
-    def _receive(self, number: int, soon: Callable[[], None] | None) -> bytes:
+    def _receive(self, number: int, rehearse: Rehearse | None) -> bytes:
         asking = False
         while True:
             if asking:
@@ -127,23 +131,28 @@ class Conversation:
                     return data
                 if answers == self._tick_number:
                     self._early_tick = data
-            elif kind == protocol.SOON and soon:
-                soon()
+            elif kind == protocol.SOON and rehearse:
+                self._rehearse(data, rehearse)
             elif kind == protocol.ASK and answers == number:
                 asking = True
                 with contextlib.suppress(termios.error):
                     termios.tcflush(0, termios.TCIFLUSH)  # an Enter from before confirms nothing
                 print("Reset the robot, then press Enter or call rtrl/confirm.", file=sys.stderr, flush=True)
 
+    def _rehearse(self, data: bytes, rehearse: Rehearse) -> None:
+        began_ns = time.monotonic_ns()
+        look, late_ns = self._look(data)
+        if late_ns < _SOON_NS:  # otherwise the tick is here already
+            rehearse(look)
+            self._rehearsal.add(time.monotonic_ns() - began_ns)
+
     def _next_answer(self) -> bytes:
-        silences, since = 0, 0.0
-        while silences < self._allowed_silences:
+        if self._busy_loop:
+            self._spin()
+        for _ in range(self._allowed_silences):
             try:
-                data = self._socket.recv(self._codec.max_bytes, self._flags)
+                data = self._socket.recv(self._codec.max_bytes)
             except BlockingIOError:
-                if not self._flags or time.monotonic() - since > _PATIENCE_S:
-                    silences, since = silences + 1, time.monotonic()
-                os.sched_yield()
                 continue
             except OSError:
                 raise Gone from None
@@ -152,6 +161,12 @@ class Conversation:
             self._allowed_silences = _SILENCES
             return data
         raise Hung
+
+    def _spin(self) -> None:
+        """Only for a moment, which after SOON is enough: DDS's threads and the robot need a core too."""
+        until_ns = time.monotonic_ns() + _SPIN_NS
+        while not self._poll.poll(0) and time.monotonic_ns() < until_ns:
+            os.sched_yield()
 
     def _listen_for_enter(self) -> bool:
         """Until an answer can be read. Returns whether to go on listening."""

@@ -12,8 +12,8 @@ from rtrl_ros.process import clear_eventfd, new_eventfd, wait_readable
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.codec import interface_class
-from rtrl_ros.ros.rcl import LargeTaker, signal_messages
-from rtrl_ros.ros.tap import Tap
+from rtrl_ros.ros.rcl import Taker, signal_messages
+from rtrl_ros.ros.tap import Gaps, Tap
 from rtrl_ros.safety.channel import Channel
 
 Sink = Callable[[Any, int], None]
@@ -23,6 +23,7 @@ class Inlet:
     """Hands each message of a topic, with its time of arrival, to `sinks`, whenever it is drained."""
 
     depth = 2000  # a quarter of a second at 8 kHz; it is drained five times as often
+    _is_large = False
 
     def __init__(self, node: Node, topic: str, type_name: str, clocks: Clocks, tap: Tap | None) -> None:
         self.topic, self.type_name = topic, type_name
@@ -35,8 +36,10 @@ class Inlet:
         self.fd = self._arrivals = new_eventfd()
         """Readable when there is something to drain."""
         self._subscription: Subscription | None = None
+        self._taker = Taker(self._is_large)
         self._qos: tuple[bool, bool] | None = None
         self._record: Sink | None = None
+        self._gaps = tap and Gaps(tap, topic, self.peer_count)
         self._last_ns = 0
         self._publishers: graph.Endpoints = ()
         self._peers = graph.Peers()
@@ -57,6 +60,7 @@ class Inlet:
         self._subscription = self._node.create_subscription(
             self._class, self.topic, _unused, profile, raw=True
         )
+        self._taker.attach(self._subscription)
         signal_messages(self._subscription, self._arrivals)
 
     def unsubscribe(self) -> None:
@@ -67,19 +71,23 @@ class Inlet:
 
     def drain(self) -> None:
         if clear_eventfd(self.fd) and self._subscription:
-            take, message_class = self._subscription.handle.take_message, self._class
-            while taken := take(message_class, True):
-                received_ns = taken[1]["received_timestamp"]
-                if not received_ns:  # this RMW does not stamp arrivals, so only waking at once can
-                    self.urgent = True
-                self._deliver(taken[0], received_ns)
+            while self._deliver_next():
+                pass
 
-    def _deliver(self, payload: bytes | memoryview, received_wall_ns: int) -> None:
-        self._last_ns, ros_ns = self._clocks.arrival(received_wall_ns, self._last_ns)
-        if self._record:  # first: no Step may name a message that the bag has not been given
+    def _deliver_next(self) -> bool:
+        """Returns whether there was a message."""
+        if (payload := self._taker.take()) is None:
+            return False
+        info = self._taker.info
+        if not (received_ns := info.received_ns):  # this RMW does not stamp arrivals: only waking at once can
+            self.urgent = True
+        self._last_ns, ros_ns = self._clocks.arrival(received_ns, self._last_ns)
+        if self._record and self._gaps:  # first: no Step may name a message that the bag has not been given
+            self._gaps.see(info.number, ros_ns)
             self._record(payload, ros_ns)
         for sink in self.sinks:
             sink(payload, self._last_ns)
+        return True
 
     def follow_graph(self) -> str:
         """Subscribe as the publishers need it. Returns why no message can arrive, if none can."""
@@ -96,6 +104,8 @@ class Inlet:
     def remember_peers(self) -> None:
         # With no channel it is a requirement or the clock, whose publisher must stay.
         streams = not self.channels or not all(channel.never_stale for channel in self.channels)
+        if self._gaps and self._peers.have_left(self._publishers):
+            self._gaps.forget()
         self._peers = graph.Peers(self._publishers if streams else ())
 
     def trouble(self) -> str:
@@ -128,7 +138,8 @@ class TakeoverInlet(Inlet):
 class CameraInlet(Inlet):
     """Drains itself on a thread, so that no frame delays a command. `fd` tells of each finished frame."""
 
-    depth = 8
+    depth = 30  # a second
+    _is_large = True
 
     def __init__(self, node: Node, topic: str, type_name: str, clocks: Clocks, tap: Tap | None) -> None:
         super().__init__(node, topic, type_name, clocks, tap)
@@ -146,18 +157,14 @@ class CameraInlet(Inlet):
         clear_eventfd(self.fd)
 
     def _run(self) -> None:
-        taker = LargeTaker()
         while wait_readable([self._arrivals], None) and not self._closed:
             os.eventfd_read(self._arrivals)
-            while not self._closed and self._take_one(taker):
+            while not self._closed and self._take_one():
                 os.eventfd_write(self.fd, 1)
 
-    def _take_one(self, taker: LargeTaker) -> bool:
+    def _take_one(self) -> bool:
         with self._lock:
-            taken = self._subscription and taker.take(self._subscription)
-            if taken:
-                self._deliver(*taken)
-            return bool(taken)
+            return bool(self._subscription) and self._deliver_next()
 
     def close(self) -> None:
         self._closed = True

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from rtrl_ros.buffer import SharedBuffer
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.link import Look
+from rtrl_ros.link import Look, Rehearse
 from rtrl_ros.process import Child, new_eventfd, wait_readable
 from rtrl_ros.realtime import claim_cpu
 from rtrl_ros.ros import names, protocol
@@ -148,13 +148,13 @@ class LiveLink:
         except Gone as gone:
             self._communicators_are_gone(gone)
 
-    def wait(self, soon: Callable[[], None]) -> Look:
+    def wait(self, rehearse: Rehearse) -> Look:
         if not (talk := self._talk):
             raise RobotFault(_CLOSED)
         if self._in_episode:  # a reset is reported with all its looks, or not at all
             self._note_listeners()
         try:
-            look = talk.tick(soon)
+            look = talk.tick(rehearse)
         except Gone as gone:
             self._communicators_are_gone(gone)
         return self._ask(protocol.SETTLE) if look.breach and not self._in_episode else look

@@ -13,7 +13,7 @@ HEADER = struct.Struct("<BI")  # kind, and the number of the request
 _MAX_TEXT_BYTES = 4000
 
 # Requests that are answered by a LOOK, a FAULT or an EMERGENCY.
-COMMAND = 1  # send these values, then answer at the tick
+COMMAND = 1  # send these values, then answer at the tick; with how long the agent takes to rehearse
 WAIT = 2  # answer at the tick
 PEEK = 3
 CATCH_UP = 4  # a PEEK in place of a tick that was read too late
@@ -31,7 +31,7 @@ LOOK = 12
 FAULT = 13  # text
 EMERGENCY = 14  # text
 # Said while an answer is owed.
-SOON = 15  # the tick is near
+SOON = 15  # an early look: the tick is near
 ASK = 16  # a person's confirmation is needed
 ALIVE = 17
 
@@ -42,22 +42,23 @@ class Codec:
         self._ends, self._latest = slice(9, 9 + sensors), slice(9 + sensors, 9 + 2 * sensors)
         self._applied = slice(9 + 2 * sensors, None)
         values = sum(len(actuator.low) for actuator in config.actuators.values())
-        self._command = struct.Struct(f"<BI{values}d")
+        self._command = struct.Struct(f"<BIq{values}d")
         self._look = struct.Struct(f"<BI5q2?{2 * sensors}q{values}d")
         self.max_bytes = self._look.size + _MAX_TEXT_BYTES
         if values > 3000:
             raise config.error(f"{values} values are above the limit of 3000", "actuators")
 
-    def pack_command(self, number: int, values: Sequence[float]) -> bytes:
-        return self._command.pack(COMMAND, number, *values)
+    def pack_command(self, number: int, rehearsal_ns: int, values: Sequence[float]) -> bytes:
+        return self._command.pack(COMMAND, number, rehearsal_ns, *values)
 
-    def unpack_command(self, data: bytes) -> Sequence[float]:
-        return self._command.unpack(data)[2:]
+    def unpack_command(self, data: bytes) -> tuple[int, int, Sequence[float]]:
+        items = self._command.unpack(data)
+        return items[1], items[2], items[3:]
 
-    def pack_look(self, number: int, look: Look, monotonic_ns: int) -> bytes:
+    def pack_look(self, kind: int, number: int, look: Look, monotonic_ns: int) -> bytes:
         times = monotonic_ns, look.time_ns, look.ros_time_ns, look.overrun_ns, look.reaction_ns
         head = self._look.pack(
-            LOOK, number, *times, look.stalled, look.takeover, *look.ends, *look.latest_ns, *look.applied
+            kind, number, *times, look.stalled, look.takeover, *look.ends, *look.latest_ns, *look.applied
         )
         return head + look.breach.encode() if look.breach else head
 

@@ -1,11 +1,13 @@
 """Two functions of rcl, ROS's C library, that rclpy does not offer."""
 
 import ctypes
-from ctypes import POINTER, byref, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_int64, c_size_t, c_void_p
+from typing import Any
 
 from rclpy.subscription import Subscription
 
 _rcl, _rcutils = ctypes.CDLL("librcl.so"), ctypes.CDLL("librcutils.so")
+_rcl_holding_gil = ctypes.PyDLL("librcl.so")
 _TAKE_FAILED = 401
 
 
@@ -18,17 +20,11 @@ class _SerializedMessage(ctypes.Structure):
 
 
 class _MessageInfo(ctypes.Structure):
-    _fields_ = (("source_ns", c_int64), ("received_ns", c_int64), ("rest", c_int64 * 30))
+    _fields_ = (("source_ns", c_int64), ("received_ns", c_int64), ("number", c_int64), ("rest", c_int64 * 29))
 
 
 _rcutils.rcutils_get_default_allocator.restype = _Allocator
 _rcl.rcl_subscription_set_on_new_message_callback.argtypes = (c_void_p, c_void_p, c_void_p)
-_rcl.rcl_take_serialized_message.argtypes = (
-    c_void_p,
-    POINTER(_SerializedMessage),
-    POINTER(_MessageInfo),
-    c_void_p,
-)
 _eventfd_write = ctypes.cast(ctypes.CDLL(None).eventfd_write, c_void_p)
 
 
@@ -43,23 +39,32 @@ def signal_messages(subscription: Subscription, eventfd: int | None) -> None:
         raise RuntimeError("this RMW has no new-message callback; Fast DDS, Cyclone DDS and Zenoh have")
 
 
-class LargeTaker:
-    """Takes into one reused buffer and without the GIL. rclpy would hold it for two copies of a frame."""
+class Taker:
+    """Takes serialized messages into one reused buffer, which is quicker than rclpy's way.
 
-    def __init__(self) -> None:
+    For `large` ones it releases the GIL, which rclpy would hold for two copies of a frame.
+    """
+
+    def __init__(self, large: bool) -> None:
+        self._take = (_rcl if large else _rcl_holding_gil).rcl_take_serialized_message
         self._message = _SerializedMessage(allocator=_rcutils.rcutils_get_default_allocator())
-        self._info = _MessageInfo()
+        self._address, self._buffer = 0, memoryview(b"")
+        self._arguments: tuple[Any, ...] = ()
+        self.info = _MessageInfo()
+        """Of the last message."""
 
-    def take(self, subscription: Subscription) -> tuple[memoryview, int] | None:
-        """The next message, valid until the next call, and the wall time at which it was received."""
-        message = self._message
-        code = _rcl.rcl_take_serialized_message(
-            subscription.handle.pointer, byref(message), byref(self._info), None
-        )
-        if code == _TAKE_FAILED:
-            return None
-        if code:
+    def attach(self, subscription: Subscription) -> None:
+        self._arguments = c_void_p(subscription.handle.pointer), byref(self._message), byref(self.info), None
+
+    def take(self) -> memoryview | None:
+        """The next message, which is valid until the next call."""
+        if code := self._take(*self._arguments):
+            if code == _TAKE_FAILED:
+                return None
             raise RuntimeError(f"rcl_take_serialized_message failed with code {code}")
-        return memoryview((ctypes.c_ubyte * message.length).from_address(message.buffer)).cast(
-            "B"
-        ), self._info.received_ns
+        message = self._message
+        address, length = message.buffer, message.length
+        if address != self._address or length > len(self._buffer):  # the RMW has resized it
+            self._address = address
+            self._buffer = memoryview((ctypes.c_ubyte * message.capacity).from_address(address)).cast("B")
+        return self._buffer[:length]

@@ -1,6 +1,6 @@
 """Connects a task's topics and devices to its channels and drives."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rclpy.node import Node
 
@@ -50,19 +50,24 @@ def make_outlets(
 
 
 class Wiring:
-    """`node` is never spun: its subscriptions are drained raw. `spun_node` has the services."""
+    """`node` is never spun: its subscriptions are drained raw. `spun_node` has the services.
+
+    `camera_node` gives another DDS participant. Frames need shared memory, which can block its sends, and
+    they would hold up other samples in its one receiving thread.
+    """
 
     def __init__(
         self,
         config: TaskConfig,
         node: Node,
         spun_node: Node,
+        camera_node: Callable[[], Node],
         buffer_fds: Sequence[int],
         taps: Iterator[Tap],
         shared_topics: Mapping[str, str],
     ) -> None:
         self.config, self.node, self.spun_node = config, node, spun_node
-        self.clocks = Clocks(config)
+        self.clocks, self._camera_node = Clocks(config), camera_node
         self._tap, self._camera_taps = next(taps, None), taps
         self.health = Health(node, shared_topics["diagnostics"], self.clocks.ros, self._tap)
         self.inlets: list[Inlet | DeviceInlet] = []
@@ -94,8 +99,13 @@ class Wiring:
         for known in self.inlets:
             if isinstance(known, Inlet) and (known.topic, known.type_name) == (topic, type_name):
                 return known
-        kind, tap = (CameraInlet, next(self._camera_taps, None)) if is_camera else (Inlet, self._tap)
-        self.inlets.append(inlet := kind(self.node, topic, type_name, self.clocks, tap))
+        if is_camera:
+            inlet: Inlet = CameraInlet(
+                self._camera_node(), topic, type_name, self.clocks, next(self._camera_taps, None)
+            )
+        else:
+            inlet = Inlet(self.node, topic, type_name, self.clocks, self._tap)
+        self.inlets.append(inlet)
         return inlet
 
     def _wire_sensor(self, name: str, buffer_fd: int) -> Channel:

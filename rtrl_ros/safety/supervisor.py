@@ -48,6 +48,11 @@ class Supervisor:
         return self.watching and not (self.fault or self.breach or self.blind)
 
     @property
+    def is_driven(self) -> bool:
+        """The agent owes the next command."""
+        return self._watchdog_ns != NEVER
+
+    @property
     def next_deadline_ns(self) -> int:
         if not self._humans:
             return self._watchdog_ns
@@ -115,7 +120,7 @@ class Supervisor:
                 self._stop_drive(drive, now_ns)
 
     def stall(self, now_ns: int, why: str) -> None:
-        if self._watchdog_ns != NEVER:
+        if self.is_driven:
             self.rest(now_ns)
             self.stalled = True
             self._announce("stall", why)

@@ -23,7 +23,7 @@ from rtrl_ros.ros.codec.paths import (
 from rtrl_ros.ros.codec.pattern import assign
 from rtrl_ros.ros.codec.plans import LONG_RUN
 from rtrl_ros.ros.codec.readers import LARGEST, FieldReader, JointReader, RowReader, value_reader
-from rtrl_ros.ros.codec.scans import SCAN_TYPE, ScanReader
+from rtrl_ros.ros.codec.scans import RANGE_TYPE, SCAN_TYPE, RangeReader, ScanReader
 from rtrl_ros.ros.codec.schema import DEVICE_TYPE, MESSAGE, WSTRING, message_class
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -87,6 +87,8 @@ def make_decoder(config: TaskConfig, name: str) -> Decoder:
             message = f"a scan needs shape: [sectors], with at most {ScanReader.MAX_SECTORS}"
             raise config.error(message, *where, "shape")
         decoder = Decoder(_row(["ranges"], sensor.shape), ScanReader(sensor.shape[0]).read)
+    elif sensor.type == RANGE_TYPE and sensor.fields in ([], ["range"]) and prod(sensor.shape or ()) == 1:
+        decoder = Decoder(_row(["range"], [1]), RangeReader().read)
     elif sensor.communicator:
         decoder = _device_decoder(config, name)
     else:

@@ -1,4 +1,4 @@
-"""A laser scan of any number of beams as the nearest return in each of a fixed number of sectors."""
+"""Distance sensors, which send infinities: a laser scan as the nearest returns by sector, and a ranger."""
 
 from functools import lru_cache
 from math import inf, isfinite
@@ -7,9 +7,10 @@ import numpy as np
 
 from rtrl_ros.ros.codec.cdr import Malformed, Payload
 from rtrl_ros.ros.codec.paths import MAX_VALUES
-from rtrl_ros.ros.codec.readers import BulkReader
+from rtrl_ros.ros.codec.readers import BulkReader, FieldReader
 
 SCAN_TYPE = "sensor_msgs/msg/LaserScan"
+RANGE_TYPE = "sensor_msgs/msg/Range"
 
 
 class ScanReader:
@@ -49,3 +50,21 @@ class ScanReader:
         sectors = np.minimum((places + rounding) * (self._sectors / span), self._sectors - 1).astype(np.intp)
         starts = np.flatnonzero(np.diff(sectors, prepend=-1))
         return starts, sectors[starts]
+
+
+class RangeReader(FieldReader):
+    """The distance of a sonar or infrared ranger. Infinities and NaN mean what they do in a scan."""
+
+    def __init__(self) -> None:
+        super().__init__(RANGE_TYPE, ["range", "min_range", "max_range"])
+
+    def read(self, payload: Payload) -> tuple[float]:
+        distance, nearest, farthest = self._find(payload)(payload)
+        if isfinite(distance):
+            return (distance,)
+        if not 0 <= nearest <= farthest < inf or not farthest:
+            raise Malformed(f"'range' is {distance}, and {nearest} to {farthest} is no range")
+        if distance != -inf:
+            return (farthest,)
+        # A ranger that only detects has equal limits, and its two answers must still differ.
+        return (nearest if nearest < farthest else 0.0,)
