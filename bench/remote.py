@@ -2,6 +2,7 @@
 
 The served environment waits for a tick, stamps its observation, and notes when the next action arrives.
 That span is measured with the agent in the same process and in another, with and without CURVE.
+The simulated servo's is the reaction that its communicators measure, over real topics.
 """
 
 import multiprocessing
@@ -11,11 +12,11 @@ import time
 import gymnasium
 import numpy as np
 
-from rtrl_ros import connect
+from rtrl_ros import RealTimeEnv, connect
 from rtrl_ros.remote.keys import make_keys
-from rtrl_ros.remote.server import Server
+from rtrl_ros.remote.server import serve_in_background
 
-STEPS, DT_S = 500, 0.01
+STEPS, DT_S = 300, 0.01
 
 
 class Stopwatch(gymnasium.Env):
@@ -37,41 +38,49 @@ class Stopwatch(gymnasium.Env):
         reaction_s = time.perf_counter() - self.sensed_s
         time.sleep(DT_S)
         info = {"applied": action, "overrun": 0.0, "stalled": False, "cause": "", "age": {"arm": 0.001}}
+        info["reaction"] = reaction_s
         self.sensed_s = time.perf_counter()
-        return self.observation, reaction_s, False, False, info
+        return self.observation, 0.0, False, False, info
+
+
+SUBJECTS = {
+    "12 floats": lambda: Stopwatch(camera=False),
+    "640×480 image": lambda: Stopwatch(camera=True),
+    "simulated servo": lambda: RealTimeEnv("dxl_reacher", dt=DT_S, episode_steps=STEPS),
+}
 
 
 def reactions_us(env):
-    action = env.action_space.sample()
+    action = np.zeros(env.action_space.shape, np.float32)
     env.reset()
-    return np.array([env.step(action)[1] for _ in range(STEPS)][10:]) * 1e6
+    return np.array([env.step(action)[4]["reaction"] for _ in range(STEPS)][10:]) * 1e6
 
 
-def serve(camera, keys, addresses):
-    with Server(Stopwatch(camera), "127.0.0.1:0", keys=keys) as server:
-        addresses.put(server.address)
-        server.run()
+def serve(subject, keys, addresses, done):
+    with SUBJECTS[subject]() as env, serve_in_background(env, "127.0.0.1:0", keys=keys) as address:
+        addresses.put(address)
+        done.wait()
 
 
-def remote_reactions_us(camera, keys):
+def remote_reactions_us(subject, keys):
     spawn = multiprocessing.get_context("spawn")
-    addresses = spawn.SimpleQueue()
-    server = spawn.Process(target=serve, args=(camera, keys, addresses), daemon=True)
+    addresses, done = spawn.SimpleQueue(), spawn.Event()
+    server = spawn.Process(target=serve, args=(subject, keys, addresses, done), daemon=True)
     server.start()
     with connect(addresses.get(), keys=keys) as env:
         reactions = reactions_us(env)
-    server.kill()
+    done.set()
     server.join()
     return reactions
 
 
 if __name__ == "__main__":
-    print(f"{'observation':<16}{'CURVE':<7}{'added median µs':>16}{'added p99 µs':>14}")
+    print(f"{'observation':<17}{'CURVE':<7}{'added median µs':>16}{'added p99 µs':>14}")
     with tempfile.TemporaryDirectory() as folder:
         make_keys(folder)
-        for camera in False, True:
-            local = np.median(reactions_us(Stopwatch(camera)))
+        for subject, make_env in SUBJECTS.items():
+            with make_env() as env:
+                local = np.median(reactions_us(env))
             for keys in None, folder:
-                median, p99 = np.percentile(remote_reactions_us(camera, keys) - local, [50, 99])
-                name = "640×480 image" if camera else "12 floats"
-                print(f"{name:<16}{'yes' if keys else 'no':<7}{median:>16.0f}{p99:>14.0f}")
+                median, p99 = np.percentile(remote_reactions_us(subject, keys) - local, [50, 99])
+                print(f"{subject:<17}{'yes' if keys else 'no':<7}{median:>16.0f}{p99:>14.0f}")
