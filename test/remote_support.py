@@ -10,7 +10,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from waiting import wait_for
 
 
 class Motor(gymnasium.Env):
@@ -38,10 +37,6 @@ class Motor(gymnasium.Env):
 
     def pause(self):
         self.speed = 0.0
-
-
-def eventually(condition, timeout_s=30):
-    return wait_for(condition, timeout_s, poll_s=0.01)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from gymnasium import spaces
 from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from remote_support import Motor, eventually, python
+from remote_support import Motor, python
+from waiting import wait_for
 
 from rtrl_ros.vector import BatchEnv
 from rtrl_ros.wrappers import ActionChunks
@@ -133,7 +134,7 @@ def test_steps_overlap_and_keep_their_actions(motors):
     actions = np.float32([[0.25], [0.5], [1]])
     motors.step_async(actions)
     actions[:] = 0
-    eventually(lambda: all(motor.speed for motor in motors.envs))
+    wait_for(lambda: all(motor.speed for motor in motors.envs))
     with pytest.raises(AlreadyPendingCallError):
         motors.step_async(FORWARD)
     for motor in motors.envs:
@@ -205,7 +206,7 @@ def test_those_that_wait_for_a_reset_are_paused(closing):
     batch.step(FORWARD[:2])
     batch.envs[0].unwrapped.free.clear()
     batch.step_async(FORWARD[:2])
-    eventually(lambda: batch.envs[1].commands == [1, 1] and not batch.envs[1].speed)
+    wait_for(lambda: batch.envs[1].commands == [1, 1] and not batch.envs[1].speed)
     batch.envs[0].unwrapped.free.set()
     assert batch.step_wait()[1].tolist() == [0, 1]
 
@@ -215,12 +216,12 @@ def test_a_failure_stops_all_while_another_hangs_and_the_agent_is_busy(motors):
     hung.free.clear()
 
     def fail(action):
-        eventually(lambda: healthy.commands and hung.commands)
+        wait_for(lambda: healthy.commands and hung.commands)
         raise OSError("the cable")
 
     failing.step = fail
     motors.step_async(FORWARD)
-    eventually(lambda: healthy.commands and not healthy.speed)
+    wait_for(lambda: healthy.commands and not healthy.speed)
     with pytest.raises(OSError, match="environment 1: the cable"):
         motors.step_wait()
     with pytest.raises(ResetNeeded, match="the cable"):
@@ -248,10 +249,10 @@ def test_a_pause_drops_the_actions_that_a_wrapper_has_yet_to_play(closing):
 def test_a_time_out_names_who_is_late(motors):
     motors.envs[2].free.clear()
     motors.step_async(FORWARD)
-    eventually(lambda: all(motor.commands for motor in motors.envs))
+    wait_for(lambda: all(motor.commands for motor in motors.envs))
     with pytest.raises(TimeoutError, match="environment 2"):
         motors.step_wait(timeout=0.1)
-    eventually(lambda: not motors.envs[0].speed)
+    wait_for(lambda: not motors.envs[0].speed)
 
 
 def test_one_failing_close_skips_no_other():
@@ -272,7 +273,7 @@ def test_no_thread_is_left():
     dropped.reset()
     del dropped
     gc.collect()
-    eventually(lambda: set(threading.enumerate()) <= before)
+    wait_for(lambda: set(threading.enumerate()) <= before)
 
 
 def test_ctrl_c_ends_a_hung_batch_that_has_no_ros():

@@ -7,6 +7,7 @@ from typing import Any
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.env import RealTimeEnv
+from rtrl_ros.errors import RobotFault
 
 _INTERVAL_S = 0.05
 
@@ -24,8 +25,8 @@ class WatchedEnv(RealTimeEnv):
         with self._loan:
             if self._lent_at_s is not None and time.monotonic() - self._lent_at_s > _INTERVAL_S:
                 try:
-                    self.sense()
-                except Exception:  # the next step raises it again, before it moves any robot
+                    self.check()
+                except RobotFault:  # the next step raises it again, before it moves any robot
                     return True
         return False
 
