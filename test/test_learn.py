@@ -254,6 +254,12 @@ def test_an_observation_that_is_not_finite_is_named(name):
         policy.draw(LINE.inputs(np.float32([np.nan])))
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(ValueError, match="no CUDA device"):
+        algorithm("sac", device="cuda")
+
+
 def test_sac_leaves_out_stalls_and_bootstraps_on_truncation():
     sac = algorithm("sac")
     sac.add(segment([0, 1, 2, 3], stalled=[1], takeover=[2]))

@@ -52,6 +52,8 @@ class Algorithm(ABC):
 
 
 def make_algorithm(interface: Interface, settings: Settings, seed: int, lockstep: bool) -> Algorithm:
+    if settings.device == "cuda" and not torch.cuda.is_available():  # SB3 would quietly use the CPU
+        raise ValueError("torch finds no CUDA device: install a build with CUDA, or give --hyper device=cpu")
     torch.set_num_threads(settings.threads)
     spaces_only: gymnasium.Env = gymnasium.Env()
     spaces_only.observation_space, spaces_only.action_space = interface.input_space, interface.unit_space

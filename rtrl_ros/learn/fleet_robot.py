@@ -10,6 +10,7 @@ from typing import Any
 import ray
 
 from rtrl_ros import wire
+from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.learner_process import LearnerProcess
@@ -116,7 +117,10 @@ class FleetRobot:
                 case News.LOST:
                     return self._lose(content)
                 case News.ERROR:
-                    return self._give_up(str(wire.rebuild_error(content)))
+                    error = wire.rebuild_error(content)
+                    if not isinstance(error, RobotFault | ConfigError):  # a bug in a Task needs its traceback
+                        self._say(content["traceback"])
+                    return self._give_up(str(error))
                 case News.DONE:
                     return self._retire()
 
