@@ -14,7 +14,7 @@ from rtrl_ros.config import TaskConfig
 _log = logging.getLogger("rtrl_ros")
 _libc, _PR_SET_TIMERSLACK = ctypes.CDLL(None), 29
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(platform.machine())  # a system call that Python lacks
-_SHORT_SLICE_NS = 100_000
+SHORT_SLICE_NS, DEFAULT_SLICE_NS = 100_000, 0
 
 
 def claim_cpu(config: TaskConfig, inherit: bool = False) -> None:
@@ -50,11 +50,11 @@ def thread_ids() -> set[int]:
 def ask_for_short_slices() -> None:
     """On a busy machine, let this process's threads run sooner after they wake. Call it once DDS is up."""
     for thread in thread_ids():
-        _set_slice(thread, _SHORT_SLICE_NS)
+        set_slice(thread, SHORT_SLICE_NS)
 
 
-def _set_slice(thread: int, slice_ns: int) -> None:
-    """0 is the default. It needs no permission, and gives no greater share. Kernels before 6.12 ignore it."""
+def set_slice(thread: int, slice_ns: int) -> None:
+    """It needs no permission, and gives no greater share of the CPU. Kernels before 6.12 ignore it."""
     with contextlib.suppress(ProcessLookupError):
         if _SCHED_SETATTR and os.sched_getscheduler(thread) == os.SCHED_OTHER:
             nice = os.getpriority(os.PRIO_PROCESS, thread)
@@ -70,8 +70,7 @@ def _set_timer_slack(slack_ns: int) -> None:
 class SwitchInterval:
     """Shortens the interpreter's switch interval while any environment's episode runs.
 
-    Beside a busy thread, each return from a wait costs one interval: 5 ms by default. The stepping thread
-    also gets exact timers and a short time slice, so that it has the core as soon as the GIL.
+    Beside a busy thread, each return from a wait costs one interval: 5 ms by default.
     """
 
     _lock = threading.Lock()
@@ -80,7 +79,6 @@ class SwitchInterval:
 
     def __init__(self, interval_s: float | None) -> None:
         self._interval_s = interval_s
-        self._thread = 0
         self.held = False
 
     def shorten(self) -> None:
@@ -91,15 +89,12 @@ class SwitchInterval:
                 SwitchInterval._holders += 1
                 sys.setswitchinterval(min(self._interval_s, sys.getswitchinterval()))
                 _set_timer_slack(1)  # or the kernel adds 50 µs to this thread's wait for the GIL
-                self._thread = threading.get_native_id()
-                _set_slice(self._thread, _SHORT_SLICE_NS)
             self.held = True
 
     def restore(self) -> None:
         with self._lock:
             if self._interval_s and self.held:
                 _set_timer_slack(0)
-                _set_slice(self._thread, 0)
                 SwitchInterval._holders -= 1
                 if not SwitchInterval._holders:
                     sys.setswitchinterval(self._original_s + 1e-9)  # it is rounded down to a microsecond

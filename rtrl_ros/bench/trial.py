@@ -14,8 +14,8 @@ import numpy as np
 from rtrl_ros.bench.scenario import Scenario
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.process import Child, wait_readable
+from rtrl_ros.ros.context import LOCAL_DISCOVERY
 
-_LOCAL = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
 _START_AND_END_S = 60
 
 
@@ -45,7 +45,7 @@ def measure(scenario: Scenario, subject: str, seconds: float) -> Figures:
             def start(part: str, *files: IO[bytes]) -> Child:
                 fds = [file.fileno() for file in files]
                 return stack.enter_context(
-                    closing(Child(f"rtrl_ros.bench.{part}", settings, fds, env=_LOCAL))
+                    closing(Child(f"rtrl_ros.bench.{part}", settings, fds, env=LOCAL_DISCOVERY))
                 )
 
             start("robot", log)

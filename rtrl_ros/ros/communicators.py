@@ -140,7 +140,7 @@ class Communicators:
         if not data:
             return self._end()
         if data[0] != protocol.COMMAND:
-            return self._on_rare_request(*protocol.HEADER.unpack_from(data), data)
+            return self._on_rare_request(data)
         number, self._rehearsal_ns, values = self._codec.unpack_command(data)
         self._supervisor.command(values, self._now())
         now_ns = self._now()
@@ -183,7 +183,8 @@ class Communicators:
         self._pacer.tick(self._sync.paced_ns)
         self._reaction_ns = 0
 
-    def _on_rare_request(self, kind: int, number: int, data: bytes) -> None:
+    def _on_rare_request(self, data: bytes) -> None:
+        kind, number = protocol.HEADER.unpack_from(data)
         supervisor, now_ns = self._supervisor, self._now()
         if kind == protocol.WAIT:
             self._await_tick(number, now_ns)

@@ -1,13 +1,11 @@
 """Nodes on a private rclpy context, which leaves the user's own context and signals alone."""
 
 import os
-import random
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import rclpy
@@ -15,12 +13,10 @@ from rclpy.context import Context
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from rtrl_ros.realtime import thread_ids
+from rtrl_ros.ros import fast_dds
 
-_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
-_LOCAL = {_RANGE: "LOCALHOST", "ROS_STATIC_PEERS": ""}
-_FAST_DDS_SETTINGS = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS", "ROS_DISCOVERY_SERVER")
-_ATTEMPTS, _ANSWER_S = 3, 0.2
+LOCAL_DISCOVERY = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
+_ATTEMPTS, _ANSWER_S = 3, 0.3  # a node that was heard is named within 0.2 s
 
 _Key = tuple[int, int | None, bool, bool]
 _contexts: dict[_Key, Context] = {}
@@ -38,15 +34,16 @@ def open_node(
     udp_only: bool = False,
     ros_args: Sequence[str] = (),
 ) -> Iterator[Node]:
-    """A bare node. With `local`, discovery stays on this host.
+    """A bare node. With `local`, discovery stays on this host. `udp_only` is for our own processes.
 
-    `udp_only` is for the first node of a process of our own: see `_without_shared_memory`.
     The nodes of a process share a context where they can, as each context is a DDS participant.
     """
     key = (os.getpid(), domain_id, local, udp_only)
-    variables = (_LOCAL if local else {}) | (_without_shared_memory(local) if udp_only else {})
+    variables = (LOCAL_DISCOVERY if local else {}) | (
+        fast_dds.without_shared_memory(local) if udp_only else {}
+    )
     with ExitStack() as stack:
-        with _lock, _undisturbed(), _environment(variables):
+        with _lock, fast_dds.undisturbed(), _environment(variables):
             # If the user has called rclpy.init, its signal handler shuts down every context, ours too.
             if not (context := _contexts.get(key)) or not context.ok():
                 context = _contexts[key] = _new_context(domain_id)
@@ -66,7 +63,10 @@ def open_node(
 
 @contextmanager
 def open_node_near_robot(name: str, namespace: str = "", **options: Any) -> Iterator[Node]:
-    """`open_node`, begun again a few times while no other node answers. See `_undisturbed` for why."""
+    """`open_node`, begun again a few times while no other node answers.
+
+    With a robot on this host, `fast_dds.undisturbed` loses its race about one time in five.
+    """
     for attempts_left in reversed(range(_ATTEMPTS)):
         with open_node(name, namespace, **options) as node:
             if not attempts_left or options.get("local") or _users[node.context] > 1 or _hears_others(node):
@@ -81,24 +81,6 @@ def _hears_others(node: Node) -> bool:
             return False
         time.sleep(0.01)
     return True
-
-
-def _without_shared_memory(local: bool) -> dict[str, str]:
-    """The variables that make Fast DDS use UDP, unless the user has set it up.
-
-    When a node starts on this host, Fast DDS 2.14 often sleeps for a third of a second over the newcomer's
-    shared-memory port, and every publish of the participant waits meanwhile, a stop included.
-    """
-    if (
-        any(map(os.environ.get, _FAST_DDS_SETTINGS))
-        or "fastrtps" not in rclpy.get_rmw_implementation_identifier()
-    ):
-        return {}
-    if local or (os.environ.get(_RANGE) == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS")):
-        # That range always adds shared memory, so a profile has to say the same without.
-        profile = Path(__file__).with_name("loopback_udp.xml")
-        return {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile), _RANGE: "SYSTEM_DEFAULT"}
-    return {"FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
 
 
 def _new_context(domain_id: int | None) -> Context:
@@ -116,28 +98,6 @@ def _release(context: Context) -> None:
                 del _contexts[key]
             context.try_shutdown()
             context.destroy()
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Keep the threads that start meanwhile from running before this one is done.
-
-    Fast DDS 2.14 announces a new participant before it listens. On one host the robot's only answer
-    mostly comes in between and is dropped, and discovery then waits up to 3 s for the next.
-    """
-    cpus, policy, priority = os.sched_getaffinity(0), os.sched_getscheduler(0), os.sched_getparam(0)
-    older = thread_ids()
-    with suppress(PermissionError):
-        os.sched_setaffinity(0, {random.SystemRandom().choice(list(cpus))})
-        # Not a real-time policy, which would be surer: Fast DDS spins on its threads, and would never end.
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    try:
-        yield
-    finally:
-        for thread in (*thread_ids() - older, 0):
-            with suppress(ProcessLookupError, PermissionError):
-                os.sched_setaffinity(thread, cpus)
-                os.sched_setscheduler(thread, policy, priority)
 
 
 @contextmanager

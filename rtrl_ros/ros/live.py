@@ -11,7 +11,7 @@ from rtrl_ros.buffer import SharedBuffer
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.link import Look, Rehearse
 from rtrl_ros.process import Child, new_eventfd, wait_readable
-from rtrl_ros.realtime import claim_cpu
+from rtrl_ros.realtime import DEFAULT_SLICE_NS, SHORT_SLICE_NS, claim_cpu, set_slice
 from rtrl_ros.ros import names, protocol
 from rtrl_ros.ros.conversation import Conversation, Gone, Hung
 from rtrl_ros.ros.environment_node import EnvironmentNode
@@ -38,10 +38,13 @@ class LiveLink:
         self._communicators: Child | None = None
         self._talk: Conversation | None = None
         self._guard: _Guard | None = None
+        self._hurried_thread = 0
+        """Has a short time slice while it drives the robot. Not for longer, as children inherit it."""
         self._has_listeners = self._may_be_moving = self._in_episode = self._interrupted = False
 
     def prepare(self, seed: int) -> Look:
         self._interrupted = False
+        self._end_hurry()
         if self._node and not self._node.is_alive():
             self.close()
         children = (self._communicators, self._simulator, self._recording and self._recording.child)
@@ -147,6 +150,9 @@ class LiveLink:
             self._talk.command(values)
         except Gone as gone:
             self._communicators_are_gone(gone)
+        if not self._hurried_thread and self._in_episode:
+            self._hurried_thread = threading.get_native_id()
+            set_slice(self._hurried_thread, SHORT_SLICE_NS)
 
     def wait(self, rehearse: Rehearse) -> Look:
         if not (talk := self._talk):
@@ -168,6 +174,12 @@ class LiveLink:
                 self._ask(protocol.STOP)
         if self._node:
             self._node.set_status("stopped")
+        self._end_hurry()
+
+    def _end_hurry(self) -> None:
+        if self._hurried_thread:
+            set_slice(self._hurried_thread, DEFAULT_SLICE_NS)
+            self._hurried_thread = 0
 
     def interrupt(self) -> None:
         self._interrupted = True  # the communicators may not be there yet, and a PREPARE forgives all

@@ -1,0 +1,51 @@
+"""Two habits of Fast DDS 2.14, ROS's default middleware, that a robot cannot afford."""
+
+import os
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import rclpy
+
+from rtrl_ros.realtime import thread_ids
+
+_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+_SETTINGS = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS", "ROS_DISCOVERY_SERVER")
+
+
+def without_shared_memory(local: bool) -> dict[str, str]:
+    """The variables that make Fast DDS use UDP, unless the user has set it up. For a process's first node.
+
+    When a node starts on this host, Fast DDS often sleeps for a third of a second over the newcomer's
+    shared-memory port, and every publish of the participant waits meanwhile, a stop included.
+    """
+    if any(map(os.environ.get, _SETTINGS)) or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
+        return {}
+    if local or (os.environ.get(_RANGE) == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS")):
+        # That range always adds shared memory, so a profile has to say the same without.
+        profile = Path(__file__).with_name("loopback_udp.xml")
+        return {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile), _RANGE: "SYSTEM_DEFAULT"}
+    return {"FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Keep the threads that start meanwhile from running before this one is done.
+
+    Fast DDS announces a new participant before it listens. On one host the robot's only answer
+    mostly comes in between and is dropped, and discovery then waits up to 3 s for the next.
+    """
+    cpus, policy, priority = os.sched_getaffinity(0), os.sched_getscheduler(0), os.sched_getparam(0)
+    older = thread_ids()
+    with suppress(PermissionError):
+        os.sched_setaffinity(0, {random.SystemRandom().choice(list(cpus))})
+        # Not a real-time policy, which would be surer: Fast DDS spins on its threads, and would never end.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:
+        yield
+    finally:
+        for thread in (*thread_ids() - older, 0):
+            with suppress(ProcessLookupError, PermissionError):
+                os.sched_setaffinity(thread, cpus)
+                os.sched_setscheduler(thread, policy, priority)
