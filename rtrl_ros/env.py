@@ -4,9 +4,9 @@ import atexit
 import contextlib
 import os
 import sys
+import threading
 import weakref
 from concurrent.futures import Future
-from threading import Thread
 from typing import Any
 
 import gymnasium
@@ -85,7 +85,7 @@ class RealTimeEnv(gymnasium.Env):
             except BaseException as error:
                 future.set_exception(error)
 
-        Thread(target=run, name="rtrl reset", daemon=True).start()
+        threading.Thread(target=run, name="rtrl reset", daemon=True).start()
         return None
 
     @property
@@ -149,6 +149,7 @@ class RealTimeEnv(gymnasium.Env):
             self._runner.close()
 
     def _call(self, method: str, *args: Any) -> Any:
+        """Every call to the loop but `pause` and `close` passes here. Subclasses may extend it."""
         self._check_process(method)
         if self._reset:
             self._finish_reset()
@@ -189,8 +190,12 @@ class RealTimeEnv(gymnasium.Env):
         self._reset = None
 
     def __del__(self) -> None:
-        if getattr(self, "_pid", None):
+        if getattr(self, "_pid", None) != os.getpid():
+            return
+        if threading.current_thread() is threading.main_thread():
             self.close()
+        else:  # the collector may be running on a thread of ours, which closing waits for
+            threading.Thread(target=self.close, daemon=False).start()
 
 
 _connected: weakref.WeakSet[RealTimeEnv] = weakref.WeakSet()

@@ -73,7 +73,7 @@ class SwitchInterval:
     Beside a busy thread, each return from a wait costs one interval: 5 ms by default.
     """
 
-    _lock = threading.Lock()
+    _lock = threading.RLock()  # a signal handler may close an environment
     _holders = 0
     _original_s = 0.0
 

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import TwistStamped
 from rig import BEST_EFFORT, LATCHED, RELIABLE, Arm, wait_for
@@ -317,6 +318,19 @@ def test_steps_follow_a_clock_that_is_offset_slow_rewound_and_paused(arm, make):
     step_until(env, lambda *step: step[4]["stalled"], action)
     clock.silent = True
     step_until_fault(env, "/clock has not advanced", action=action)
+
+
+def test_a_persons_command_does_not_outlast_a_paused_clock(arm, make):
+    def tick(number):
+        return Clock(clock=Time(sec=number // 200, nanosec=number % 200 * 5_000_000))
+
+    clock = arm.stream("/clock", Clock, tick, 200)
+    takeover = {"takeover": {"topic": "joystick", "timeout": 60}}
+    make(arm.task(actuator=takeover, use_sim_time=True, connect_timeout=60)).reset()
+    person = arm.stream("joystick", Float64MultiArray, lambda _: Float64MultiArray(data=GO))
+    wait_for(lambda: arm.velocity == GO)
+    person.silent = clock.silent = True
+    arm.wait_until_stopped()
 
 
 def test_coasting_over_a_bound_during_the_reset_is_forgiven_once(arm, make):

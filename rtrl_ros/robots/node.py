@@ -131,7 +131,7 @@ def main() -> None:
         if config.use_sim_time:
             _add_clock(simulator)
         with open_node(
-            "simulator", prefix, domain_id=config.domain_id, local=True, udp_only=not has_camera
+            "simulator", prefix, domain_id=config.domain_id, local=True, tuned=not has_camera
         ) as node:
             ask_for_short_slices()
             RealTimeRobot(simulator, node, prefix).run([parent.socket.fileno(), *parent.pidfds])

@@ -86,8 +86,13 @@ class Communicators:
             self._supervisor.halt(self._now())
             self._repeater.finish()
 
+    @property
+    def _attentive(self) -> bool:
+        """An answer is owed, and the nap before it is over: every sample is handled as it comes."""
+        return self._owed is not None and self._wake_ns == NEVER
+
     def _wait(self) -> None:
-        attentive = self._owed is not None and self._wake_ns == NEVER
+        attentive = self._attentive
         wall_ns = time.monotonic_ns()
         until_ns = min(self._next_round_ns, self._repeater.due_ns)
         if self._job:
@@ -175,7 +180,7 @@ class Communicators:
 
     def _on_frame(self, drain: Callable[[], None]) -> None:
         drain()
-        if self._owed is not None and self._wake_ns == NEVER and not self._job:
+        if self._attentive and not self._job:
             self._announce_tick()
 
     def _tick(self, now_ns: int) -> None:
@@ -265,7 +270,7 @@ class Communicators:
     def _send(self, data: bytes) -> None:
         try:  # noqa: SIM105 (this is the hot path)
             self._socket.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-        except OSError:  # the agent is dead or deaf; the next select or the watchdog sees to it
+        except OSError:  # the agent is dead, which select will show, or deaf, and the watchdog will stop it
             pass
 
     def _drain(self) -> None:
@@ -317,8 +322,8 @@ def main() -> None:
     )
     with contextlib.ExitStack() as stack:
         stack.callback(dds_litter.sweep, agents_files)
-        node = stack.enter_context(new_node(NODE_NAME, udp_only=True))
-        spun_node = stack.enter_context(new_node("rtrl_panel", udp_only=True))
+        node = stack.enter_context(new_node(NODE_NAME, tuned=True))
+        spun_node = stack.enter_context(new_node("rtrl_panel", tuned=True))
         camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras")))
         nodes = node, spun_node, camera_node
         wiring = Wiring(config, *nodes, parent.fds[:sensors], taps, settings["shared_topics"])

@@ -31,17 +31,16 @@ def open_node(
     *,
     domain_id: int | None = None,
     local: bool = False,
-    udp_only: bool = False,
+    tuned: bool = False,
     ros_args: Sequence[str] = (),
 ) -> Iterator[Node]:
-    """A bare node. With `local`, discovery stays on this host. `udp_only` is for our own processes.
+    """A bare node. With `local`, discovery stays on this host.
 
+    `tuned` asks for `fast_dds.tuning`, which is for our own processes only.
     The nodes of a process share a context where they can, as each context is a DDS participant.
     """
-    key = (os.getpid(), domain_id, local, udp_only)
-    variables = (LOCAL_DISCOVERY if local else {}) | (
-        fast_dds.without_shared_memory(local) if udp_only else {}
-    )
+    key = (os.getpid(), domain_id, local, tuned)
+    variables = (LOCAL_DISCOVERY if local else {}) | (fast_dds.tuning(local) if tuned else {})
     with ExitStack() as stack:
         with _lock, fast_dds.undisturbed(), _environment(variables):
             # If the user has called rclpy.init, its signal handler shuts down every context, ours too.

@@ -30,6 +30,11 @@ class Hung(Gone):
     """They do not answer."""
 
 
+def _blame(error: OSError) -> Exception:
+    """One with no errno is not the socket's: a signal handler raised it, as those for SIGALRM do."""
+    return error if error.errno is None else Gone()
+
+
 class Conversation:
     def __init__(self, connection: socket.socket, config: TaskConfig) -> None:
         self._socket, self._codec = connection, protocol.Codec(config)
@@ -46,7 +51,8 @@ class Conversation:
         self._rehearsal = Duration()
         self._number = 0
         self._tick_number: int | None = None
-        self._early_tick: bytes | None = None
+        self._held_tick: bytes | None = None
+        """One that came while another answer was awaited."""
         self._missed: Look | None = None
 
     def command(self, values: Sequence[float]) -> None:
@@ -58,7 +64,7 @@ class Conversation:
 
     def _skip_tick(self) -> None:
         """Two actions with no wait between: the first one's tick, if it came, only lends its flags."""
-        data, self._early_tick = self._early_tick, None
+        data, self._held_tick = self._held_tick, None
         with contextlib.suppress(OSError):
             while (
                 head := self._socket.recv(protocol.HEADER.size, socket.MSG_DONTWAIT | socket.MSG_PEEK)
@@ -70,7 +76,7 @@ class Conversation:
 
     def tick(self, rehearse: Rehearse) -> Look:
         number = self._tick_number if self._tick_number is not None else self._request(protocol.WAIT)
-        data, self._early_tick, self._tick_number = self._early_tick, None, None
+        data, self._held_tick, self._tick_number = self._held_tick, None, None
         look, late_ns = self._look(data or self._receive(number, rehearse))
         if late_ns > self._stale_ns:  # the agent was busy or suspended when the tick came
             self._missed, old = self._with_missed(look), look
@@ -86,7 +92,7 @@ class Conversation:
 
     def ask(self, kind: int, body: bytes = b"") -> Look:
         if kind != protocol.PEEK:
-            self._tick_number = self._early_tick = None
+            self._tick_number = self._held_tick = None
         if kind == protocol.PREPARE:
             self._missed = None
         return self._look(self._receive(self._request(kind, body), None))[0]
@@ -106,8 +112,8 @@ class Conversation:
             self._socket.send(data, socket.MSG_NOSIGNAL)
         except BlockingIOError:
             raise Hung from None
-        except OSError:
-            raise Gone from None
+        except OSError as error:
+            raise _blame(error) from None
 
     def _look(self, data: bytes) -> tuple[Look, int]:
         """The look in an answer, and how long ago it was taken."""
@@ -126,11 +132,11 @@ class Conversation:
                 asking = self._listen_for_enter()
             data = self._next_answer()
             kind, answers = protocol.HEADER.unpack_from(data)
-            if kind <= protocol.EMERGENCY:
+            if kind in protocol.ANSWERS:
                 if answers == number:
                     return data
                 if answers == self._tick_number:
-                    self._early_tick = data
+                    self._held_tick = data
             elif kind == protocol.SOON and rehearse:
                 self._rehearse(data, rehearse)
             elif kind == protocol.ASK and answers == number:
@@ -154,8 +160,8 @@ class Conversation:
                 data = self._socket.recv(self._codec.max_bytes)
             except BlockingIOError:
                 continue
-            except OSError:
-                raise Gone from None
+            except OSError as error:
+                raise _blame(error) from None
             if not data:
                 raise Gone
             self._allowed_silences = _SILENCES

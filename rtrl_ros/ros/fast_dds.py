@@ -1,4 +1,4 @@
-"""Two habits of Fast DDS 2.14, ROS's default middleware, that a robot cannot afford."""
+"""Remedies for habits of Fast DDS 2.14, ROS's default middleware, that a robot cannot afford."""
 
 import os
 import random
@@ -10,23 +10,29 @@ import rclpy
 
 from rtrl_ros.realtime import thread_ids
 
-_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
-_SETTINGS = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS", "ROS_DISCOVERY_SERVER")
+_RANGE, _PEERS = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS"
+_PROFILES, _TRANSPORTS = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS"
+_PROMPT_WRITERS = str(Path(__file__).with_name("prompt_writers.xml"))
+_LOOPBACK_UDP = str(Path(__file__).with_name("loopback_udp.xml"))
 
 
-def without_shared_memory(local: bool) -> dict[str, str]:
-    """The variables that make Fast DDS use UDP, unless the user has set it up. For a process's first node.
+def tuning(local: bool) -> dict[str, str]:
+    """Variables for a participant whose sends must not wait. What the user has set up is left alone.
 
-    When a node starts on this host, Fast DDS often sleeps for a third of a second over the newcomer's
-    shared-memory port, and every publish of the participant waits meanwhile, a stop included.
+    It gets UDP alone. When a node starts on this host, Fast DDS often sleeps for a third of a second over
+    the newcomer's shared-memory port, and every publish of the participant waits meanwhile, a stop included.
+
+    Profiles are read once, at a process's first node, and then hold for all its nodes.
     """
-    if any(map(os.environ.get, _SETTINGS)) or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
+    setting = os.environ.get
+    if setting(_PROFILES) or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         return {}
-    if local or (os.environ.get(_RANGE) == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS")):
+    if setting(_TRANSPORTS) or setting("ROS_DISCOVERY_SERVER"):
+        return {_PROFILES: _PROMPT_WRITERS}
+    if local or (setting(_RANGE) == "LOCALHOST" and not setting(_PEERS)):
         # That range always adds shared memory, so a profile has to say the same without.
-        profile = Path(__file__).with_name("loopback_udp.xml")
-        return {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile), _RANGE: "SYSTEM_DEFAULT"}
-    return {"FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+        return {_PROFILES: _LOOPBACK_UDP, _RANGE: "SYSTEM_DEFAULT"}
+    return {_PROFILES: _PROMPT_WRITERS, _TRANSPORTS: "UDPv4"}
 
 
 @contextmanager

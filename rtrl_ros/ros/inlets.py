@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,8 @@ from rtrl_ros.ros.tap import Gaps, Tap
 from rtrl_ros.safety.channel import Channel
 
 Sink = Callable[[Any, int], None]
+
+_LONGEST_DRAIN_NS = 20_000_000  # messages may come faster than they are read, and the watchdog needs its turn
 
 
 class Inlet:
@@ -71,8 +74,10 @@ class Inlet:
 
     def drain(self) -> None:
         if clear_eventfd(self.fd) and self._subscription:
+            until_ns = time.monotonic_ns() + _LONGEST_DRAIN_NS
             while self._deliver_next():
-                pass
+                if time.monotonic_ns() > until_ns:
+                    return os.eventfd_write(self.fd, 1)
 
     def _deliver_next(self) -> bool:
         """Returns whether there was a message."""

@@ -22,4 +22,11 @@
       </builtin>
     </rtps>
   </participant>
+  <!-- As in prompt_writers.xml: Fast DDS takes only one file. -->
+  <data_writer profile_name="rtrl_ros" is_default_profile="true">
+    <times>
+      <heartbeatPeriod><sec>0</sec><nanosec>50000000</nanosec></heartbeatPeriod>
+      <nackSupressionDuration><sec>0</sec><nanosec>50000000</nanosec></nackSupressionDuration>
+    </times>
+  </data_writer>
 </profiles>

@@ -27,8 +27,9 @@ class TopicOutlet:
         self._node, self._ros_time = node, ros_time
         self._encode = make_encoder(config, name).encode
         # Reliable suits every subscriber. Never latched: a driver that starts must not find an old command.
+        # Only the newest is kept, or one lost packet would hold back all later commands, a stop included.
         self._publisher = node.create_publisher(
-            interface_class(self.type_name), topic, graph.qos(True, False, 10)
+            interface_class(self.type_name), topic, graph.qos(True, False, 1)
         )
         self._publish = self._publisher.handle.publish_raw
         self._record = tap and tap.topic(topic, self.type_name, True, False)

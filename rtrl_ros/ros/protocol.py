@@ -30,6 +30,7 @@ CONFIRM = 11  # a person pressed Enter
 LOOK = 12
 FAULT = 13  # text
 EMERGENCY = 14  # text
+ANSWERS = LOOK, FAULT, EMERGENCY
 # Said while an answer is owed.
 SOON = 15  # an early look: the tick is near
 ASK = 16  # a person's confirmation is needed

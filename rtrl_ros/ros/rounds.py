@@ -68,6 +68,7 @@ class Rounds:
         clock = self._wiring.clocks.sim
         if clock and (paused_ns := wall_ns - clock.advanced_at_ns) > _PAUSED_NS:
             self._supervisor.stall(now_ns, "/clock does not advance")
+            self._supervisor.halt(now_ns)  # a person's takeover cannot time out either
             if paused_ns > ns(self._wiring.config.connect_timeout):
                 self._supervisor.fail(
                     RobotFault(f"/clock has not advanced for {paused_ns / 1e9:.1f} s"), now_ns
