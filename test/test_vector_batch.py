@@ -246,6 +246,15 @@ def test_a_pause_drops_the_actions_that_a_wrapper_has_yet_to_play(closing):
     assert motor.speed == 0
 
 
+def test_a_pause_between_the_halves_of_a_step_stops_all_and_keeps_the_step(motors):
+    motors.step_async(FORWARD)
+    motors.pause()
+    assert [motor.speed for motor in motors.envs] == [0, 0, 0]
+    assert motors.step_wait()[1].tolist() == [1, 1, 1]
+    motors.close()
+    motors.pause()
+
+
 def test_a_time_out_names_who_is_late(motors):
     motors.envs[2].free.clear()
     motors.step_async(FORWARD)

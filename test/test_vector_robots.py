@@ -95,6 +95,13 @@ def test_all_are_commanded_before_any_step_ends_and_a_fault_stops_all(arms, driv
     envs.reset()
     envs.step_async(FORWARD)
     wait_for(lambda: all(map(moving, arms)))
+    envs.pause()
+    wait_for(lambda: not any(map(moving, arms)))
+    with pytest.raises(RobotFault, match="interrupted"):
+        envs.step_wait()
+    envs.reset()
+    envs.step_async(FORWARD)
+    wait_for(lambda: all(map(moving, arms)))
     envs.close()
     wait_for(lambda: not any(map(moving, arms)))
 

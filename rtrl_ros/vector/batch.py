@@ -131,8 +131,13 @@ class BatchEnv(VectorEnv):
             return self._stack_observations(), rewards, terminated, truncated, self._stack_infos(infos)
 
     def pause(self) -> None:
-        """Stop every environment that moves, with no deadline, until the next step."""
-        self._run_on_all("pause", [partial(self._crew.pause, index) for index in self._all])
+        """Stop every environment that moves, with no deadline, until the next step.
+
+        A step under way gets half a second to end. Otherwise `step_wait` raises `RobotFault`.
+        """
+        if not self.closed:
+            with self._stopping():
+                self._crew.pause_all()
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's attribute, or what it returns if it is a method."""

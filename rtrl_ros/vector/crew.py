@@ -12,6 +12,7 @@ from typing import Any
 
 from gymnasium import Env
 
+from rtrl_ros.errors import RobotFault
 from rtrl_ros.vector.worker import Inline, Job, Worker
 
 _log = logging.getLogger("rtrl_ros")
@@ -20,6 +21,7 @@ PATIENCE_S = 0.5
 _INTERRUPT_INTERVAL_S = 0.02
 _LAST_WAIT_S = 2.0
 _LONGEST_START_S = 30.0  # a robot that is starting its processes cannot be interrupted
+_CUT_SHORT = "the call was interrupted to stop the robots: call reset()"
 
 
 class Crew:
@@ -60,6 +62,23 @@ class Crew:
         """On that environment's thread: stop it, if it is one that moves."""
         if index in self._pauses:
             self._pauses[index]()
+
+    def pause_all(self) -> None:
+        """Stop each as its call in progress ends. If one does not soon, all calls are cut short."""
+
+        def pause(index: int) -> None:
+            with self.blaming(index):
+                self.pause(index)
+
+        with self._lock:
+            calls = [self._latest[index] for index in self._pauses if index in self._latest]
+            pauses = {index: self._workers[index].submit(partial(pause, index)) for index in self._pauses}
+            self._latest |= pauses
+        if wait(calls, PATIENCE_S).not_done:
+            self.halt()
+            return
+        for future in wait(pauses.values(), return_when=FIRST_EXCEPTION).done:
+            future.result()
 
     def run(self, jobs: Mapping[int, Job]) -> dict[int, Any]:
         self.start(jobs)
@@ -110,7 +129,7 @@ class Crew:
     def halt(self, patience_s: float = PATIENCE_S) -> bool:
         """Interrupt what can be, and stop every environment that moves. Returns whether all are idle."""
         with self._lock:
-            self._errors.append(InterruptedError())  # jobs that have not begun never will
+            self._errors.append(RobotFault(_CUT_SHORT))  # jobs that have not begun never will
             self._stop_all()
         return not wait(self._latest.values(), patience_s).not_done
 
@@ -135,7 +154,7 @@ class Crew:
                     settle()
 
     def _settle(self) -> None:
-        self._errors.append(InterruptedError())
+        self._errors.append(RobotFault(_CUT_SHORT))
         if busy := [call for call in self._latest.values() if not call.done()]:
             for interrupt in self._interrupts.values():  # not `halt`: no thread can be started any more
                 interrupt()
