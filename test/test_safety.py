@@ -150,6 +150,12 @@ def test_a_reset_may_drive_back_in_but_not_further_out(path, breached):
     assert bool(r.supervisor.breach) == breached
 
 
+def test_a_bounds_function_that_raises_is_a_fault_that_names_it():
+    r = robot({"bounds": {"reach": {"function": "math:sqrt", "high": 1}}})
+    r.sense(1, a=0.0, b=0.0)
+    assert "the function of arm.reach failed: TypeError" in str(r.supervisor.fault)
+
+
 def test_a_bound_on_a_function():
     r = robot({"bounds": {"reach": {"function": "test_safety:reach", "high": 1}}})
     r.sense(1, a=0.5, b=0.4)

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import le
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
@@ -31,10 +33,7 @@ class Bound:
             if layout.is_image:
                 raise ConfigError("an image cannot have bounds")
             if spec.function:
-                function = load_code(spec.function)
-                self._measure = lambda row: np.ravel(
-                    function(Sample(np.asarray(row), layout.columns))
-                ).tolist()
+                self._measure = partial(self._apply, load_code(spec.function), layout)
                 self._fit(max(len(self._low), len(self._high)))
             elif columns := layout.columns.get(name):
                 self._measure = lambda row: row[columns]
@@ -43,6 +42,16 @@ class Bound:
                 raise ConfigError("is none of this sensor's fields." + did_you_mean(name, layout.columns))
         except ValueError as error:
             raise config.error(str(error), *keys) from None
+
+    def _apply(
+        self, function: Callable[[Sample], ArrayLike], layout: Layout, row: Sequence[float]
+    ) -> list[float]:
+        try:
+            return np.asarray(function(Sample(np.asarray(row), layout.columns)), float).ravel().tolist()
+        except Exception as error:  # a user's mistake is a fault that names it, not the communicators' end
+            raise ValueError(
+                f"the function of {self._name} failed: {type(error).__name__}: {error}"
+            ) from None
 
     def _fit(self, size: int) -> None:
         for limits in (self._low, self._high):
