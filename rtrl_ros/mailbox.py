@@ -1,5 +1,6 @@
 """Messages between two processes that take turns. A socket would need a millisecond for a frame."""
 
+import errno
 import mmap
 import os
 import socket
@@ -20,13 +21,19 @@ class Mailbox:
         return self._doorbell.fileno()
 
     def send(self, message: bytes) -> None:
-        """`message` is from `wire.pack`. Raises `OSError` if the far end has closed."""
+        """`message` is from `wire.pack`. Raises `ConnectionError` if the far end has closed."""
         self._room_for(len(message))[:] = message
         self._doorbell.send(len(message).to_bytes(8), socket.MSG_NOSIGNAL)
 
     def receive(self) -> Any:
-        """The value in the next message. Raises `OSError` if the far end has closed."""
-        if not (size := self._doorbell.recv(8)):
+        """The value in the next message. Raises `ConnectionError` if either end has closed."""
+        try:
+            size = self._doorbell.recv(8)
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+            size = b""  # a signal handler has closed this end
+        if not size:
             raise ConnectionResetError
         return wire.unpack(self._room_for(int.from_bytes(size)))
 

@@ -1,4 +1,4 @@
-"""Where the loop runs. Each runner takes calls to its methods by name, from one thread at a time."""
+"""Where the loop runs. Each runner takes calls to the loop's methods by name."""
 
 import contextlib
 import os
@@ -6,8 +6,9 @@ import queue
 import select
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from rtrl_ros import wire
 from rtrl_ros.build import build_loop, build_task
@@ -23,14 +24,34 @@ Call = tuple[str, tuple[Any, ...], Callable[[Answer], None]]  # method, argument
 
 _INSIST_S = 0.02  # an interrupt may come too early for the call that it is meant for
 _PATIENCE_S = 10.0  # with a Task that is stuck in code of its own
+_STEPPING = ("step", "act", "form", "sense_wait")
 
 
-class Runner(Protocol):
-    def call(self, method: str, *args: Any) -> Any: ...
+class Runner(ABC):
+    def __init__(self) -> None:
+        self._turn = threading.RLock()
+        self._calls_under_way = 0
+        """More than one only while a signal handler calls in the middle of another."""
 
+    def call(self, method: str, *args: Any) -> Any:
+        """Threads take turns. A signal handler cannot wait for its turn, so its `pause` interrupts."""
+        with self._turn:
+            if (others := self._calls_under_way) and method == "pause":
+                return self.interrupt()
+            try:
+                self._calls_under_way = others + 1
+                return self._run(method, *args)
+            finally:
+                self._calls_under_way = others
+
+    @abstractmethod
+    def _run(self, method: str, *args: Any) -> Any: ...
+
+    @abstractmethod
     def interrupt(self) -> None:
         """From any thread: stop the robot, and make the call in progress raise."""
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
@@ -43,11 +64,12 @@ def make_runner(task: Task, ros_args: list[str]) -> Runner:
     return modes[task.config.run_mode](task, ros_args)
 
 
-class InStep:
+class InStep(Runner):
     def __init__(self, task: Task, ros_args: list[str]) -> None:
+        super().__init__()
         self._loop = build_loop(task, ros_args)
 
-    def call(self, method: str, *args: Any) -> Any:
+    def _run(self, method: str, *args: Any) -> Any:
         return getattr(self._loop, method)(*args)
 
     def interrupt(self) -> None:
@@ -60,41 +82,45 @@ class InStep:
 def serve(loop: Loop, next_call: Callable[[float | None], Call | None]) -> None:
     """Run calls until `close`. While the robot moves and the agent is busy, keep up with the sensors."""
     config = loop.task.config
+    untold: Exception | None = None  # it has stopped the robot, and the next step may not meet it again
     while True:
         call = next_call(config.dt if loop.moving and not config.lockstep else None)
         if call is None:
-            with contextlib.suppress(Exception):  # the robot is stopped, and the next step meets it again
+            try:
                 loop.watch()
+            except Exception as error:
+                untold = error
             continue
         method, args, answer = call
         try:
+            if untold and method in _STEPPING:
+                raise untold
             answer((getattr(loop, method)(*args), None))
         except BaseException as error:
             answer((None, error))
+        if method in (*_STEPPING, "reset"):
+            untold = None
         if method == "close":
             return
 
 
-class OnThread:
+class OnThread(Runner):
     def __init__(self, task: Task, ros_args: list[str]) -> None:
+        super().__init__()
         self._loop = build_loop(task, ros_args)
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._busy = False
 
-    def call(self, method: str, *args: Any) -> Any:
+    def _run(self, method: str, *args: Any) -> Any:
         if not self._thread:
             arguments = (self._loop, self._next_call)
             self._thread = threading.Thread(target=serve, args=arguments, name="rtrl loop", daemon=True)
             self._thread.start()
         try:
-            self._busy = True
             result, error = self._submit(method, *args).get()
         except BaseException:  # Ctrl-C: a reset must not drive on without its caller
             self._cut_short()
             raise
-        finally:
-            self._busy = False
         if error:
             raise error
         return result
@@ -120,26 +146,33 @@ class OnThread:
         self._loop.link.interrupt()
 
     def close(self) -> None:
-        if thread := self._thread:
-            if self._busy:  # from a signal handler, or another thread
+        if self._thread is threading.current_thread():  # by the garbage collector: it cannot wait for itself
+            self._submit("close")
+        elif thread := self._thread:
+            if self._calls_under_way:  # from a signal handler, or another thread
                 self._cut_short()
             try:
-                self.call("close")
+                self._run("close")
             finally:
                 self._thread = None
             thread.join()
 
 
-class InProcess:
+class InProcess(Runner):
     def __init__(self, task: Task, ros_args: list[str]) -> None:
+        super().__init__()
         self._config, self._ros_args = task.config, ros_args
         if "<local>" in (task.config.task or ""):
             message = "in multiprocess mode the Task must be importable: not local, nor in __main__"
             raise task.config.error(message, "task")
         self._child: Child | None = None
-        self._bag_begun = self._busy = False
+        self._bag_begun = False
 
-    def call(self, method: str, *args: Any) -> Any:
+    def _run(self, method: str, *args: Any) -> Any:
+        if self._calls_under_way > 1:  # the mailbox holds one message
+            raise RuntimeError(
+                f"in multiprocess mode a signal handler may pause() or close(), not {method}()"
+            )
         if method == "reset" and not (self._child and self._child.alive()):
             self._start()
         if not (child := self._child):
@@ -147,13 +180,12 @@ class InProcess:
         try:
             request = wire.pack((method, args))
         except ValueError:
-            self.call("pause")
+            self._run("pause")
             raise
         try:
-            self._busy = True
             self._mailbox.send(request)
             result, error = self._mailbox.receive()
-        except OSError:
+        except ConnectionError:
             self._end_child()
             raise RobotFault(
                 f"the Task's process {child.how_it_ended()}, and the robot was stopped"
@@ -161,8 +193,6 @@ class InProcess:
         except BaseException:  # Ctrl-C: a reset must not drive on without its caller
             self._end_child()
             raise
-        finally:
-            self._busy = False
         if error:
             raise wire.rebuild_error(error)
         if method == "reset":
@@ -189,7 +219,7 @@ class InProcess:
 
     def close(self) -> None:
         try:
-            if self._child and self._child.alive() and not self._busy:
+            if self._child and self._child.alive() and not self._calls_under_way:
                 self.call("close")
         finally:
             self._end_child()

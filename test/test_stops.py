@@ -4,9 +4,11 @@ Unless a test is about the watchdog, its time-out is a minute, so that it cannot
 """
 
 import contextlib
+import gc
 import json
 import os
 import pty
+import queue
 import signal
 import subprocess
 import sys
@@ -17,10 +19,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+from std_srvs.srv import SetBool
 from waiting import has_ended, wait_for
 
-from rtrl_ros import RobotFault, dds_litter
+from rtrl_ros import Communicator, RealTimeEnv, RobotFault, Task, dds_litter
 from rtrl_ros.config import load_config
+from rtrl_ros.ros import names
+from rtrl_ros.ros.devices import Device, DeviceOutlet
+from rtrl_ros.safety.latch import Latches
 
 MODES = ["singlethread", "multithread", "multiprocess"]
 
@@ -147,6 +153,85 @@ def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(
     assert litter and not any(file.exists() for file in litter)
 
 
+def test_a_service_is_sent_its_stop_each_time_that_the_communicators_die(arm, make):
+    calls = []
+    arm.node.create_service(
+        SetBool, "pump", lambda asked, _: calls.append(asked.data) or SetBool.Response(success=True)
+    )
+    pump = {"service": "pump", "type": "std_srvs/SetBool", "fields": ["data"], "values": [0, 1]}
+    env = make(arm.task(actuators={"pump": pump | {"stop": "zero", "timeout": 60}}))
+    for _ in range(2):
+        env.reset()
+        env.step([0, 0, 1])
+        wait_for(lambda: calls[-1:] == [True])
+        (communicators := child(psutil.Process(), "communicators")).kill()
+        wait_for(lambda: calls[-1:] == [False] and has_ended(communicators))
+
+
+@contextlib.contextmanager
+def once_it_moves(arm, handler):
+    """Runs `handler` as a signal's."""
+
+    def send():
+        wait_for(lambda: any(arm.velocity))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, lambda *_: handler())
+    threading.Thread(target=send).start()
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.parametrize("mode", ["singlethread", "multiprocess"])
+def test_a_signal_handler_pauses_in_mid_step(arm, make, mode):
+    env = make(arm.task(dt=30), run_mode=mode)
+    env.reset()
+    with once_it_moves(arm, env.pause), pytest.raises(RobotFault, match="interrupted"):
+        env.step([1, 1])
+    arm.wait_until_stopped()
+
+    def give_up():
+        raise TimeoutError("the user's own")
+
+    env.reset()
+    with once_it_moves(arm, give_up), pytest.raises(TimeoutError, match="the user's own"):
+        env.step([1, 1])
+    arm.wait_until_stopped()
+
+
+class Haunted(Task):
+    """Runs `surprises`, one in each look between steps."""
+
+    def __init__(self):
+        self.surprises = queue.SimpleQueue()
+
+    def evaluate(self, sensors):
+        if not self.surprises.empty():
+            self.surprises.get()()
+        return 0.0, False
+
+
+def test_what_befalls_the_loops_thread_while_the_agent_computes(arm):
+    env = RealTimeEnv(arm.task(), run_mode="multithread", task=Haunted)
+    env.reset()
+    surprises, communicators = env.task.surprises, child(psutil.Process(), "communicators")
+    env.step([1, 1])
+    surprises.put(lambda: 1 / 0)
+    arm.wait_until_stopped()
+    with pytest.raises(ZeroDivisionError):
+        env.step([1, 1])
+
+    env.step([1, 1])
+    wait_for(lambda: any(arm.velocity))
+    env.cycle = env
+    del env
+    surprises.put(gc.collect)
+    arm.wait_until_stopped()
+    wait_for(lambda: has_ended(communicators))
+
+
 def test_commands_do_not_go_through_shared_memory_whose_ports_can_hold_them_up(arm, make):
     make(arm.task()).reset()
     assert not dds_litter.held_by(child(psutil.Process(), "communicators").pid)
@@ -197,6 +282,47 @@ def test_the_serial_example_is_read_limited_and_stopped(closing, make, ending):
     wait_for(lambda: servo.torque() == 0.5)
     env.close() if ending == "close" else child(psutil.Process(), "communicators").kill()
     wait_for(lambda: servo.torque() == 0)
+
+
+class SlowBoard(Communicator):
+    def __init__(self, written):
+        self.written = written
+
+    def open(self):
+        time.sleep(0.1)
+
+    def write(self, values):
+        self.written.append(1 / int(values[0]))
+
+
+def test_a_device_that_is_slow_to_open_is_opened_again_after_a_failure_or_a_hurried_close():
+    written = []
+    outlet = DeviceOutlet(device := Device("test_stops:SlowBoard", {"written": written}), None)
+    wait_for(lambda: not outlet.follow_graph())
+    outlet.send([0])
+    assert "ZeroDivisionError" in wait_for(outlet.trouble)
+    wait_for(lambda: not outlet.follow_graph())
+    outlet.send([2])
+    outlet.flush()
+
+    device.start()
+    device.close(patience_s=0)
+    wait_for(lambda: all(thread.name != "rtrl SlowBoard" for thread in threading.enumerate()))
+    device.start()
+    outlet.send([4])
+    outlet.flush()
+    assert written == [0.5, 0.25]
+
+
+def test_devices_with_long_options_are_told_apart_and_can_be_latched():
+    def target(port):
+        task = load_config(Path(__file__).parents[1] / "examples/serial_servo.yaml").as_plain()
+        task["sensors"]["servo"]["options"] = {"ids": [[1]] * 40, "port": port}
+        return names.targets(load_config(task))[0]
+
+    left, right, latches = target("left"), target("right"), Latches(domain_id=232)
+    latches.engage([left])
+    assert (latches.covering([left]), latches.covering([right])) == ([left], [])
 
 
 def test_a_device_that_does_not_open_is_named(closing, make):

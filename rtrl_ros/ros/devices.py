@@ -23,9 +23,12 @@ from rtrl_ros.ros.outlets import TopicOutlet
 from rtrl_ros.ros.tap import Tap
 from rtrl_ros.safety.channel import Channel
 
+_OPEN_AND_WRITE_S = 3.0  # many boards reboot when their port is opened
+_LAST_READ_S = 0.3
+
 
 class Device:
-    """One `Communicator` instance. Its writer thread opens and closes it."""
+    """One `Communicator` class with its options, which is opened anew after a failure."""
 
     def __init__(self, reference: str, options: dict[str, Any]) -> None:
         self.reference, self.options = reference, options
@@ -33,43 +36,58 @@ class Device:
         self.sensor: str | None = None
         self.actuator: str | None = None
         self.on_sample: Callable[[Any], None] | None = None
-        self.error = ""
-        self.is_open = False
-        self._commands: queue.SimpleQueue[Sequence[float] | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
+        self._connection: _Connection | None = None
+        self._earlier_error = ""
+
+    @property
+    def error(self) -> str:
+        return self._connection.error if self._connection else ""
+
+    def why_not_open(self) -> str:
+        if self._connection and self._connection.is_open:
+            return ""
+        return self._earlier_error or f"{self.name} does not open"
 
     def start(self) -> None:
-        """Open the device, or open it anew if it has failed."""
+        """Begin to open it, unless it is open or opening. An instance that has failed is closed first."""
         if self.error:
             self.close(0.0)
-        if not self._thread:
-            self._thread = threading.Thread(target=self._run, name=f"rtrl {self.name}", daemon=True)
-            self._thread.start()
+        if not (self._connection and self._connection.thread.is_alive()):
+            self._earlier_error, self._connection = self.error, _Connection(self)
 
     def write(self, values: Sequence[float]) -> None:
-        if self._thread:
-            self._commands.put(values)
+        if self._connection:
+            self._connection.commands.put(values)
 
     def close(self, patience_s: float = 1.0) -> None:
         """Returns once the last command has been written."""
-        if self._thread:
-            self._commands.put(None)
-            self._thread.join(patience_s)
-            if not self._thread.is_alive():
-                self._thread, self._commands = None, queue.SimpleQueue()
+        if self._connection:
+            self._connection.commands.put(None)
+            self._connection.thread.join(patience_s)
+
+
+class _Connection:
+    """The life of one `Communicator` instance. `thread` opens it, and writes `commands` up to a None."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.error, self.is_open = "", False
+        self.commands: queue.SimpleQueue[Sequence[float] | None] = queue.SimpleQueue()
+        self.thread = threading.Thread(target=self._run, name=f"rtrl {device.name}", daemon=True)
+        self.thread.start()
 
     def _run(self) -> None:
         try:
-            communicator = load_code(self.reference)(**self.options)
+            communicator = load_code(self._device.reference)(**self._device.options)
             communicator.open()
         except Exception as error:
             return self._fail("open", error)
-        self.error, self.is_open = "", True
+        self.is_open = True
         reader = threading.Thread(target=self._read, args=(communicator,), daemon=True)
         reader.start()
         self._write(communicator)
         self.is_open = False
-        reader.join(0.3)
+        reader.join(_LAST_READ_S)
         try:
             communicator.close()
         except Exception as error:
@@ -78,26 +96,26 @@ class Device:
     def _write(self, communicator: Communicator) -> None:
         waiting: list[Sequence[float] | None] = []
         while None not in waiting:
-            waiting = [self._commands.get()]
-            while not self._commands.empty():
-                waiting.append(self._commands.get())
-            for values in [values for values in waiting if values is not None][-1:]:
+            waiting = [self.commands.get()]
+            while not self.commands.empty():
+                waiting.append(self.commands.get())
+            if commands := [values for values in waiting if values is not None]:
                 try:
-                    communicator.write(np.array(values))
+                    communicator.write(np.array(commands[-1]))
                 except Exception as error:  # go on: the stop that follows may still get through
                     self._fail("write", error)
 
     def _read(self, communicator: Communicator) -> None:
         try:
-            while self.on_sample and self.is_open:
+            while self._device.on_sample and self.is_open:
                 if (sample := communicator.read()) is not None:
-                    self.on_sample(sample)
+                    self._device.on_sample(sample)
         except Exception as error:
             if self.is_open:
                 self._fail("read", error)
 
     def _fail(self, method: str, error: Exception) -> None:
-        self.error = f"{self.name}.{method} failed: {type(error).__name__}: {error}"
+        self.error = f"{self._device.name}.{method} failed: {type(error).__name__}: {error}"
 
 
 def find_devices(config: TaskConfig) -> list[Device]:
@@ -141,13 +159,7 @@ class DeviceEnd:
     def follow_graph(self) -> str:
         error = self.device.error
         self.device.start()
-        return (
-            graph.Hopeless(error)
-            if error
-            else ""
-            if self.device.is_open
-            else f"{self.device.name} does not open"
-        )
+        return graph.Hopeless(error) if error else self.device.why_not_open()
 
     def remember_peers(self) -> None:
         pass
@@ -200,4 +212,4 @@ class DeviceOutlet(DeviceEnd):
             self._mirror.send(values)
 
     def flush(self) -> None:
-        self.device.close()
+        self.device.close(_OPEN_AND_WRITE_S)

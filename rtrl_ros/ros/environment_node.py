@@ -117,6 +117,8 @@ class EnvironmentNode:
         drives = [
             Drive(self.config, name, layouts, buffers, outlet.send) for name, outlet in self._outlets.items()
         ]
+        for outlet in self._outlets.values():
+            outlet.remember_peers()  # or a service would not be called: its last stop is no change
         for device in self._devices:
             if device.actuator:
                 device.start()

@@ -1,11 +1,14 @@
 """Makes every name in a task absolute, once, so that all processes and the bag agree on them."""
 
+import hashlib
 import json
 import secrets
 from collections.abc import Callable
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.ros.devices import find_devices
+from rtrl_ros.ros.devices import Device, find_devices
+
+_SHOWN_CHARACTERS = 50
 
 
 def rename(config: TaskConfig, topic: Callable[[str], str], service: Callable[[str], str]) -> TaskConfig:
@@ -47,4 +50,12 @@ def targets(config: TaskConfig) -> list[str]:
     """What the task commands: ROS names, and for a device its class and options."""
     devices = [device for device in find_devices(config) if device.actuator]
     names = [spec.target for spec in config.actuators.values() if spec.target]
-    return names + [f"{device.name} {json.dumps(device.options, sort_keys=True)[:100]}" for device in devices]
+    return names + [_device_name(device) for device in devices]
+
+
+def _device_name(device: Device) -> str:
+    """Short enough for a latch's file name, and yet unlike that of a device with any other options."""
+    options = json.dumps(device.options, sort_keys=True)
+    if len(options) > _SHOWN_CHARACTERS:
+        options = f"{options[:_SHOWN_CHARACTERS]}... {hashlib.sha256(options.encode()).hexdigest()[:12]}"
+    return f"{device.name} {options}"
