@@ -122,7 +122,7 @@ def soak(seconds, kinds, rng, folder):
     arm, task = Arm(), folder / "task.yaml"
     task.write_text(json.dumps(arm.task({"timeout": None}, {"timeout": None}, episode_steps=500)))
     agent, stops_ms, samples = Agent(task, folder), defaultdict(list), []
-    end, faults = time.monotonic() + seconds, []
+    end, faults, restarts = time.monotonic() + seconds, [], 0
     try:
         while time.monotonic() < end or faults:
             faults = faults or rng.sample(kinds, len(kinds))
@@ -144,7 +144,7 @@ def soak(seconds, kinds, rng, folder):
                 arm.close()
                 arm = Arm(namespace=arm.namespace)
                 wait_for(lambda: [0, 0] in arm.commands, 60)
-                stops_ms[fault].append(0.0)
+                restarts += 1
                 continue
             stops_ms[fault].append(1e3 * time_to_stop(arm, began, may_go_on=fault == "communicators killed"))
             arm.joints.silent = False
@@ -160,10 +160,11 @@ def soak(seconds, kinds, rng, folder):
         arm.close()
     agent.check_remains()
     for fault, times in stops_ms.items():
-        seen = f", seen stopped after a median {np.median(times):.0f} ms, at most {max(times):.0f}" * any(
-            times
+        median, worst = np.median(times), max(times)
+        print(
+            f"{fault}: {len(times)} times, seen stopped after a median {median:.0f} ms, at most {worst:.0f}"
         )
-        print(f"{fault}: {len(times)} times{seen}")
+    print(f"driver restarted: {restarts} times, and sent a stop each time")
     check_flat("faults", samples)
 
 

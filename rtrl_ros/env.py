@@ -17,11 +17,10 @@ from rtrl_ros.build import build_task
 from rtrl_ros.config import load_config
 from rtrl_ros.config.load import ConfigLike
 from rtrl_ros.errors import ConfigError, RobotFault
-from rtrl_ros.loop import Transition
 from rtrl_ros.realtime import SwitchInterval
 from rtrl_ros.ros.environment_node import ros_arguments
 from rtrl_ros.run_modes import make_runner
-from rtrl_ros.task import Task
+from rtrl_ros.task import Task, Transition
 
 
 class RealTimeEnv(gymnasium.Env):

@@ -1,31 +1,22 @@
 """The loop: windows → step, action → packets. Every run mode, lock-step and replay run this one class."""
 
 import copy
-import json
-import logging
-import time
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from rtrl_ros.clock import ns
 from rtrl_ros.contract import checked_action, finite_values, own_observation, packet_values
-from rtrl_ros.errors import RobotFault
+from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.link import Link, Look
+from rtrl_ros.reporter import Reporter
 from rtrl_ros.sensors import Sensors
-from rtrl_ros.step_record import StepRecord
-from rtrl_ros.step_spaces import numbers
-from rtrl_ros.task import Packets, Task
+from rtrl_ros.task import Packets, Task, Transition
 from rtrl_ros.windows import Windows
 
-Transition = tuple[Any, Any, Any, bool, dict[str, Any]]
-
-_log = logging.getLogger("rtrl_ros")
-_WARNING_INTERVAL_S = 10.0
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -50,28 +41,27 @@ class Loop:
     def __init__(self, task: Task, link: Link) -> None:
         self.task, self.link, self._config = task, link, task.config
         self._windows = Windows(task.config, task.layouts, link)
+        self._reporter = Reporter(task, link)
         # The defaults need neither checks nor copies, and they are what most steps run.
         self._own_actuate = _overrides(task, "actuate") or _overrides(task, "action_space")
         self._own_observe = _overrides(task, "observe") or _overrides(task, "observation_space")
         self._own_reset = _overrides(task, "reset")
-        self._action_shape = (sum(len(actuator.low) for actuator in task.config.actuators.values()),)
+        self._action_shape = (task.config.command_size,)
 
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
-        self._episode, self._steps, self._seed = -1, 0, 0
+        self._steps = 0
         self._action: Any = None
         self._formed: tuple[list[float], Any] | None = None
         self._sensors = Sensors()
-        self._time_ns = 0
         self._early_end: Transition | None = None
-        self._late_steps, self._warned_at = 0, -_WARNING_INTERVAL_S
-        self.moving = self._acted = False
+        self.moving = self._acted = self._has_begun = False
 
     @_stops_on_error
     def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._refusal = ResetNeeded("the last reset() did not finish")
         self._action = self._early_end = self._formed = None
-        self._steps, self._seed, self.moving, self._acted = 0, seed, False, False
-        options_json = json.dumps(options, default=_jsonable, skipkeys=True)
+        self._steps, self.moving, self._acted = 0, False, False
+        self._reporter.note_reset(seed, options)
 
         look = self.link.prepare(seed)
         self._windows.restart()
@@ -83,17 +73,18 @@ class Loop:
         look = self._advance(self.link.begin(refresh=self._own_reset))
 
         observation, info = self._observe(self.task, self._sensors), _info(look, self._sensors)
-        self._episode += 1
-        self._refusal = None
-        self._report(look, (observation, 0.0, False, False, info), look.time_ns, options_json)
+        self._has_begun, self._refusal = True, None
+        self._reporter.report(
+            0, look, (observation, 0.0, False, False, info), None, self._windows.take_marks()
+        )
         return observation, info
 
     def _drive(self, driver: Generator[Packets, Sensors, None]) -> None:
         timeout_s = self._config.reset.timeout
-        deadline_ns = self._time_ns + ns(timeout_s)
+        deadline_s = self._sensors.time + timeout_s
         try:
             packets = next(driver)
-            while self._time_ns < deadline_ns:
+            while self._sensors.time < deadline_s:
                 self.link.send(packet_values(self._config, {} if packets is None else packets, may_omit=True))
                 look = self._advance(self.link.wait(self._rehearse))
                 if look.breach:
@@ -169,22 +160,19 @@ class Loop:
             _info(look, sensors)
 
     def _finish_step(self, look: Look) -> Transition:
-        began_ns = self._time_ns
         look = self._advance(look)
         self._steps += 1
         transition = self._judge(self.task, look, self._sensors)
         if transition[4]["cause"]:
             self.pause()
             self._refusal = ResetNeeded("the episode has ended: call reset()")
-        if look.overrun_ns:
-            self._warn_late(look)
-        self._report(look, transition, began_ns)
-        self._acted = False
+        action, self._acted = self._action if self._acted else None, False
+        self._reporter.report(self._steps, look, transition, action, self._windows.take_marks())
         return transition
 
     @_stops_on_error
     def sense(self) -> Transition:
-        if self._episode < 0 or isinstance(self._refusal, RobotFault):
+        if not self._has_begun or isinstance(self._refusal, RobotFault):
             raise self._refusal or ResetNeeded()
         return self._judge(_scratch_copy(self.task), *self._windows.read(self.link.peek(), advance=False))
 
@@ -196,7 +184,7 @@ class Loop:
     def watch(self) -> None:
         """While the agent is busy: end the episode now if the Task would, and keep that step for it."""
         look, sensors = self._windows.read(self.link.peek(), advance=False)
-        if np.any(_scratch_copy(self.task).evaluate(sensors)[1]):
+        if np.any(_evaluate(_scratch_copy(self.task), sensors)[1]):
             self._early_end = self._finish_step(look)
 
     def pause(self) -> None:
@@ -218,7 +206,6 @@ class Loop:
 
     def _advance(self, look: Look) -> Look:
         look, self._sensors = self._windows.read(look, advance=True)
-        self._time_ns = look.time_ns
         return look
 
     def _observe(self, task: Task, sensors: Sensors) -> Any:
@@ -231,7 +218,7 @@ class Loop:
 
     def _judge(self, task: Task, look: Look, sensors: Sensors) -> Transition:
         observation = self._observe(task, sensors)
-        reward, terminated = task.evaluate(sensors)
+        reward, terminated = _evaluate(task, sensors)
         is_scalar = isinstance(reward, float) or not np.ndim(reward)
         reward = float(reward) if is_scalar else np.array(reward, np.float64)
         ended = terminated
@@ -254,46 +241,12 @@ class Loop:
             info["cause"], truncated = "step limit", True
         return observation, reward, terminated, truncated, info
 
-    def _report(self, look: Look, transition: Transition, began_ns: int, options_json: str = "") -> None:
-        looks = self._windows.take_marks()
-        if not looks:
-            return
-        observation, reward, terminated, truncated, info = transition
-        action_space = self.task.action_space
-        record = StepRecord(
-            look.ros_time_ns,
-            self._episode,
-            self._steps,
-            numbers(self.task.observation_space, observation),
-            numbers(action_space, self._action) if self._acted else b"",
-            numbers(action_space, info["applied_action"]) if "applied_action" in info else b"",
-            reward if type(reward) is float else reward.ravel().tolist(),
-            terminated if type(terminated) is bool else terminated.ravel().tolist(),
-            truncated,
-            info["cause"],
-            look.stalled,
-            look.takeover,
-            (look.time_ns - began_ns) / 1e9,
-            info["overrun"],
-            info["reaction"],
-            list(info["age"].values()),
-            self._seed,
-            options_json,
-            looks,
-        )
-        self.link.report(record.pack())
 
-    def _warn_late(self, look: Look) -> None:
-        self._late_steps += 1
-        if (now := time.monotonic()) - self._warned_at >= _WARNING_INTERVAL_S:
-            _log.warning(
-                "the agent overran its step of %g ms by %.1f ms%s (late steps so far: %d)",
-                self._config.dt * 1e3,
-                look.overrun_ns / 1e6,
-                ", and the robot was stopped meanwhile" if look.stalled else "",
-                self._late_steps,
-            )
-            self._warned_at = now
+def _evaluate(task: Task, sensors: Sensors) -> Sequence[Any]:
+    verdict = task.evaluate(sensors)
+    if not isinstance(verdict, (tuple, list)) or len(verdict) != 2:
+        raise ConfigError(f"Task.evaluate must return (reward, terminated), not {verdict!r:.80}")
+    return verdict
 
 
 def _info(look: Look, sensors: Sensors) -> dict[str, Any]:
@@ -326,7 +279,3 @@ def _overrides(task: Task, name: str) -> bool:
     if name.endswith("_space"):
         return getattr(task, name) != getattr(Task, name).func(task)
     return getattr(type(task), name) is not getattr(Task, name)
-
-
-def _jsonable(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rtrl_ros.buffer import SharedBuffer
+from rtrl_ros.errors import did_you_mean
 from rtrl_ros.layout import Layout, Sample
 
 
@@ -62,6 +63,9 @@ class Sensors(dict[str, Sensor]):
     """Seconds on the step clock."""
 
     applied_values: Sequence[float]
+
+    def __missing__(self, name: str) -> Sensor:
+        raise KeyError(f"no sensor '{name}'." + did_you_mean(str(name), self))
 
     @property
     def applied(self) -> np.ndarray:

@@ -17,6 +17,8 @@ from rtrl_ros.reward import compile_reward
 from rtrl_ros.sensors import Sensors
 
 Packets = Mapping[str, ArrayLike]
+Transition = tuple[Any, Any, Any, bool, dict[str, Any]]
+"""What `step` returns."""
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -127,4 +129,10 @@ def make_task(config: TaskConfig, layouts: Mapping[str, Layout]) -> Task:
     task = cls.__new__(cls)
     task._bind(config, layouts)  # first, so that __init__ can read the config and need not call super
     task.__init__()  # type: ignore[misc]
+    shape = (config.command_size,)
+    if cls.actuate is Task.actuate and task.action_space.shape != shape:
+        message = (
+            f"its action_space is {task.action_space}, but the actuators take {shape}: give it an `actuate`"
+        )
+        raise config.error(message, "task")
     return task

@@ -19,7 +19,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Bool, String
 from std_srvs.srv import Empty, Trigger
 
-from rtrl_ros import ConfigError, RobotFault, dds_litter
+from rtrl_ros import ConfigError, RobotFault, Task, dds_litter
 from rtrl_ros.msg import Step
 
 MODES = ["singlethread", "multithread", "multiprocess"]
@@ -108,6 +108,26 @@ def test_a_tasks_own_actions_and_its_mistakes(arm, make):
         with pytest.raises(ValueError, match=message):
             env.step(action)
     arm.wait_until_stopped()
+
+
+def test_a_newcomers_slips_in_a_task_are_named(arm, make):
+    class Forgetful(Task):
+        def evaluate(self, sensors):
+            with pytest.raises(KeyError, match="Did you mean 'arm'"):
+                sensors["ram"]
+            return 1.0
+
+    class Unmapped(Task):
+        action_space = gymnasium.spaces.Discrete(3)
+
+    with pytest.raises(ConfigError, match="not an instance"):
+        make(arm.task(), task=Forgetful())
+    with pytest.raises(ConfigError, match="give it an `actuate`"):
+        make(arm.task(), task=Unmapped)
+    env = make(arm.task(), task=Forgetful)
+    env.reset()
+    with pytest.raises(ConfigError, match=r"must return \(reward, terminated\)"):
+        env.step(GO)
 
 
 def test_an_observation_that_does_not_fit_its_space_is_named(arm, make):

@@ -205,6 +205,11 @@ class TaskConfig(Section):
     def sync_sensor(self) -> str | None:
         return None if self.sync is False else self.sync or next(iter(self.sensors))
 
+    @property
+    def command_size(self) -> int:
+        """How many values all actuators take together."""
+        return sum(len(actuator.low) for actuator in self.actuators.values())
+
     def actuator_timeout(self, name: str) -> float:
         return self.actuators[name].timeout or max(3 * self.dt, 0.1)
 

@@ -71,6 +71,12 @@ def full_type(name: str, kind: str) -> str:
     return f"{parts[0]}/{kind}/{parts[-1]}"
 
 
+def _no_instance(value: Any) -> Any:
+    if not isinstance(value, str) and type(value).__module__ != "builtins":
+        raise Mistake(f"give the class {type(value).__name__} itself, not an instance of it")
+    return value
+
+
 Number = Annotated[float, BeforeValidator(_no_boolean)]
 Whole = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0)]
 Seconds = Annotated[Number, Field(gt=0, le=86400)]
@@ -81,7 +87,7 @@ States = Annotated[list[float], BeforeValidator(listed), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(_names), AfterValidator(_distinct), Field(max_length=4096)]
 RosName = Annotated[str, AfterValidator(_ros_name)]
 Namespace = Annotated[str, AfterValidator(absolute_namespace)]
-Code = Annotated[str, Field(pattern=r"^.+:[\w.]+$")]
+Code = Annotated[str, Field(pattern=r"^.+:[\w.]+$"), BeforeValidator(_no_instance)]
 Settings = dict[str, Annotated[Any, AfterValidator(_plain_data)]]
 
 

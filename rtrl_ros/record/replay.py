@@ -10,7 +10,7 @@ import numpy as np
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.loop import Loop, Transition
+from rtrl_ros.loop import Loop
 from rtrl_ros.record.bag import Bag
 from rtrl_ros.record.feeds import Feed, NamedFeed, TopicFeed
 from rtrl_ros.record.link import BagLink, EndlessReset
@@ -19,7 +19,7 @@ from rtrl_ros.record.runs import Entry, Run, read_steps
 from rtrl_ros.record.storage import BagError
 from rtrl_ros.record.tape import Tape
 from rtrl_ros.step_spaces import from_numbers, numbers
-from rtrl_ros.task import Task
+from rtrl_ros.task import Task, Transition
 
 _log = logging.getLogger("rtrl_ros")
 _MOST_SPARE_LOOKS = 10_000

@@ -147,7 +147,7 @@ class _Sizes(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> "_Sizes":
-        applied = sum(len(actuator.low) for actuator in run.config.actuators.values())
+        applied = run.config.command_size
         return cls(
             stored_size(run.observation_space),
             stored_size(run.action_space),

@@ -172,8 +172,12 @@ class Communicators:
         if self._is_tick(self._now()):
             return
         self._announce_tick()
-        if self._next_round_ns - time.monotonic_ns() < _ROUND_NS // 2:
-            self._round()  # now it delays nothing
+        if self._rounds.would_be_long(wall_ns := time.monotonic_ns()):
+            self._next_round_ns = (
+                wall_ns + min(ns(self._wiring.config.dt), _ROUND_NS) // 2
+            )  # after the command
+        elif self._next_round_ns - wall_ns < _ROUND_NS // 2:
+            self._round()  # now it delays nothing, and needs no wake of its own
 
     def _announce_tick(self) -> None:
         self._send_look(protocol.SOON, self._owed or 0, self._now())
@@ -317,9 +321,7 @@ def main() -> None:
     sensors = len(config.sensors)
     taps = iter([Tap(Journal(fd=fd)) for fd in parent.fds[sensors:]])
     agents_files = dds_litter.held_by(os.getppid())
-    new_node = partial(
-        open_node_near_robot, namespace=config.namespace, domain_id=config.domain_id, local=config.simulated
-    )
+    new_node = partial(open_node_near_robot, namespace=config.namespace, config=config)
     with contextlib.ExitStack() as stack:
         stack.callback(dds_litter.sweep, agents_files)
         node = stack.enter_context(new_node(NODE_NAME, tuned=True))

@@ -13,10 +13,11 @@ from rclpy.context import Context
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.ros import fast_dds
 
 LOCAL_DISCOVERY = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
-_ATTEMPTS, _ANSWER_S = 3, 0.3  # a node that was heard is named within 0.2 s
+_ATTEMPTS, _ANSWER_S = 4, 0.2  # a node that was heard shows its topics after 0.11 s
 
 _Key = tuple[int, int | None, bool, bool]
 _contexts: dict[_Key, Context] = {}
@@ -61,22 +62,30 @@ def open_node(
 
 
 @contextmanager
-def open_node_near_robot(name: str, namespace: str = "", **options: Any) -> Iterator[Node]:
-    """`open_node`, begun again a few times while no other node answers.
+def open_node_near_robot(name: str, namespace: str, config: TaskConfig, **options: Any) -> Iterator[Node]:
+    """`open_node`, begun again a few times while the task's topics do not show.
 
-    With a robot on this host, `fast_dds.undisturbed` loses its race about one time in five.
+    With a driver on this host, `fast_dds.undisturbed` loses its race about one time in five.
     """
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        with open_node(name, namespace, **options) as node:
-            if not attempts_left or options.get("local") or _users[node.context] > 1 or _hears_others(node):
+    for attempts_left in reversed(range(1 if config.simulated else _ATTEMPTS)):
+        with open_node(
+            name, namespace, domain_id=config.domain_id, local=config.simulated, **options
+        ) as node:
+            if not attempts_left or _users[node.context] > 1 or _finds_robot(node, config):
                 yield node
                 return
 
 
-def _hears_others(node: Node) -> bool:
-    deadline = time.monotonic() + _ANSWER_S
-    while all(other.startswith("rtrl_") for other in node.get_node_names()):
-        if time.monotonic() > deadline:
+def _finds_robot(node: Node, config: TaskConfig) -> bool:
+    """It gives up only once the graph is still: Fast DDS may crash if a node goes in mid-discovery."""
+    resolve = node.resolve_topic_name
+    inputs = [resolve(spec.topic) for spec in config.sensors.values() if spec.topic and not spec.event]
+    outputs = [resolve(spec.topic) for spec in config.actuators.values() if spec.topic]
+    topics, deadline = -1, 0.0
+    while not (all(map(node.count_publishers, inputs)) and all(map(node.count_subscribers, outputs))):
+        if (count := len(node.get_topic_names_and_types())) != topics:
+            topics, deadline = count, time.monotonic() + _ANSWER_S
+        elif time.monotonic() > deadline:
             return False
         time.sleep(0.01)
     return True

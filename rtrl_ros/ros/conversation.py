@@ -65,7 +65,7 @@ class Conversation:
     def _skip_tick(self) -> None:
         """Two actions with no wait between: the first one's tick, if it came, only lends its flags."""
         data, self._held_tick = self._held_tick, None
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(BlockingIOError, ConnectionError):
             while (
                 head := self._socket.recv(protocol.HEADER.size, socket.MSG_DONTWAIT | socket.MSG_PEEK)
             ) and (protocol.HEADER.unpack(head)[1] != self._tick_number):

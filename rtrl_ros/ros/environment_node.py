@@ -44,8 +44,7 @@ class EnvironmentNode:
             open_node_near_robot(
                 "rtrl_environment",
                 self.prefix or config.namespace,
-                domain_id=config.domain_id,
-                local=config.simulated,
+                config,
                 ros_args=[] if config.simulated else ros_args,  # a remapping could lead to a real robot
             )
         )

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
+from itertools import islice
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -11,6 +12,7 @@ Endpoints = Sequence[TopicEndpointInfo]
 
 # Nodes that subscribe to look or to record. A command that only they hear moves nothing.
 _BYSTANDERS = ("rosbag2_recorder", "_ros2cli", "rqt_", "rviz", "foxglove_bridge", "plotjuggler", "rtrl_check")
+_EVERYBODYS = ("/rosout", "/parameter_events", "/diagnostics")
 
 
 class Hopeless(str):
@@ -59,16 +61,11 @@ def _of_type(
     return [], f"nobody {verb} {topic}"
 
 
-def nearest_topics(node: Node, topic: str, type_name: str) -> str:
-    """A sentence on the topics that exist and could have been meant."""
+def with_nearest_topics(problem: str, node: Node, topic: str, type_name: str) -> str:
+    """Where the problem is that nobody is there, the name may be mistyped."""
+    if not problem.startswith("nobody"):
+        return problem
     types = {name: kinds for name, kinds in node.get_topic_names_and_types() if name != topic}
-    names = [
-        name
-        for name in types
-        if "/rtrl/" not in name and name not in ("/rosout", "/parameter_events", "/diagnostics")
-    ]
-    if not names:
-        return "No other topic is in sight: is the driver running, with the same ROS_DOMAIN_ID?"
 
     def likeness(name: str) -> float:
         same_end = name.rpartition("/")[2] == topic.rpartition("/")[2]
@@ -78,7 +75,14 @@ def nearest_topics(node: Node, topic: str, type_name: str) -> str:
             + 0.3 * same_end
         )
 
-    return "The nearest topics are " + ", ".join(sorted(names, key=likeness, reverse=True)[:3]) + "."
+    def is_a_robots(name: str) -> bool:
+        endpoints = node.get_publishers_info_by_topic(name) + node.get_subscriptions_info_by_topic(name)
+        is_foreign = any(not endpoint.node_name.startswith("rtrl_") for endpoint in endpoints)
+        return is_foreign and "/rtrl/" not in name and name not in _EVERYBODYS
+
+    if nearest := list(islice(filter(is_a_robots, sorted(types, key=likeness, reverse=True)), 3)):
+        return f"{problem}. The nearest topics are {', '.join(nearest)}."
+    return f"{problem}. No other topic is in sight: is the driver running, with the same ROS_DOMAIN_ID?"
 
 
 def full_name(endpoint: TopicEndpointInfo) -> str:

@@ -42,7 +42,7 @@ class Codec:
         sensors = len(config.sensors)
         self._ends, self._latest = slice(9, 9 + sensors), slice(9 + sensors, 9 + 2 * sensors)
         self._applied = slice(9 + 2 * sensors, None)
-        values = sum(len(actuator.low) for actuator in config.actuators.values())
+        values = config.command_size
         self._command = struct.Struct(f"<BIq{values}d")
         self._look = struct.Struct(f"<BI5q2?{2 * sensors}q{values}d")
         self.max_bytes = self._look.size + _MAX_TEXT_BYTES

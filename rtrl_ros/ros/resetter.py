@@ -93,8 +93,8 @@ class Resetter:
     def _with_suggestions(self, problem: str) -> str:
         for end in self._wiring.ends:
             topic, type_name = getattr(end, "topic", ""), getattr(end, "type_name", "")
-            if problem.startswith("nobody") and problem.endswith(f" {topic}"):
-                return f"{problem}. {graph.nearest_topics(self._wiring.node, topic, type_name)}"
+            if topic and problem.endswith(f" {topic}"):
+                return graph.with_nearest_topics(problem, self._wiring.node, topic, type_name)
         return problem
 
     def _fresh_windows(self, deadline: float) -> Job:

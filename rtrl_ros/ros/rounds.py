@@ -25,6 +25,10 @@ class Rounds:
     def connected(self) -> None:
         self._peer_counts = [end.peer_count() for end in self._ends]
 
+    def would_be_long(self, wall_ns: int) -> bool:
+        """Once a second a round asks the graph about every topic, which takes some 0.1 ms each."""
+        return wall_ns >= max(self._next_survey_ns, self._next_report_ns)
+
     def run(self, wall_ns: int) -> None:
         supervisor, now_ns = self._supervisor, self._wiring.clocks.now()
         # After a pause of this whole machine, a robot on it needs a moment to speak again.

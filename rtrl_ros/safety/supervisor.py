@@ -67,11 +67,11 @@ class Supervisor:
             try:
                 value = read(payload)
             except ValueError as error:
-                value = f"malformed ({error})"
+                value = error
             if value == spec.equals:
                 self.unmet.pop(key, None)
                 return
-            self.unmet[key] = f"{not_ready} {spec.field} {value}, not {spec.equals}"
+            self.unmet[key] = f"{not_ready} {spec.field} {value!r:.80}, not {spec.equals!r}"
             if self.watching:
                 self.fail(RobotFault(self.unmet[key]), time_ns)
 

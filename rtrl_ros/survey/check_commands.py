@@ -11,7 +11,7 @@ from rtrl_ros.errors import did_you_mean
 from rtrl_ros.ros import graph
 from rtrl_ros.survey.controller import Controller, find_controller
 from rtrl_ros.survey.report import Report, Row
-from rtrl_ros.survey.watch import describe_qos, with_nearest_topics
+from rtrl_ros.survey.watch import describe_qos
 
 _RESET_TYPES = ("std_srvs/srv/Trigger", "std_srvs/srv/Empty")
 
@@ -39,7 +39,7 @@ def _why_unheard(node: Node, topic: str, type_name: str) -> str:
     verdicts = [qos_check_compatible(ours, listener.qos_profile) for listener in listeners]
     if verdicts and all(verdict == QoSCompatibility.ERROR for verdict, _ in verdicts):
         return f"{graph.full_name(listeners[0])} could not hear commands on {topic}: {verdicts[0][1]}"
-    return with_nearest_topics(problem, node, topic, type_name)
+    return graph.with_nearest_topics(problem, node, topic, type_name)
 
 
 def _why_unserved(node: Node, service: str, types: Sequence[str]) -> str:

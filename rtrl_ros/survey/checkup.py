@@ -19,7 +19,7 @@ from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.survey.check_commands import judge_actuator, why_unreachable
 from rtrl_ros.survey.report import Report, Row
-from rtrl_ros.survey.watch import Heard, Watch, describe_qos, jitter_s, period_s, with_nearest_topics
+from rtrl_ros.survey.watch import Heard, Watch, describe_qos, jitter_s, period_s
 
 
 def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> Report:
@@ -116,7 +116,9 @@ class _Checkup:
 
     def _why_not_ready(self) -> list[str]:
         config, node = self._config, self._node
-        problems = [with_nearest_topics(h.problem, node, h.topic, h.type_name) for h in self._heard.values()]
+        problems = [
+            graph.with_nearest_topics(h.problem, node, h.topic, h.type_name) for h in self._heard.values()
+        ]
         clock = self._watch.clocks.sim
         if clock and (not clock.now() or time.monotonic_ns() - clock.advanced_at_ns > SECOND):
             problems.append("use_sim_time is set, but /clock does not advance. Is the simulator paused?")

@@ -63,15 +63,6 @@ def describe_qos(endpoints: graph.Endpoints) -> str:
     return ("reliable" if reliable else "best effort") + (", latched" if latched else "")
 
 
-def with_nearest_topics(problem: str, node: Node, topic: str, type_name: str) -> str:
-    """Where the problem is that nobody is there, the name may be mistyped."""
-    return (
-        f"{problem}. {graph.nearest_topics(node, topic, type_name)}"
-        if problem.startswith("nobody")
-        else problem
-    )
-
-
 class Watch:
     """Several topics, listened to on the calling thread."""
 
