@@ -19,7 +19,7 @@ from rtrl_ros.ros import fast_dds
 LOCAL_DISCOVERY = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
 _ATTEMPTS, _ANSWER_S = 4, 0.2  # a node that was heard shows its topics after 0.11 s
 
-_Key = tuple[int, int | None, bool, bool]
+_Key = tuple[int, int | None, bool, str | None]
 _contexts: dict[_Key, Context] = {}
 _users: Counter[Context] = Counter()
 _lock = threading.RLock()  # a collected environment may close inside another's start
@@ -32,16 +32,16 @@ def open_node(
     *,
     domain_id: int | None = None,
     local: bool = False,
-    tuned: bool = False,
+    traffic: fast_dds.Traffic | None = None,
     ros_args: Sequence[str] = (),
 ) -> Iterator[Node]:
     """A bare node. With `local`, discovery stays on this host.
 
-    `tuned` asks for `fast_dds.tuning`, which is for our own processes only.
+    `traffic` asks for `fast_dds.tuning`, which is for our own processes only.
     The nodes of a process share a context where they can, as each context is a DDS participant.
     """
-    key = (os.getpid(), domain_id, local, tuned)
-    variables = (LOCAL_DISCOVERY if local else {}) | (fast_dds.tuning(local) if tuned else {})
+    key = (os.getpid(), domain_id, local, traffic)
+    variables = (LOCAL_DISCOVERY if local else {}) | (fast_dds.tuning(traffic, local) if traffic else {})
     with ExitStack() as stack:
         with _lock, fast_dds.undisturbed(), _environment(variables):
             # If the user has called rclpy.init, its signal handler shuts down every context, ours too.

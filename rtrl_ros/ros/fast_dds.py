@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 import rclpy
 
@@ -16,23 +17,24 @@ _PROMPT_WRITERS = str(Path(__file__).with_name("prompt_writers.xml"))
 _LOOPBACK_UDP = str(Path(__file__).with_name("loopback_udp.xml"))
 
 
-def tuning(local: bool) -> dict[str, str]:
-    """Variables for a participant whose sends must not wait. What the user has set up is left alone.
+Traffic = Literal["commands", "frames"]
 
-    It gets UDP alone. When a node starts on this host, Fast DDS often sleeps for a third of a second over
-    the newcomer's shared-memory port, and every publish of the participant waits meanwhile, a stop included.
 
-    Profiles are read once, at a process's first node, and then hold for all its nodes.
+def tuning(traffic: Traffic, local: bool) -> dict[str, str]:
+    """The variables for a participant in a process of our own. What the user has set up is left alone.
+
+    Only frames get shared memory. When a node starts on this host, Fast DDS often sleeps for a third of a
+    second over the newcomer's port, and every publish of the participant waits meanwhile, a stop included.
     """
-    setting = os.environ.get
+    setting, shares = os.environ.get, traffic == "frames"
     if setting(_PROFILES) or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         return {}
     if setting(_TRANSPORTS) or setting("ROS_DISCOVERY_SERVER"):
         return {_PROFILES: _PROMPT_WRITERS}
     if local or (setting(_RANGE) == "LOCALHOST" and not setting(_PEERS)):
         # That range always adds shared memory, so a profile has to say the same without.
-        return {_PROFILES: _LOOPBACK_UDP, _RANGE: "SYSTEM_DEFAULT"}
-    return {_PROFILES: _PROMPT_WRITERS, _TRANSPORTS: "UDPv4"}
+        return {_PROFILES: _LOOPBACK_UDP, _RANGE: "SYSTEM_DEFAULT", _TRANSPORTS: "SHM" if shares else "NONE"}
+    return {_PROFILES: _PROMPT_WRITERS, _TRANSPORTS: "DEFAULT" if shares else "UDPv4"}
 
 
 @contextmanager

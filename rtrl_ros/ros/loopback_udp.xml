@@ -1,4 +1,4 @@
-<!-- What rmw_fastrtps makes of ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST, less shared memory. -->
+<!-- What rmw_fastrtps makes of ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST, but FASTDDS_BUILTIN_TRANSPORTS decides on shared memory. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -10,7 +10,6 @@
   </transport_descriptors>
   <participant profile_name="rtrl_ros" is_default_profile="true">
     <rtps>
-      <useBuiltinTransports>false</useBuiltinTransports>
       <userTransports><transport_id>loopback</transport_id></userTransports>
       <builtin>
         <!-- For its first 3 s, so that a sibling which missed its answer need not wait. -->
