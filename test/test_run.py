@@ -6,6 +6,8 @@ import sys
 import pytest
 from rig import wait_for
 
+from rtrl_ros.cli import COMMANDS, main
+
 RUN = [sys.executable, "-m", "rtrl_ros", "run"]
 
 
@@ -53,6 +55,7 @@ def test_a_signal_ends_it_with_a_summary_and_no_traceback(arm, task, number):
         (["task.yaml", "--agent=mine:goo"], "Did you mean 'go'?"),
         (["task.yaml", "--dt=0"], "dt"),
         (["task.yaml", "--set=params={a: !!int x}"], "--set params"),
+        (["task.yaml", "--set=sensors.arm.window=2"], "whole top-level key"),
     ],
 )
 def test_a_mistake_is_one_message_and_moves_nothing(arm, task, arguments, message):
@@ -63,3 +66,9 @@ def test_a_mistake_is_one_message_and_moves_nothing(arm, task, arguments, messag
 
 def test_a_bug_in_the_agent_keeps_its_traceback(task):
     assert "mine.py" in run(task, "--agent=mine:broken", cwd=task.parent).stderr
+
+
+def test_with_no_command_it_lists_them(capsys):
+    with pytest.raises(SystemExit):
+        main([])
+    assert COMMANDS["list"] in capsys.readouterr().out

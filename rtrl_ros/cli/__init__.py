@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if arguments[:1] == [name]:  # only the chosen command is imported
                 command = import_module(f"rtrl_ros.cli.{name}")
                 command.add_arguments(subparser)
-        args = parser.parse_args(arguments)
+        args = parser.parse_args(arguments or ["--help"])
         return command.run(args) or 0
     except KeyboardInterrupt:
         print(file=sys.stderr)

@@ -22,7 +22,7 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--use-sim-time", action=argparse.BooleanOptionalAction, help="follow /clock")
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="any other top-level key, as YAML"
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="replace a top-level key, as YAML"
     )
 
 
@@ -45,6 +45,8 @@ def yaml_settings(flag: str, settings: list[str]) -> dict[str, Any]:
         key, equals, text = setting.partition("=")
         if not key or not equals:
             raise ValueError(f"{flag} needs KEY=VALUE, not '{setting}'")
+        if "." in key:
+            raise ValueError(f"{flag} replaces a whole top-level key, so it cannot reach '{key}' alone")
         values[key] = read_yaml(os.fsencode(text), Source(f"{flag} {key}"))
     return values
 

@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     agent.add_argument(
         "--agent",
         metavar="MODULE:CALLABLE",
-        help="a function from observation to action, or `random` (default: the task's own agent)",
+        help="a function from observation to action, also as FILE.py:CALLABLE; or `random` "
+        "(default: the task's own agent)",
     )
     agent.add_argument("--policy", metavar="DIR", help="a folder that `rtrl train` wrote")
     parser.add_argument("--seed", type=int, help="of the first reset")

@@ -85,6 +85,8 @@ def run(args: argparse.Namespace) -> None:
     erase_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     logging.basicConfig(format=f"{erase_bar}%(message)s")
     config, name = task_config(args, lockstep=args.lockstep), Path(args.task).stem
+    if not (config.reward or config.task or config.bounds_penalty):  # as `rtrl init` drafts it
+        print(f"every reward will be 0: give {args.task} `reward` terms, or a `task`", file=sys.stderr)
     fleet = Fleet(args.fleet, args.ray_address, config) if args.fleet else None
     folder = _folder(args, name)
     plan = Plan(
