@@ -13,7 +13,8 @@ CPU_TORCH := torch==2.13.0+cpu
 demo: $(VENV)/.installed
 	@mkdir -p runs
 	@bag=runs/demo-$$(date +%Y%m%d-%H%M%S) && $(RUN) $(BIN)/rtrl run double_pendulum --episodes 2 --record $$bag \
-		&& $(RUN) $(BIN)/rtrl report $$bag
+		&& page=$$($(RUN) $(BIN)/rtrl report $$bag) && echo "Open $$page in a browser."
+	@echo "For the rtrl command and the examples: $(strip $(RUN) . $(BIN)/activate)"
 
 train: $(VENV)/.installed-train
 	$(RUN) $(BIN)/rtrl train dxl_reacher
@@ -52,7 +53,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV_ARGS) $(VENV)
 
 $(VENV)/.installed: $(BUILT_FROM) | $(BIN)/python
-	@echo "Installing into $(VENV), which takes a minute or two."
+	@echo "Installing into $(VENV), which takes a few minutes."
 	$(build)
 	@touch $@
 
