@@ -1,5 +1,7 @@
 """Tasks for tests. They are in a module so that another process can import them."""
 
+import time
+
 import numpy as np
 from gymnasium import spaces
 
@@ -67,3 +69,8 @@ class Counting(rtrl_ros.Task):
     def evaluate(self, sensors):
         self.calls += 1
         return self.calls, False
+
+
+def slow_while_moving(sample):
+    time.sleep(0.03 if sample.values.any() else 0)
+    return sample.values

@@ -195,9 +195,9 @@ def test_no_slip_of_the_hand_gives_another_error(load, start, length, typed):
 
 
 def test_a_keyword_is_blamed_and_not_the_file(load):
-    with pytest.raises(ConfigError, match=r"^keyword: episode_step: .*'episode_steps'"):
+    with pytest.raises(ConfigError, match=r"^override: episode_step: .*'episode_steps'"):
         load(TASK, episode_step=3)
-    with pytest.raises(ConfigError, match=r"^keyword: config: unknown key"):
+    with pytest.raises(ConfigError, match=r"^override: config: unknown key"):
         load(TASK, config=3)
     with pytest.raises(ConfigError, match="Did you mean 'double_pendulum'"):
         load_config("double_pendulm")

@@ -145,6 +145,14 @@ def test_leaving_bounds_ends_the_episode_and_the_reset_drives_back_in(arm, make,
     assert env.reset()[0][0] < 0.8
 
 
+def test_samples_that_come_faster_than_they_are_checked_do_not_starve_the_watchdog(arm, make):
+    bounds = {"slow": {"function": "tasks:slow_while_moving", "low": [-9, -9], "high": [9, 9]}}
+    env = make(arm.task({"fields": ["velocity"], "bounds": bounds}, {"timeout": 0.5}))
+    env.reset()
+    env.act(GO)
+    arm.wait_until_stopped()
+
+
 def test_with_no_way_back_in_the_reset_says_so(arm, make):
     arm.position[0] = 2.0
     with pytest.raises(RobotFault, match=r"arm.position\[0\] is 2, outside"):

@@ -186,7 +186,7 @@ class TaskConfig(Section):
     sim: bool | None = Field(None, description="Start the simulator. By default true, if there is one.")
     lockstep: bool = Field(False, description="Run the simulator inside `step`, as fast as it goes.")
     agent: Code | None = Field(None, description="The agent of `rtrl run`, where none is given.")
-    busy_loop: bool = Field(False, description="Spin while waiting for a step, at the cost of a core.")
+    busy_loop: bool = Field(False, description="Spin around each tick: quicker, for much more CPU.")
     switch_interval: Seconds | None = Field(
         50e-6, description="Python's thread switch interval during an episode. With `null` it is left alone."
     )

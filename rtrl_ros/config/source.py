@@ -20,7 +20,7 @@ class Source:
 
     def _place(self, keys: Keys) -> str:
         if keys and keys[0] in self.keywords:
-            return "keyword"
+            return "override"
         while keys and keys not in self.lines:  # a key that is missing is blamed on its section
             keys = keys[:-1]
         return f"{self.file}, line {self.lines[keys]}" if keys else self.file

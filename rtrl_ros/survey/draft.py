@@ -95,6 +95,9 @@ class _Draft:
             self._actuators,
             "The action, in this order. Keep one actuator for each joint or base.",
         )
+        yield ""
+        yield comment("Without a reward, or a `task` in Python, there is nothing to learn. For example:")
+        yield comment("reward: {near: {distance: SENSOR.FIELD, to: [0.5], weight: -1}}")
         if self._requirements:
             yield ""
             yield comment("States that were seen. Uncomment those without which the driver is not ready.")
