@@ -146,9 +146,7 @@ class OnThread(Runner):
         self._loop.link.interrupt()
 
     def close(self) -> None:
-        if self._thread is threading.current_thread():  # by the garbage collector: it cannot wait for itself
-            self._submit("close")
-        elif thread := self._thread:
+        if thread := self._thread:
             if self._calls_under_way:  # from a signal handler, or another thread
                 self._cut_short()
             try:

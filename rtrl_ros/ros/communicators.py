@@ -173,9 +173,8 @@ class Communicators:
             return
         self._announce_tick()
         if self._rounds.would_be_long(wall_ns := time.monotonic_ns()):
-            self._next_round_ns = (
-                wall_ns + min(ns(self._wiring.config.dt), _ROUND_NS) // 2
-            )  # after the command
+            mid_step_ns = min(ns(self._wiring.config.dt), _ROUND_NS) // 2
+            self._next_round_ns = wall_ns + mid_step_ns
         elif self._next_round_ns - wall_ns < _ROUND_NS // 2:
             self._round()  # now it delays nothing, and needs no wake of its own
 

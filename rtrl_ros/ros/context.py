@@ -18,6 +18,7 @@ from rtrl_ros.ros import fast_dds
 
 LOCAL_DISCOVERY = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
 _ATTEMPTS, _ANSWER_S = 4, 0.2  # a node that was heard shows its topics after 0.11 s
+_ANNOUNCEMENT_S = 3.0
 
 _Key = tuple[int, int | None, bool, str | None]
 _contexts: dict[_Key, Context] = {}
@@ -71,24 +72,26 @@ def open_node_near_robot(name: str, namespace: str, config: TaskConfig, **option
         with open_node(
             name, namespace, domain_id=config.domain_id, local=config.simulated, **options
         ) as node:
-            if not attempts_left or _users[node.context] > 1 or _finds_robot(node, config):
+            if not attempts_left or _users[node.context] > 1 or not _needs_retry(node, config):
                 yield node
                 return
 
 
-def _finds_robot(node: Node, config: TaskConfig) -> bool:
-    """It gives up only once the graph is still: Fast DDS may crash if a node goes in mid-discovery."""
+def _needs_retry(node: Node, config: TaskConfig) -> bool:
+    """Only once the graph is still: Fast DDS may crash if a node goes in mid-discovery."""
     resolve = node.resolve_topic_name
     inputs = [resolve(spec.topic) for spec in config.sensors.values() if spec.topic and not spec.event]
     outputs = [resolve(spec.topic) for spec in config.actuators.values() if spec.topic]
-    topics, deadline = -1, 0.0
+    topics, deadline, began = -1, 0.0, time.monotonic()
     while not (all(map(node.count_publishers, inputs)) and all(map(node.count_subscribers, outputs))):
+        if time.monotonic() > began + _ANNOUNCEMENT_S:  # any driver has been heard by now
+            break
         if (count := len(node.get_topic_names_and_types())) != topics:
             topics, deadline = count, time.monotonic() + _ANSWER_S
         elif time.monotonic() > deadline:
-            return False
+            return True
         time.sleep(0.01)
-    return True
+    return False
 
 
 def _new_context(domain_id: int | None) -> Context:

@@ -18,7 +18,7 @@ from rtrl_ros.process import wait_readable
 from rtrl_ros.ros import protocol
 
 _PATIENCE_S = 0.5
-_SOON_NS, _SPIN_NS = ns(0.0005), ns(0.002)
+_SPIN_NS = ns(0.002)
 _SILENCES_AT_START, _SILENCES = 240, 4  # counted, so that a pause of the whole machine is only one
 
 
@@ -146,10 +146,9 @@ class Conversation:
                 print("Reset the robot, then press Enter or call rtrl/confirm.", file=sys.stderr, flush=True)
 
     def _rehearse(self, data: bytes, rehearse: Rehearse) -> None:
-        began_ns = time.monotonic_ns()
-        look, late_ns = self._look(data)
-        if late_ns < _SOON_NS:  # otherwise the tick is here already
-            rehearse(look)
+        if not self._poll.poll(0):  # otherwise the tick, or a newer look, is here already
+            began_ns = time.monotonic_ns()
+            rehearse(self._look(data)[0])
             self._rehearsal.add(time.monotonic_ns() - began_ns)
 
     def _next_answer(self) -> bytes:
