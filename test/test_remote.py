@@ -207,6 +207,23 @@ def test_a_slow_call_times_out_and_its_reply_is_not_taken_for_the_next(serve, mo
     assert motor.commands == [0.5, 1, 0.25]
 
 
+def test_ctrl_c_in_a_step_stops_the_robot_and_waits_for_no_server(serve, motor, stack):
+    def press_ctrl_c():
+        wait_for(lambda: motor.speed == 1)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    with driving(serve(motor), timeout_s=60) as env:
+        motor.free.clear()
+        stack.callback(motor.free.set)
+        threading.Thread(target=press_ctrl_c).start()
+        with pytest.raises(KeyboardInterrupt):
+            env.step([1])
+        motor.free.set()
+        wait_for(lambda: motor.speed == 0)
+        assert env.step([0.25])[1] == 0.25
+
+
 def test_closing_ends_a_call_on_another_thread(serve, motor, stack):
     env = driving(serve(motor))
     motor.free.clear()

@@ -2,8 +2,9 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,21 @@ def connect(
         env.close()
         raise
     return env
+
+
+def _stops_on_ctrl_c(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A notebook lives on after Ctrl-C, so the server would not see its client leave."""
+
+    @wraps(method)
+    def guarded(env: "RemoteEnv", /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(env, *args, **kwargs)
+        except KeyboardInterrupt:
+            if "pause" in env._offered:
+                env._link.tell("pause")  # the person may be giving up on a server that does not answer
+            raise
+
+    return guarded
 
 
 class RemoteEnv(gymnasium.Env):
@@ -92,6 +108,7 @@ class RemoteEnv(gymnasium.Env):
             },
         )
 
+    @_stops_on_ctrl_c
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, blocking: bool = True
     ) -> Any:
@@ -143,38 +160,28 @@ class RemoteEnv(gymnasium.Env):
     def _send_action(self, method: str, action: Any) -> Any:
         if not isinstance(action, (np.ndarray, np.generic)) and hasattr(action, "__array__"):  # a tensor
             action = np.asarray(action)
-        if self._reset_pending:
-            self._wait_for_reset()
         try:
-            return self._link.command(method, {"action": action})
+            return self._call(method, action=action)
         except ValueError:  # also for an action that could not be sent, of which the server knows nothing
-            self._stop_robot()
+            if "pause" in self._offered:
+                with suppress(OSError):  # then the server, or the watchdog, stops it
+                    self.pause()
             raise
 
-    def _call(self, method: str) -> Any:
+    @_stops_on_ctrl_c
+    def _call(self, method: str, **arguments: Any) -> Any:
         if self._reset_pending:
             self._wait_for_reset()
-        return self._link.command(method, {})
-
-    def _stop_robot(self) -> None:
-        if "pause" in self._offered:
-            with suppress(OSError):  # then the server, or the watchdog, stops it
-                self.pause()
+        return self._link.command(method, arguments)
 
     def _wait_for_reset(self) -> None:
         deadline_s = time.monotonic() + self._reset_timeout_s
-        try:
-            while self.resetting:
-                if self._interrupted:
-                    self.pause()
-                    raise RobotFault("the reset was interrupted: call reset()")
-                if time.monotonic() > deadline_s:
-                    self.pause()
-                    raise TimeoutError(
-                        f"the reset took more than {self._reset_timeout_s:g} s and was stopped"
-                    )
-                time.sleep(_RESET_POLL_S)
-        except KeyboardInterrupt:
-            self._stop_robot()
-            raise
+        while self.resetting:
+            if self._interrupted:
+                self.pause()
+                raise RobotFault("the reset was interrupted: call reset()")
+            if time.monotonic() > deadline_s:
+                self.pause()
+                raise TimeoutError(f"the reset took more than {self._reset_timeout_s:g} s and was stopped")
+            time.sleep(_RESET_POLL_S)
         self._reset_pending = False

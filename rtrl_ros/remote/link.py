@@ -114,6 +114,12 @@ class Link:
                 self._step_ended_s, self._step_due_s = now_s, now_s + (now_s - self._step_ended_s)
             return self._result(reply)
 
+    def tell(self, method: str) -> None:
+        """Call the environment, and wait for no reply."""
+        with self._lock:
+            if self._session and not self._closing:
+                self._send(method, {}, self._session)
+
     def _send(
         self, method: str, arguments: dict[str, Any], session: str = "", lifetime_s: float = 0.0
     ) -> None:
