@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rtrl_ros.cli.options import yaml_settings
 from rtrl_ros.config import actuator, bundled_tasks, load_config, model
 from rtrl_ros.config.code import load_code
 from rtrl_ros.config.values import Section
@@ -78,6 +79,17 @@ def test_commas_need_no_space_where_the_count_is_plain(load):
     tight = TASK.replace("[-1, -1]", "[0,0]").replace("[1, 1]", "[1,5]")
     assert load(tight + "    joints: [a, b]\n    values: [0,1]").actuators["arm"].high == [1, 5]
     assert load(TASK.replace("[position]", "[position]\n    shape: [1,2]")).sensors["arm"].shape == [1, 2]
+    bounded = TASK.replace("[position]", "[position]\n    bounds: {position: {low: [-2,-2], high: [2,2]}}")
+    assert load(bounded).sensors["arm"].bounds["position"].high == [2, 2]
+    assert load(TASK + "reward: {near: {distance: arm, to: [0,0]}}").reward["near"].to == [0, 0]
+
+
+def test_a_setting_on_the_command_line_reads_as_in_the_file():
+    settings = yaml_settings("--set", ["params={home: [-1,2], note: }", "sensors={arm: {joints: [01, on]}}"])
+    assert settings == {
+        "params": {"home": [-1, 2], "note": None},
+        "sensors": {"arm": {"joints": ["01", "on"]}},
+    }
 
 
 @pytest.mark.parametrize("stop", ["keep", "{hold: arm.position}\n    max_rate: 1"])

@@ -47,7 +47,7 @@ def yaml_settings(flag: str, settings: list[str]) -> dict[str, Any]:
             raise ValueError(f"{flag} needs KEY=VALUE, not '{setting}'")
         if "." in key:
             raise ValueError(f"{flag} replaces a whole top-level key, so it cannot reach '{key}' alone")
-        values[key] = read_yaml(os.fsencode(text), Source(f"{flag} {key}"))
+        values[key] = read_yaml(os.fsencode(text), Source(f"{flag} {key}"), (key,))
     return values
 
 

@@ -25,21 +25,21 @@ def split_item(items: SequenceNode, keys: Keys, section: Node | None) -> str:
         whole, digits = number.split(",")
         if digits.strip("0") and (commas_differ or whole.startswith("-") or digits.startswith("0")):
             return number
-    if not numbers or not keys:
+    # Under other keys a value too many is an error in itself.
+    if not numbers or not keys or keys[-1] not in ("low", "high", "max_rate", "to"):
         return ""
-    # Elsewhere a value too many is an error in itself. Here both readings would be valid.
-    if keys[-1] in ("max_rate", "to") or keys[2:3] == ("bounds",):
-        return numbers[0] if len(items.value) == 2 else ""  # one value may stand for all
-    if keys[-1] in ("low", "high"):
-        return "" if len(items.value) in _plain_lengths(section) else numbers[0]
-    return ""
+    if keys[-1] in ("low", "high") and len(items.value) in _plain_lengths(section):
+        return ""
+    if keys[-1] in ("max_rate", "to") or keys[2:3] == ("bounds",):  # one value may stand for all
+        return numbers[0] if len(items.value) == 2 and numbers != ["0,0"] else ""
+    return numbers[0]
 
 
-def _plain_lengths(actuator: Node | None) -> set[int]:
-    """How many values an actuator has, by those of its lists that can be read in one way only."""
+def _plain_lengths(section: Node | None) -> set[int]:
+    """How many values an actuator or a bound has, by those of its lists that can be read in one way only."""
     return {
         len(value.value)
-        for key, value in (actuator.value if actuator else [])
+        for key, value in (section.value if isinstance(section, MappingNode) else [])
         if key.value in ("low", "high", "fields", "joints")
         and isinstance(value, SequenceNode)
         and not _numbers(value)

@@ -38,8 +38,8 @@ def read_document(path: Path, source: Source) -> Any:
     return read_yaml(content, source)
 
 
-def read_yaml(content: bytes, source: Source) -> Any:
-    """Any value, read as a task file would be. Notes the lines in `source`. Raises `ConfigError`."""
+def read_yaml(content: bytes, source: Source, keys: Keys = ()) -> Any:
+    """A value, read as at `keys` in a task file. Notes the lines in `source`. Raises `ConfigError`."""
     if len(content) > MAX_BYTES:
         raise source.error(f"a task file may have at most {MAX_BYTES} bytes", ())
     yaml = YAML(typ="safe", pure=True)
@@ -48,7 +48,7 @@ def read_yaml(content: bytes, source: Source) -> Any:
         if (root := yaml.compose(content)) is None:
             return None
         walk = _Walk(source)
-        walk.visit(root)
+        walk.visit(root, keys)
         if walk.gaps:
             raise ConfigError("\n".join(map(str, walk.gaps[:20])))
         return yaml.constructor.construct_document(root)
@@ -95,7 +95,7 @@ class _Walk:
         self.gaps: list[ConfigError] = []
         """Values that are left to fill in. They are reported together."""
 
-    def visit(self, node: Node, keys: Keys = (), parent: Node | None = None) -> None:
+    def visit(self, node: Node, keys: Keys, parent: Node | None = None) -> None:
         source = self._source
         if len(keys) > MAX_DEPTH or len(source.lines) > MAX_VALUES:
             raise source.error(TOO_DEEP if len(keys) > MAX_DEPTH else _TOO_MANY, keys[:3])
