@@ -133,11 +133,13 @@ def test_a_bag_is_learned_from_once_however_it_is_named(trained, copy):
     assert copy.read_manifest().sources == [str(bag) for bag in trained.bags()]
 
 
-def test_the_command_that_a_run_suggests_names_the_same_task(capsys):
+def test_the_command_that_a_run_suggests_names_the_same_task(capsys, monkeypatch):
+    remapping = ["--ros-args", "-r", "joint_states:=left_states"]
+    monkeypatch.setattr("sys.argv", ["rtrl", *remapping])
     task = ["--dt", "0.02", "--namespace", "left", "--sim", "--set", "episode_steps=3"]
     assert train("--steps", 1, "--out", "my run", *task) == 0
     suggested = shlex.split(capsys.readouterr().out.splitlines()[-1].removeprefix("policy"))
-    assert suggested == ["rtrl", "run", "dxl_reacher", *task, "--policy", "my run"]
+    assert suggested == ["rtrl", "run", "dxl_reacher", *task, "--policy", "my run", *remapping]
 
 
 def test_a_source_that_cannot_be_read_does_not_spoil_the_run(copy, tmp_path):

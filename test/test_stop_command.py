@@ -36,9 +36,11 @@ def stop_until(capsys):
     return stop_until
 
 
-def test_it_latches_before_ros_is_imported(latches):
-    code = "import sys; sys.modules['rclpy'] = None; from rtrl_ros.cli import main; main(['stop'])"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+def test_it_latches_before_ros_is_imported_and_from_a_deleted_folder(latches, tmp_path):
+    code = "import os, sys; sys.modules['rclpy'] = None; from rtrl_ros.cli import main; "
+    code += "os.rmdir(os.getcwd()); main(['stop'])"
+    (folder := tmp_path / "deleted").mkdir()
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=folder)
     assert latches.scopes() == ["/"]
     assert "other hosts were NOT told" in result.stderr
 

@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from rtrl_ros import __version__
@@ -31,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if "--ros-args" in arguments:  # the environment finds them in sys.argv
         arguments = arguments[: arguments.index("--ros-args")]
-    sys.path.append(os.getcwd())  # as `python -m` would, for the user's own Task and agent
+    with suppress(FileNotFoundError):  # `rtrl stop` must work in a folder that has been deleted, too
+        sys.path.append(os.getcwd())  # as `python -m` would, for the user's own Task and agent
     parser = argparse.ArgumentParser(
         prog="rtrl", description="A live ROS 2 robot as a Gymnasium environment."
     )

@@ -80,6 +80,7 @@ def run(args: argparse.Namespace) -> None:
     from rtrl_ros.learn.fleet import Fleet
     from rtrl_ros.learn.folder import RunFolder
     from rtrl_ros.learn.run import Plan, train
+    from rtrl_ros.ros.environment_node import ros_arguments
 
     interrupt_on_sigterm()
     erase_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
@@ -103,7 +104,8 @@ def run(args: argparse.Namespace) -> None:
         on_halt=args.on_halt,
     )
     train(plan, fleet)
-    print(f"policy    {shlex.join(['rtrl', 'run', *_task_words(args), '--policy', str(folder)])}")
+    command = ["rtrl", "run", *_task_words(args), "--policy", str(folder), *ros_arguments()]
+    print(f"policy    {shlex.join(command)}")
 
 
 def _task_words(args: argparse.Namespace) -> list[str]:
