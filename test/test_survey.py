@@ -1,5 +1,6 @@
 """`rtrl init` and `rtrl check`."""
 
+import io
 import json
 import math
 import os
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import PIL.Image
 import pytest
 from geometry_msgs.msg import Twist, TwistStamped, Vector3, WrenchStamped
 from hypothesis import given
@@ -15,7 +17,7 @@ from hypothesis import strategies as st
 from rclpy.action import ActionServer
 from rig import BEST_EFFORT, LATCHED, Arm, wait_for
 from ruamel.yaml import YAML
-from sensor_msgs.msg import Image, JointState, LaserScan
+from sensor_msgs.msg import CompressedImage, Image, JointState, LaserScan
 from std_msgs.msg import Bool, Float64MultiArray, String
 from test_msgs.action import Fibonacci
 from trajectory_msgs.msg import JointTrajectory
@@ -24,6 +26,8 @@ from rtrl_ros import ConfigError
 from rtrl_ros.cli import main
 from rtrl_ros.config import load_config
 from rtrl_ros.safety.latch import Latches
+from rtrl_ros.survey.draft_sensors import sensor_lines
+from rtrl_ros.survey.scene import Sensor
 from rtrl_ros.survey.urdf import read_limits
 from rtrl_ros.survey.yaml_text import entry
 
@@ -140,6 +144,22 @@ def test_init_never_overwrites(tmp_path, capsys):
 @given(st.text(), st.text())
 def test_any_text_stays_text(value, remark):
     assert YAML(typ="safe", pure=True).load(entry("key", [value], remark)) == {"key": [value]}
+
+
+@pytest.mark.parametrize(
+    ("format_text", "mode", "header", "expected"),
+    [
+        ("rgb8; png compressed bgr8", "RGB", b"", {"shape": [4, 6, 3]}),
+        ("png", "L", b"", {"shape": [4, 6, 1]}),
+        ("bayer_rggb8; png compressed", "L", b"", {"shape": [4, 6, 3]}),
+        ("32FC1; compressedDepth png", "I;16", bytes(12), {"shape": [4, 6, 1], "depth": True}),
+    ],
+)
+def test_init_reads_a_compressed_picture_as_a_run_will(format_text, mode, header, expected):
+    PIL.Image.new(mode, (6, 4)).save(file := io.BytesIO(), "PNG")
+    message = CompressedImage(format=format_text, data=header + file.getvalue())
+    lines = sensor_lines(Sensor("/camera", "sensor_msgs/msg/CompressedImage", [message], 0.1, False), {})
+    assert YAML(typ="safe", pure=True).load("\n".join(lines)) == expected
 
 
 def test_only_stated_limits_are_read():

@@ -1,13 +1,13 @@
 """The lines of a task file that describe a sensor, from the messages that it sent."""
 
-import io
 import math
 from collections.abc import Iterator
 from typing import Any
 
-from PIL import Image
+import numpy as np
 
 from rtrl_ros.config.document import FILL_IN
+from rtrl_ros.ros.codec.images import decompress
 from rtrl_ros.ros.codec.pixels import DEPTH_ENCODINGS
 from rtrl_ros.ros.codec.schema import MESSAGE, fields_of
 from rtrl_ros.survey.scene import Sensor
@@ -15,7 +15,6 @@ from rtrl_ros.survey.urdf import Limits, lows_and_highs
 from rtrl_ros.survey.yaml_text import comment, entries, entry, section
 
 _MOST_VALUES, _SECTORS = 256, 36
-_DEPTH_HEADER_BYTES = 12
 _USUAL_FIELDS = {
     "nav_msgs/msg/Odometry": ["twist.twist.linear.x", "twist.twist.angular.z"],
     "sensor_msgs/msg/Imu": ["angular_velocity", "linear_acceleration"],
@@ -36,7 +35,8 @@ def sensor_lines(sensor: Sensor, limits: Limits) -> list[str]:
         case "Image":
             return _image_lines(sensor.topic, message.height, message.width, message.encoding)
         case "CompressedImage":
-            return _image_lines(sensor.topic, *_compressed_format(message))
+            pixels, encoding = decompress(message.format, np.frombuffer(message.data, np.uint8))
+            return _image_lines(sensor.topic, pixels.shape[0], pixels.shape[1], encoding)
     if sensor.type_name in _USUAL_FIELDS:
         return [entry("fields", _USUAL_FIELDS[sensor.type_name], "any dotted path into the message will do")]
 
@@ -132,20 +132,3 @@ def _image_lines(topic: str, height: int, width: int, encoding: str) -> list[str
             entry("depth", FILL_IN if encoding == "mono16" else False, "true for distances, false for grey")
         )
     return lines
-
-
-def _compressed_format(message: Any) -> tuple[int, int, str]:
-    """The height, the width and the encoding of the picture in it."""
-    has_header = "compressedDepth" in message.format
-    file = io.BytesIO(message.data[_DEPTH_HEADER_BYTES:] if has_header else message.data)
-    try:
-        image = Image.open(file, formats=["JPEG", "PNG"])
-    except (OSError, Image.DecompressionBombError):
-        raise ValueError("its pictures are neither JPEG nor PNG") from None
-    if has_header or message.format.startswith("16UC1"):
-        encoding = "16UC1"
-    elif message.format.startswith("bayer"):
-        encoding = "rgb8"
-    else:
-        encoding = {"L": "mono8", "I": "mono16"}.get(image.mode[0], "rgb8")
-    return image.height, image.width, encoding

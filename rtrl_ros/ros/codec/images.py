@@ -50,47 +50,55 @@ class RawReader:
 
 
 class CompressedReader:
-    """Formats are image_transport's: `jpeg`, `rgb8; png compressed bgr8`, `32FC1; compressedDepth`."""
-
     def __init__(self, converter: Converter) -> None:
         self._read = BulkReader("sensor_msgs/msg/CompressedImage", ["format", "data"]).read
-        self._converter = converter
+        self._convert = converter.convert
+        self._least_size = None if converter.crop else (converter.width, converter.height)
 
     def read(self, payload: Payload) -> np.ndarray:
         (raw_format,), data = self._read(payload)
-        original, _, method = text(raw_format).partition(";")
-        has_header = "compressedDepth" in original + method
-        is_mosaic = original.startswith("bayer")
-        pixels = self._decompress(data[_DEPTH_HEADER.size :] if has_header else data, is_mosaic)
-        if pixels.shape[2] == 3:
-            encoding = "rgb8"
-        elif is_mosaic:
-            encoding = f"{original.rstrip(digits)}{8 * pixels.itemsize}"
-        elif pixels.itemsize == 1:
-            encoding = "mono8"
-        elif has_header and original == "32FC1":
-            scale, shift = _DEPTH_HEADER.unpack_from(data.data)
-            with np.errstate(all="ignore"):
-                pixels, encoding = np.where(pixels, scale / (pixels - np.float32(shift)), 0), original
-        else:
-            encoding = "16UC1" if has_header or original == "16UC1" else "mono16"
+        pixels, encoding = decompress(text(raw_format), data, self._least_size)
         height, width = pixels.shape[:2]
         frame = Frame(pixels.reshape(-1).view(np.uint8), height, width, pixels.strides[0], big_endian=False)
-        return self._converter.convert(frame, encoding)
+        return self._convert(frame, encoding)
 
-    def _decompress(self, data: np.ndarray, is_mosaic: bool) -> np.ndarray:
-        try:
-            image = _open(data)
-            check_size(image.height, image.width)
-            if not (self._converter.crop or is_mosaic):
-                image.draft(None, (self._converter.width, self._converter.height))  # JPEG decodes smaller
-            if image.mode.startswith("I"):
-                return np.asarray(image).astype("<u2", copy=False)[..., None]
-            return to_array(image if image.mode in ("L", "RGB") else image.convert("RGB"))
-        except Malformed:
-            raise
-        except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
-            raise Malformed(f"'data' is a broken image: {error}") from None
+
+def decompress(
+    format_text: str, data: np.ndarray, least_size: tuple[int, int] | None = None
+) -> tuple[np.ndarray, str]:
+    """A CompressedImage's pixels, and their encoding. A JPEG may shrink, down to `least_size`.
+
+    Formats are image_transport's: `jpeg`, `rgb8; png compressed bgr8`, `32FC1; compressedDepth`.
+    """
+    original = format_text.partition(";")[0]
+    has_header, is_mosaic = "compressedDepth" in format_text, original.startswith("bayer")
+    pixels = _pixels(data[_DEPTH_HEADER.size :] if has_header else data, None if is_mosaic else least_size)
+    if pixels.shape[2] == 3:
+        return pixels, "rgb8"
+    if is_mosaic:
+        return pixels, f"{original.rstrip(digits)}{8 * pixels.itemsize}"
+    if pixels.itemsize == 1:
+        return pixels, "mono8"
+    if has_header and original == "32FC1":
+        scale, shift = _DEPTH_HEADER.unpack_from(data.data)
+        with np.errstate(all="ignore"):
+            return np.where(pixels, scale / (pixels - np.float32(shift)), 0), original
+    return pixels, "16UC1" if has_header or original == "16UC1" else "mono16"
+
+
+def _pixels(data: np.ndarray, least_size: tuple[int, int] | None) -> np.ndarray:
+    try:
+        image = _open(data)
+        check_size(image.height, image.width)
+        if least_size:
+            image.draft(None, least_size)
+        if image.mode.startswith("I"):
+            return np.asarray(image).astype("<u2", copy=False)[..., None]
+        return to_array(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+    except Malformed:
+        raise
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
+        raise Malformed(f"'data' is a broken image: {error}") from None
 
 
 def _open(data: np.ndarray) -> ImageFile:
