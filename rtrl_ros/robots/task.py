@@ -48,7 +48,7 @@ def read_params(config: TaskConfig, model: type[Params]) -> Params:
     except ValidationError as error:
         problem = error.errors()[0]
         if problem["type"] == "missing" and len(problem["loc"]) == 1:
-            message = f"needs '{problem['loc'][0]}': params given as a keyword replace all of the file's"
+            message = f"needs '{problem['loc'][0]}': an override replaces all the file's params"
             raise config.error(message, "params") from None
         raise config.error(problem["msg"], "params", *problem["loc"]) from None
 
