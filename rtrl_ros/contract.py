@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -45,7 +46,7 @@ def checked_action(space: Space, action: Any) -> Any:
         return tuple(map(checked_action, space.spaces, action))
     if not space.contains(action):
         raise ValueError(f"the action {action!r:.80} is not in {space}")
-    return action
+    return copy.deepcopy(action)
 
 
 def packet_values(config: TaskConfig, packets: Any, may_omit: bool = False) -> list[float]:

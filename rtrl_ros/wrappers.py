@@ -132,7 +132,7 @@ class ActionDelay(_DelayLine, RecordConstructorArgs):
 
     def step(self, action: Any) -> Transition:
         try:
-            self._line.append(deepcopy(checked_action(self.action_space, action)))
+            self._line.append(checked_action(self.action_space, action))
         except ValueError:  # now, and not `steps` later
             self.pause()
             raise

@@ -169,7 +169,7 @@ def test_a_scan_that_means_nothing_is_malformed(scan, complaint):
 
 @pytest.mark.parametrize(
     ("reading", "nearest", "distance"),
-    [(1.5, 0.25, 1.5), (inf, 0.25, 4), (nan, 0.25, 4), (-inf, 0.25, 0.25), (-inf, 4, 0)],
+    [(1.5, 0.25, 1.5), (inf, 0.25, 4), (-inf, 0.25, 0.25), (-inf, 4, 0)],
 )
 def test_a_rangers_infinities_are_its_limits(reading, nearest, distance):
     sonar = decoder("sensor_msgs/Range", fields=["range"])
@@ -178,6 +178,8 @@ def test_a_rangers_infinities_are_its_limits(reading, nearest, distance):
     )
     with pytest.raises(Malformed, match="is no range"):
         sonar.decode(serialize_message(Range(range=inf)))
+    with pytest.raises(Malformed, match="is nan"):
+        sonar.decode(serialize_message(Range(range=nan, max_range=4.0)))
 
 
 @pytest.mark.parametrize(

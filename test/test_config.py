@@ -82,6 +82,10 @@ def test_commas_need_no_space_where_the_count_is_plain(load):
     bounded = TASK.replace("[position]", "[position]\n    bounds: {position: {low: [-2,-2], high: [2,2]}}")
     assert load(bounded).sensors["arm"].bounds["position"].high == [2, 2]
     assert load(TASK + "reward: {near: {distance: arm, to: [0,0]}}").reward["near"].to == [0, 0]
+    twins = load(TASK.replace("[-1, -1]", "[0,0]").replace("[1, 1]", "[1,1]") + "    max_rate: [2,2]")
+    assert (twins.actuators["arm"].high, twins.actuators["arm"].max_rate) == ([1, 1], [2, 2])
+    compact = json.dumps(load(TASK + "    max_rate: [1, 5]").as_plain(), separators=",:")
+    assert load(compact.replace("[1.0,5.0]", "[1,5]")).actuators["arm"].max_rate == [1, 5]
 
 
 def test_a_setting_on_the_command_line_reads_as_in_the_file():
@@ -149,7 +153,7 @@ def test_no_is_false_in_params_too(load):
         ("[1, 1]", "[on, 1]", "line 13: actuators.arm.high.0: needs a number"),
         ("[1, 1]", "[1,5, 1,5]", "line 13: actuators.arm.high: '1,5' is ambiguous"),
         ("[-1, -1]", "[-0,5]", "line 12: actuators.arm.low: '-0,5' is ambiguous"),
-        ("[-1, -1]\n    high: [1, 1]", "[0,0]\n    high: [1,5]", "line 12: .*low: '0,0' is ambiguous"),
+        ("[-1, -1]\n    high: [1, 1]", "[0,0]\n    high: [1,5]", "line 13: .*high: '1,5' is ambiguous"),
         ("[-1, -1]\n    high: [1, 1]", "[-2,0]\n    high: [2,0]", "line 12: .*low: '-2,0' is ambiguous"),
         ("[-1, -1]\n    high: [1, 1]", "0\n    high: [1,5]", "line 13: .*write 1.5 for one number, or 1, 5"),
         (END, END + "    max_rate: [1,5]", "line 15: actuators.arm.max_rate: '1,5' is ambiguous"),

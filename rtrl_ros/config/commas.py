@@ -19,6 +19,8 @@ def split_key(mapping: MappingNode) -> str:
 def split_item(items: SequenceNode, keys: Keys, section: Node | None) -> str:
     """A number such as that in `[1,5]`, unless something shows that the comma parts two values."""
     numbers = _numbers(items)
+    if not numbers or _is_json(section) or _repeats_one_value(items):
+        return ""
     pairs = list(pairwise(items.value))
     commas_differ = not all(_touch(*pair) for pair in pairs)
     for number in numbers:
@@ -26,13 +28,24 @@ def split_item(items: SequenceNode, keys: Keys, section: Node | None) -> str:
         if digits.strip("0") and (commas_differ or whole.startswith("-") or digits.startswith("0")):
             return number
     # Under other keys a value too many is an error in itself.
-    if not numbers or not keys or keys[-1] not in ("low", "high", "max_rate", "to"):
+    if not keys or keys[-1] not in ("low", "high", "max_rate", "to"):
         return ""
     if keys[-1] in ("low", "high") and len(items.value) in _plain_lengths(section):
         return ""
     if keys[-1] in ("max_rate", "to") or keys[2:3] == ("bounds",):  # one value may stand for all
-        return numbers[0] if len(items.value) == 2 and numbers != ["0,0"] else ""
+        return numbers[0] if len(items.value) == 2 else ""
     return numbers[0]
+
+
+def _is_json(section: Node | None) -> bool:
+    """A program wrote it, and programs leave out spaces but write decimal points."""
+    return isinstance(section, MappingNode) and all(
+        getattr(key, "style", None) == '"' for key, _ in section.value
+    )
+
+
+def _repeats_one_value(items: SequenceNode) -> bool:
+    return all(item.value == items.value[0].value for item in items.value)
 
 
 def _plain_lengths(section: Node | None) -> set[int]:

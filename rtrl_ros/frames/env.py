@@ -1,6 +1,5 @@
 """A frame-driven simulator as a Gymnasium environment, for an agent on another thread or host."""
 
-import copy
 import threading
 from typing import Any
 
@@ -50,7 +49,7 @@ class FrameEnv(gymnasium.Env, Driver):
             return report.observation, _info(report)
 
     def step(self, action: Any) -> Any:
-        step = Step(copy.deepcopy(checked_action(self.action_space, action)))  # it may outlast this call
+        step = Step(checked_action(self.action_space, action))
         with self._changed:
             if self._latest is None and self._error is None:
                 raise gymnasium.error.ResetNeeded("call reset() before step(), and after an episode's end")

@@ -1,7 +1,7 @@
 """Distance sensors, which send infinities: a laser scan as the nearest returns by sector, and a ranger."""
 
 from functools import lru_cache
-from math import inf, isfinite
+from math import inf, isfinite, isnan
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class ScanReader:
 
 
 class RangeReader(FieldReader):
-    """The distance of a sonar or infrared ranger. Infinities and NaN mean what they do in a scan."""
+    """The distance of a sonar or infrared ranger. Infinities mean what they do in a scan."""
 
     def __init__(self) -> None:
         super().__init__(RANGE_TYPE, ["range", "min_range", "max_range"])
@@ -62,9 +62,11 @@ class RangeReader(FieldReader):
         distance, nearest, farthest = self._find(payload)(payload)
         if isfinite(distance):
             return (distance,)
+        if isnan(distance):  # a scan has other beams to go by
+            raise Malformed("'range' is nan")
         if not 0 <= nearest <= farthest < inf or not farthest:
             raise Malformed(f"'range' is {distance}, and {nearest} to {farthest} is no range")
-        if distance != -inf:
+        if distance == inf:
             return (farthest,)
         # A ranger that only detects has equal limits, and its two answers must still differ.
         return (nearest if nearest < farthest else 0.0,)
