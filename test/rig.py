@@ -116,7 +116,8 @@ class Arm(Rig):
         return [command for command in self.commands if any(command)]
 
     def wait_until_stopped(self):
-        wait_for(lambda: self.moves() and not any(self.commands[-1]))
+        wait_for(self.moves)
+        wait_for(lambda: not any(self.commands[-1]))
 
     def task(self, sensor=None, actuator=None, **top):
         """Its time-outs are long, so that only a test that means to trips them."""

@@ -62,6 +62,10 @@ class TopicOutlet:
     def peer_count(self) -> int:
         return self._publisher.get_subscription_count()
 
+    def is_heard(self) -> bool:
+        """Whether every reliable subscriber has acknowledged the last command."""
+        return bool(self._publisher.wait_for_all_acked(Duration(seconds=0)))
+
     def flush(self) -> None:
         self._publisher.wait_for_all_acked(Duration(seconds=0.1))
 

@@ -9,6 +9,7 @@ from std_srvs.srv import Empty, Trigger
 from rtrl_ros.errors import EmergencyStop, RobotFault, did_you_mean
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.claims import Claims
+from rtrl_ros.ros.outlets import TopicOutlet
 from rtrl_ros.ros.panel import Panel
 from rtrl_ros.ros.wiring import Wiring
 
@@ -17,6 +18,7 @@ Job = Iterator[None]
 _HOPELESS_S = 1.5  # discovery may show the wrong endpoint before the right one
 _GRAPH_POLL_S = 0.02
 _LATCHED_DELIVERY_S = 0.1
+_ACKNOWLEDGEMENT_S = 2.0
 _COAST_S, _LONGEST_COAST_S = 0.1, 1.5
 
 
@@ -51,6 +53,7 @@ class Resetter:
         if self._needs_stop:  # whoever drove it last may have left it moving
             supervisor.halt(self._now(), even_at_rest=True)
             self._needs_stop = False
+            yield from self._wait_until_heard()
 
         if reset.service:
             yield from self._call_service(reset.service)
@@ -59,6 +62,16 @@ class Resetter:
         if reset.service or reset.confirm:
             yield from self.connect()
         yield from self._come_to_rest()
+
+    def _wait_until_heard(self) -> Job:
+        """We may have found the driver before it has found us, and it would miss the first actions.
+
+        Not for ever: a subscriber that was killed stays in the graph for a while.
+        """
+        outlets = [outlet for outlet in self._wiring.outlets.values() if isinstance(outlet, TopicOutlet)]
+        deadline = time.monotonic() + _ACKNOWLEDGEMENT_S
+        while not all(outlet.is_heard() for outlet in outlets) and time.monotonic() < deadline:
+            yield
 
     def _wait_for_person(self, ask: Callable[[], None]) -> Job:
         yield from self._come_to_rest()  # they may drive it by takeover
