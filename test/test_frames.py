@@ -242,7 +242,9 @@ def test_an_error_in_a_hook_reaches_the_agent_and_a_reset_recovers(lockstep, rem
         slider.broken = False
         with pytest.raises(gymnasium.error.ResetNeeded):
             env.step([0])
-        assert env.reset()[1]["frame"] == 1
+        frame = env.reset()[1]["frame"]
+        assert frame == 1 or not lockstep  # in real time the next may have come already
+        assert env.step([0])[4]["frame"] > frame
 
 
 def test_a_step_that_timed_out_is_not_carried_out_later():
