@@ -42,7 +42,7 @@ class Rate:
         return max(gaps) < 3 * statistics.median(gaps) + SECOND // 10
 
 
-class Duration:
+class Allowance:
     """How long a recurring job should be allowed: it rises quickly, and falls slowly."""
 
     def __init__(self) -> None:

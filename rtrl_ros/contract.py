@@ -32,7 +32,7 @@ def finite_values(value: Any, shape: tuple[int, ...], what: str) -> list[float]:
 
 
 def clipped(space: spaces.Box, action: Any) -> np.ndarray:
-    return np.minimum(np.maximum(action, space.low), space.high)  # in half the time of np.clip
+    return np.minimum(np.maximum(action, space.low), space.high)  # spares np.clip's Python wrappers
 
 
 def checked_action(space: Space, action: Any) -> Any:

@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from rtrl_ros.clock import Duration, Pacer, Rate, SimClock, ns
+from rtrl_ros.clock import Allowance, Pacer, Rate, SimClock, ns
 
 
 def run(dt_s, hz, steps=600, think=lambda step: 0.0002, jitter_s=2e-5):
@@ -65,13 +65,13 @@ def test_a_pause_does_not_change_the_rate():
     assert rate.period_ns == 1000
 
 
-def test_a_duration_learns_a_slow_job_but_not_one_pause():
-    duration = Duration()
+def test_an_allowance_learns_a_slow_job_but_not_one_pause():
+    allowance = Allowance()
     for _ in range(20):
-        duration.add(ns(0.003))
-    assert duration.ns == pytest.approx(ns(0.003), rel=0.01)
-    duration.add(ns(5))
-    assert duration.ns < ns(0.005)
+        allowance.add(ns(0.003))
+    assert allowance.ns == pytest.approx(ns(0.003), rel=0.01)
+    allowance.add(ns(5))
+    assert allowance.ns < ns(0.005)
 
 
 def test_the_sim_clock_leaves_out_offsets_rewinds_and_leaps():

@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from importlib.resources import files
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -38,3 +40,11 @@ def test_a_stop_outlasts_a_dropout_and_no_older_command_comes_first(discovery):
     command = [*UNSHARE, sys.executable, "-c", AGENT]
     ran = subprocess.run(command, env=variables, cwd=Path(__file__).parent, capture_output=True, text=True)
     assert ran.returncode == 0 and "XMLPARSER" not in ran.stdout + ran.stderr, ran.stderr
+
+
+def test_both_profiles_give_writers_the_same_times():
+    def times(name):
+        writer = ElementTree.fromstring((files("rtrl_ros.ros") / name).read_text()).find("{*}data_writer")
+        return [(element.tag, element.attrib, (element.text or "").strip()) for element in writer.iter()]
+
+    assert times("prompt_writers.xml") == times("loopback_udp.xml")

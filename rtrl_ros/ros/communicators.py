@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from rtrl_ros import dds_litter
-from rtrl_ros.clock import NEVER, Duration, Pacer, ns
+from rtrl_ros.clock import NEVER, Allowance, Pacer, ns
 from rtrl_ros.config import load_config
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.journal import Journal
@@ -56,7 +56,7 @@ class Communicators:
         self._cameras = [
             channel for channel in channels if channel.layout.is_image and channel is not self._sync
         ]
-        self._draining, self._rehearsal_ns = Duration(), 0
+        self._draining, self._rehearsal_ns = Allowance(), 0
         self._busy_loop = config.busy_loop
 
         self._running = True

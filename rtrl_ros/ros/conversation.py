@@ -10,7 +10,7 @@ import termios
 import time
 from collections.abc import Sequence
 
-from rtrl_ros.clock import Duration, ns
+from rtrl_ros.clock import Allowance, ns
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.link import Look, Rehearse
@@ -48,7 +48,7 @@ class Conversation:
         self._on_wall_clock = not config.use_sim_time
         self._stale_ns = max(ns(config.dt) // 2, ns(0.002))
         self._allowed_silences = _SILENCES_AT_START
-        self._rehearsal = Duration()
+        self._rehearsal = Allowance()
         self._number = 0
         self._tick_number: int | None = None
         self._held_tick: bytes | None = None

@@ -76,9 +76,10 @@ def with_nearest_topics(problem: str, node: Node, topic: str, type_name: str) ->
         )
 
     def is_a_robots(name: str) -> bool:
+        if "/rtrl/" in name or name in _EVERYBODYS:
+            return False
         endpoints = node.get_publishers_info_by_topic(name) + node.get_subscriptions_info_by_topic(name)
-        is_foreign = any(not endpoint.node_name.startswith("rtrl_") for endpoint in endpoints)
-        return is_foreign and "/rtrl/" not in name and name not in _EVERYBODYS
+        return any(not endpoint.node_name.startswith("rtrl_") for endpoint in endpoints)
 
     if nearest := list(islice(filter(is_a_robots, sorted(types, key=likeness, reverse=True)), 3)):
         return f"{problem}. The nearest topics are {', '.join(nearest)}."

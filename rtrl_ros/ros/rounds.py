@@ -26,7 +26,7 @@ class Rounds:
         self._peer_counts = [end.peer_count() for end in self._ends]
 
     def would_be_long(self, wall_ns: int) -> bool:
-        """Once a second a round asks the graph about every topic, which takes some 0.1 ms each."""
+        """Once a second a round asks the graph about every topic, which is slow enough to delay a tick."""
         return wall_ns >= max(self._next_survey_ns, self._next_report_ns)
 
     def run(self, wall_ns: int) -> None:
