@@ -19,6 +19,7 @@ from rosgraph_msgs.msg import Clock
 from ruamel.yaml import YAML
 from sensor_msgs.msg import Image
 from std_msgs.msg import Float64MultiArray
+from waiting import has_ended
 from xxhash import xxh3_64_intdigest
 
 from rtrl_ros import RobotFault
@@ -82,9 +83,11 @@ def test_when_everything_is_killed_the_bag_is_read_and_repaired(agent, tmp_path,
     assert "still being recorded" in rtrl(capsys, "repair", bag)[1]
     wait_for(lambda: sum(map(len, episodes(bag))) >= 20)  # with no signal, it reaches the file by itself
     (recorder,) = children_called("recorder", owner := psutil.Process(agent.pid))
-    for process in [recorder, *set(owner.children()) - {recorder}, owner]:
-        process.kill()
-    wait_for(lambda: not recorder.is_running() or recorder.status() == "zombie")
+    family = [recorder, *set(owner.children()) - {recorder}, owner]
+    for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none can answer another's death
+        for process in family:
+            process.send_signal(number)
+    wait_for(lambda: has_ended(recorder))
     assert not (bag / "metadata.yaml").exists()
     (episode,) = episodes(bag)
     assert "bag_0.mcap is cut short" in caplog.text

@@ -14,8 +14,11 @@ def wait_for(condition, timeout_s=20.0, poll_s=0.005):
 
 
 def has_ended(process):
-    """Of a `psutil.Process`. An orphan may stay a zombie, where nothing reaps it."""
+    """Of a `psutil.Process`. An orphan may stay a zombie, where nothing reaps it.
+
+    It shows as one once its main thread is gone, but its files and locks go only with the last thread.
+    """
     try:
-        return process.status() == psutil.STATUS_ZOMBIE
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
     except psutil.NoSuchProcess:
         return True
