@@ -55,7 +55,7 @@ class Rig:
         self.executor.add_node(self.node)
         self.thread = threading.Thread(target=self.executor.spin, daemon=True)
         self.thread.start()
-        self.streams = []
+        self.streams, self._clients = [], {}
 
     def stream(self, topic, kind, make, hz=100, qos=RELIABLE):
         self.streams.append(Stream(self.node.create_publisher(kind, topic, qos), make, hz))
@@ -70,11 +70,19 @@ class Rig:
         return heard
 
     def call(self, service, kind):
-        client = self.node.create_client(kind, service)
+        """Asks again every 3 s: just after discovery, DDS may lose a request or its answer."""
+        if service not in self._clients:
+            self._clients[service] = self.node.create_client(kind, service)
+        client, futures = self._clients[service], []
         assert client.wait_for_service(20)
-        future = client.call_async(kind.Request())
-        wait_for(future.done)
-        return future.result()
+        began = time.monotonic()
+
+        def answer():
+            if time.monotonic() >= began + 3 * len(futures):
+                futures.append(client.call_async(kind.Request()))
+            return next((future.result() for future in futures if future.done()), None)
+
+        return wait_for(answer)
 
     def close(self):
         if self.context.ok():
@@ -114,6 +122,10 @@ class Arm(Rig):
 
     def moves(self):
         return [command for command in self.commands if any(command)]
+
+    def wait_for_samples(self, count):
+        due = self.joints.count + count
+        wait_for(lambda: self.joints.count >= due)
 
     def wait_until_stopped(self):
         wait_for(self.moves)

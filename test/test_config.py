@@ -37,6 +37,7 @@ actuators:
     stop: zero
 """
 END = "    stop: zero\n"
+TWIN = "  twin: {topic: /commands, type: std_msgs/Float64, low: 0, high: 1, stop: zero}\n"
 
 
 @pytest.fixture(scope="module")
@@ -168,6 +169,9 @@ def test_no_is_false_in_params_too(load):
         ("[1, 1]", "[1]", "line 13: actuators.arm.high: has 1 values, but low has 2"),
         ("[1, 1]", "[1, -2]", "line 12: actuators.arm.low.1: -1.0 is above high"),
         (END, END + "    max_rate:\n", "line 15: actuators.arm.max_rate: has no value"),
+        (END, END + "    takeover: {topic: /commands}", "line 15: .*takeover.topic: must differ"),
+        ("  arm:\n    topic: commands", TWIN + "  arm:\n    topic: commands", "line 10: .*'twin' commands"),
+        pytest.param("joint_states", "x" * 300, "line 4: .*at most 200", id="long name"),
         (END, "", "line 9: actuators.arm: needs a stop"),
         ("zero", "FILL_IN", "line 14: actuators.arm.stop: replace FILL_IN"),
         ("zero", "[0, x]", r"line 14: actuators.arm.stop.1: needs a number[^\n]*$"),

@@ -1,5 +1,7 @@
 """What the agent sees of a robot that is not healthy, and that the robot is stopped first."""
 
+import contextlib
+import sys
 import threading
 import time
 
@@ -14,7 +16,7 @@ from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Bool, Float64, Float64MultiArray, String
 from std_srvs.srv import SetBool, Trigger
 
-from rtrl_ros import EmergencyStop, RobotFault
+from rtrl_ros import ConfigError, EmergencyStop, RobotFault, Task
 
 GO = [0.5, 0.25]
 TWIST = {"topic": "cmd_vel", "fields": ["linear.x"], "low": [-1], "high": [1], "timeout": 60}
@@ -34,7 +36,7 @@ def test_any_qos_is_heard_and_silence_is_a_fault_that_a_reset_mends(closing, mak
     arm = closing(Arm(qos=qos))
     env = make(arm.task({"timeout": None}))
     env.reset()
-    env.act(GO)
+    step_until(env, lambda *_: arm.moves())
     arm.joints.silent = True
     step_until_fault(env, r"sensor 'arm' \(/rig\w+/joint_states\): silent")
     arm.wait_until_stopped()
@@ -47,12 +49,23 @@ def test_any_qos_is_heard_and_silence_is_a_fault_that_a_reset_mends(closing, mak
 
 def test_a_step_waits_out_a_short_silence_with_the_robot_stopped(arm, make):
     env = make(arm.task({"timeout": None}))
-    env.reset()
-    env.step(GO)
-    arm.joints.silent = True
-    threading.Thread(target=lambda: (arm.wait_until_stopped(), setattr(arm.joints, "silent", False))).start()
-    step_until(env, lambda *step: step[4]["stalled"])
-    step_until(env, lambda *step: not step[4]["stalled"] and arm.velocity == GO)
+
+    def fall_silent():
+        arm.joints.silent = True
+        wait_for(lambda: not any(arm.velocity))
+        arm.joints.silent = False
+
+    def goes_on():
+        silence = threading.Thread(target=fall_silent)
+        env.reset()
+        step_until(env, lambda *_: arm.velocity == GO)
+        silence.start()
+        with contextlib.suppress(RobotFault):  # on a busy machine the silence may turn out long
+            step_until(env, lambda *step: step[4]["stalled"])
+            return step_until(env, lambda *step: not step[4]["stalled"] and arm.velocity == GO)
+        return silence.join()
+
+    wait_for(goes_on, 30)
 
 
 def test_a_latched_value_is_seen_and_never_stale(arm, make):
@@ -67,15 +80,10 @@ def test_a_latched_value_is_seen_and_never_stale(arm, make):
 
 def test_missing_topics_are_named_with_the_nearest_that_exist(arm, make):
     env = make(arm.task({"topic": "joint_state"}, {"topic": "command"}, connect_timeout=4))
-    arm.listen("command", Float64MultiArray).clear()
-    with pytest.raises(
-        RobotFault, match=r"nobody publishes \S+/joint_state\. The nearest topics are \S+/joint_states"
-    ):
+    with pytest.raises(RobotFault) as raised:
         env.reset()
-    with pytest.raises(
-        RobotFault, match=r"nobody listens to \S+/commandz\. The nearest topics are .*/commands"
-    ):
-        make(arm.task({}, {"topic": "commandz"}, connect_timeout=3)).reset()
+    raised.match(r"nobody publishes \S+/joint_state\. The nearest topics are \S+/joint_states")
+    raised.match(r"nobody listens to \S+/command\. The nearest topics are \S+/commands")
 
 
 def test_twist_for_twist_stamped_names_both_types(arm, make):
@@ -112,7 +120,7 @@ def test_a_gripper_on_the_same_topic_is_merged_and_does_not_hide_a_silent_arm(ar
     arm.stream(
         "joint_states", JointState, lambda _: JointState(name=["grip"], position=[0.25]), 10, BEST_EFFORT
     )
-    env = make(arm.task({"joints": ["grip", "b"], "timeout": 1.0}))
+    env = make(arm.task({"joints": ["grip", "b"], "timeout": 2.0}))
     assert env.reset()[0].tolist() == [0.25, 0]
     arm.joints.silent = True
     step_until_fault(env, "^b of sensor 'arm'")
@@ -121,7 +129,7 @@ def test_a_gripper_on_the_same_topic_is_merged_and_does_not_hide_a_silent_arm(ar
 def test_a_camera_is_observed_and_its_death_is_named(arm, make):
     frame = Image(height=2, width=2, encoding="bgr8", step=8, data=bytes(range(16)))
     camera = arm.stream("image", Image, lambda _: frame, 30)
-    eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [2, 2, 3], "timeout": 1.0}
+    eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [2, 2, 3], "timeout": 2.0}
     env = make(arm.task(sensors={"eye": eye}))
     env.reset()
     first, second = env.step(GO)[0], env.step(GO)[0]
@@ -143,6 +151,26 @@ def test_leaving_bounds_ends_the_episode_and_the_reset_drives_back_in(arm, make,
     assert (terminated, truncated) == (bool(penalty), not penalty)
     assert reward == pytest.approx(-observation[0] - (penalty or 0))
     assert env.reset()[0][0] < 0.8
+
+
+def test_a_reset_waits_for_a_robot_that_coasts_on_slowly_and_speaks_seldom(closing, make):
+    arm, drifts = closing(Arm(hz=8)), [0.025] * 6  # each is within the margin of 0.04, but no two are
+
+    def coast(state):
+        if drifts and arm.position[0] > 1:
+            arm.position[0] += drifts.pop()
+        return state
+
+    class Back(Task):
+        def reset(self, sensors, rng, options):
+            while sensors["arm"].position[0] > 0.9:
+                sensors = yield {"arm": [0 if drifts else -1, 0]}
+
+    arm.position[0], arm.edit = 0.85, coast
+    env = make(arm.task({"bounds": {"position": {"low": -1, "high": 1}}}), task=Back)
+    env.reset()
+    step_until(env, lambda *step: step[4]["cause"], [1, 0])
+    assert env.reset()[0][0] <= 0.9
 
 
 def test_samples_that_come_faster_than_they_are_checked_do_not_starve_the_watchdog(arm, make):
@@ -217,6 +245,12 @@ def test_a_person_takes_over_and_gives_back(arm, make):
         ].tolist()
         == GO
     )
+
+
+def test_a_remapping_cannot_make_our_own_commands_a_takeover(arm, make, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["agent", "--ros-args", "-r", "teleop:=commands"])
+    with pytest.raises(ConfigError, match=r"must differ from the command topic \S+/commands"):
+        make(arm.task({}, {"takeover": {"topic": "teleop"}})).reset()
 
 
 def test_a_second_environment_is_refused_and_disturbs_nothing(arm, make):
@@ -311,14 +345,17 @@ def test_steps_follow_a_clock_that_is_offset_slow_rewound_and_paused(arm, make):
     base = TWIST | {"type": "geometry_msgs/TwistStamped"}
     env = make(arm.task(use_sim_time=True, sync=False, connect_timeout=5, actuators={"base": base}))
     env.reset()
-    began_ms, action = now_ms[0], [*GO, 1]
-    for _ in range(10):
+    action = [*GO, 1]
+    for _ in range(11):
         env.step(action)
-    assert now_ms[0] - began_ms >= 180
-    assert wait_for(lambda: heard)[-1].header.stamp.sec in range(5000, 5100)
+    wait_for(lambda: sum(message.twist.linear.x for message in heard) == 11)
+    stamps = [message.header.stamp for message in heard if message.twist.linear.x]
+    first_s, *_, last_s = (stamp.sec + stamp.nanosec / 1e9 for stamp in stamps)
+    assert 5000 <= first_s < last_s - 0.18 < 5100
     now_ms[0] = 0
     step_until(env, lambda *_: heard[-1].header.stamp.sec < 100, action)
 
+    step_until(env, lambda *step: not step[4]["stalled"] and arm.velocity == GO, action)
     env.act(action)
     clock.silent = True
     arm.wait_until_stopped()

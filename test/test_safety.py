@@ -26,7 +26,7 @@ def reach(sample):
     return sample.position.sum()
 
 
-def robot(sensor=(), actuator=()):
+def robot(sensor=(), actuator=(), **actuators):
     state = {"topic": "s", "type": "sensor_msgs/JointState", "joints": ["a", "b"], **dict(sensor)}
     command = {
         "topic": "c",
@@ -36,7 +36,7 @@ def robot(sensor=(), actuator=()):
         "stop": "zero",
     }
     config = load_config(
-        {"dt": 0.02, "sensors": {"arm": state}, "actuators": {"arm": command | dict(actuator)}}
+        {"dt": 0.02, "sensors": {"arm": state}, "actuators": {"arm": command | dict(actuator), **actuators}}
     )
     layouts, sent = checked_layouts(config), []
     channel = Channel(config, "arm", make_decoder(config, "arm"), make_buffer(config, "arm", layouts["arm"]))
@@ -124,6 +124,13 @@ def test_the_first_action_arms_the_watchdog_and_rest_disarms_it():
     assert not r.supervisor.stalled
 
 
+def test_a_gripper_that_has_no_stop_does_not_shorten_the_arms_timeout():
+    gripper = {"topic": "g", "type": "std_msgs/Bool", "values": [0, 1], "stop": "keep"}
+    r = robot(actuator={"timeout": 2}, gripper=gripper)
+    r.supervisor.command([1, 1, 1], 0)
+    assert r.supervisor.next_deadline_ns == ns(2)
+
+
 def test_one_sample_out_of_bounds_stops_and_the_step_keeps_its_action():
     r = robot(BOUNDS)
     r.supervisor.command([1, 1], 0)
@@ -147,6 +154,15 @@ def test_a_reset_may_drive_back_in_but_not_further_out(path, breached):
         r.supervisor.enforce_bounds()
     for position in path:
         r.sense(1, a=position, b=0.0)
+    assert bool(r.supervisor.breach) == breached
+
+
+@pytest.mark.parametrize(("other", "breached"), [(1.01, False), (1.05, True)])
+def test_a_value_at_the_edge_has_the_margin_too_while_another_comes_back(other, breached):
+    r = robot(BOUNDS)
+    r.sense(1, a=1.2, b=0.99)
+    r.supervisor.relax_bounds()
+    r.sense(1, a=1.1, b=other)
     assert bool(r.supervisor.breach) == breached
 
 

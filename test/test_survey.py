@@ -182,10 +182,15 @@ def test_check_never_has_a_publisher_on_a_command_topic(arm, check):
         return message
 
     arm.edit = look
-    status, output = check(arm.task(sensor={"bounds": {"position": {"low": 1}}}))
+    status, output = check(arm.task(sensor={"bounds": {"position": {"low": 1}}}, task="tasks:Homing"))
     assert status == 0, output
     assert "rtrl_check" in seen and "publisher" not in seen
     assert "warning: arm.position[0] is 0, outside [1, inf]" in output
+
+
+def test_check_fails_where_every_reset_would(arm, check):
+    status, output = check(arm.task(sensor={"bounds": {"position": {"low": 1}}}))
+    assert status == 1 and "problem: arm.position[0] is 0, outside [1, inf]" in output
 
 
 def test_check_names_every_problem_at_once(arm, check, monkeypatch, tmp_path):

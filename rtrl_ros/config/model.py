@@ -231,4 +231,20 @@ class TaskConfig(Section):
         for key in ("sim", "lockstep"):
             if getattr(self, key) and not self.simulated:
                 raise Mistake("needs a simulated robot, and this task has none", key)
+        self._check_targets()
         return self
+
+    def _check_targets(self) -> None:
+        def absolute(name: str) -> str:
+            return name if name.startswith("/") else f"{self.namespace}/{name}"
+
+        commanded: dict[str, str] = {}
+        for name, spec in self.actuators.items():
+            if spec.target and (first := commanded.setdefault(absolute(spec.target), name)) != name:
+                raise Mistake(f"'{first}' commands {absolute(spec.target)} too", "actuators", name)
+        for name, spec in self.actuators.items():
+            if spec.takeover and (topic := absolute(spec.takeover.topic)) in commanded:
+                message = (
+                    f"must differ from the command topic {topic}, or our commands would pass for a person's"
+                )
+                raise Mistake(message, "actuators", name, "takeover", "topic")

@@ -85,7 +85,7 @@ Numbers = Annotated[list[Number], BeforeValidator(listed), Field(min_length=1)]
 States = Annotated[list[float], BeforeValidator(listed), Field(min_length=1)]
 """Numbers, or true and false."""
 Names = Annotated[list[str], BeforeValidator(_names), AfterValidator(_distinct), Field(max_length=4096)]
-RosName = Annotated[str, AfterValidator(_ros_name)]
+RosName = Annotated[str, Field(max_length=200), AfterValidator(_ros_name)]
 Namespace = Annotated[str, AfterValidator(absolute_namespace)]
 Code = Annotated[str, Field(pattern=r"^.+:[\w.]+$"), BeforeValidator(_no_instance)]
 Settings = dict[str, Annotated[Any, AfterValidator(_plain_data)]]

@@ -5,13 +5,14 @@ import json
 import secrets
 from collections.abc import Callable
 
-from rtrl_ros.config import TaskConfig
+from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.ros.devices import Device, find_devices
 
 _SHOWN_CHARACTERS = 50
 
 
 def rename(config: TaskConfig, topic: Callable[[str], str], service: Callable[[str], str]) -> TaskConfig:
+    """Raises `ConfigError` if names that must differ have become the same, as by a remapping."""
     config = config.model_copy(deep=True)
     takeovers = [actuator.takeover for actuator in config.actuators.values() if actuator.takeover]
     for part in (
@@ -24,7 +25,7 @@ def rename(config: TaskConfig, topic: Callable[[str], str], service: Callable[[s
         for key, resolve in (("topic", topic), ("action", topic), ("service", service)):
             if name := getattr(part, key, None):
                 setattr(part, key, resolve(name))
-    return config
+    return load_config(config)
 
 
 def prefixed(config: TaskConfig, prefix: str) -> TaskConfig:

@@ -6,6 +6,7 @@ from typing import Any
 
 from std_srvs.srv import Empty, Trigger
 
+from rtrl_ros.clock import SECOND, SimClock, ns
 from rtrl_ros.errors import EmergencyStop, RobotFault, did_you_mean
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.claims import Claims
@@ -19,7 +20,9 @@ _HOPELESS_S = 1.5  # discovery may show the wrong endpoint before the right one
 _GRAPH_POLL_S = 0.02
 _LATCHED_DELIVERY_S = 0.1
 _ACKNOWLEDGEMENT_S = 2.0
-_COAST_S, _LONGEST_COAST_S = 0.1, 1.5
+_COAST_LOOK_NS = ns(0.1)
+_LONGEST_COAST_S = 5.0
+_LATE_OVERSHOOT_S = 1.5
 
 
 class Resetter:
@@ -89,7 +92,7 @@ class Resetter:
 
     def settle(self) -> Job:
         """A robot that was inside its bounds when the reset began may have coasted out since."""
-        if not self._began_outside and time.monotonic() < self._rested_at + _LONGEST_COAST_S:
+        if not self._began_outside and time.monotonic() < self._rested_at + _LATE_OVERSHOOT_S:
             yield from self._come_to_rest()
 
     def begin(self, refresh: bool) -> Job:
@@ -116,15 +119,9 @@ class Resetter:
             channel.require_fresh(self._now())
 
         def why_not() -> list[str]:
+            if sim_clock and (problem := why_clock_is_unfit(sim_clock, self._config.dt)):
+                return [problem]
             problems = list(self._supervisor.unmet.values())
-            if sim_clock and time.monotonic_ns() - sim_clock.advanced_at_ns > 1e9:
-                return ["use_sim_time is set, but /clock does not advance. Is the simulator paused?"]
-            if sim_clock and (step_s := sim_clock.finest_step_ns / 1e9) > 1.01 * self._config.dt:
-                return [
-                    graph.Hopeless(
-                        f"/clock ticks every {step_s:g} s, which is longer than dt: raise its rate"
-                    )
-                ]
             for channel in channels:
                 channel.update_rates()
                 if problem := channel.why_not_fresh(self._now()):
@@ -136,18 +133,25 @@ class Resetter:
     def _come_to_rest(self) -> Job:
         """Wait until a robot that is out of bounds no longer coasts outwards, then watch it."""
         supervisor, deadline = self._supervisor, time.monotonic() + _LONGEST_COAST_S
-        supervisor.watching = False
-        while supervisor.relax_bounds() and time.monotonic() < deadline:
-            yield from _sleep(_COAST_S)
-            if not any(channel.breach for channel in supervisor.channels):
-                break
+        supervisor.watching, is_coasting = False, True
+        while supervisor.relax_bounds() and is_coasting and time.monotonic() < deadline:
+            yield from self._later_samples(deadline)
+            is_coasting = any(bound.has_grown() for bound in supervisor.bounds)
         for end in self._wiring.ends:
             end.remember_peers()
         supervisor.watching = True
-        self._began_outside = any(
-            bound.outside for channel in supervisor.channels for bound in channel.bounds
-        )
+        self._began_outside = any(bound.outside for bound in supervisor.bounds)
         self._rested_at = time.monotonic()
+
+    def _later_samples(self, deadline: float) -> Job:
+        """Of the sensors that are out of bounds. Until a slow one speaks again, any robot seems at rest."""
+        awaited = {
+            channel: channel.latest_ns + _COAST_LOOK_NS
+            for channel in self._supervisor.channels
+            if not channel.never_stale and any(bound.outside for bound in channel.bounds)
+        }
+        while time.monotonic() < deadline and any(c.latest_ns < due_ns for c, due_ns in awaited.items()):
+            yield
 
     def _call_service(self, name: str) -> Job:
         while self._is_stopping():  # a repeated `hold` would fight the service
@@ -199,6 +203,15 @@ class Resetter:
                 raise RobotFault(f"{reasons} (waited {now - began:.1f} s)")
             yield
             yield from _sleep(poll_s)
+
+
+def why_clock_is_unfit(clock: SimClock, dt: float) -> str:
+    """Why steps could not follow it, if they could not."""
+    if not clock.now() or time.monotonic_ns() - clock.advanced_at_ns > SECOND:
+        return "use_sim_time is set, but /clock does not advance. Is the simulator paused?"
+    if (step_s := clock.finest_step_ns / SECOND) > 1.01 * dt:
+        return graph.Hopeless(f"/clock ticks every {step_s:g} s, which is longer than dt: raise its rate")
+    return ""
 
 
 def _sleep(seconds: float) -> Job:

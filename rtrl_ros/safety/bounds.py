@@ -15,6 +15,8 @@ from rtrl_ros.layout import Layout, Sample
 
 # Of a bound's span: what noise may add to an excess that is being driven back in.
 MARGIN = 0.02
+# Likewise: what a robot that has all but stopped may add between two looks.
+CREEP = 0.002
 
 
 class Bound:
@@ -26,6 +28,7 @@ class Bound:
         self._low, self._high = spec.low or [-math.inf], spec.high or [math.inf]
         self._excess: dict[int, float] = {}
         self._allowed_excess: dict[int, float] = {}
+        self._excess_when_relaxed: dict[int, float] = {}
         self._measure: Callable[[Sequence[float]], Sequence[float]]
         self.outside = ""
         """What is wrong with the latest sample, if anything."""
@@ -63,7 +66,14 @@ class Bound:
 
     def relax(self) -> None:
         """Allow the excess of the latest sample."""
-        self._allowed_excess = dict(self._excess)
+        self._allowed_excess, self._excess_when_relaxed = dict(self._excess), self._excess
+
+    def has_grown(self) -> bool:
+        """Whether the latest sample is further out than the one at `relax`."""
+        return any(
+            excess - self._excess_when_relaxed.get(index, 0.0) > CREEP * self._span(index)
+            for index, excess in self._excess.items()
+        )
 
     def tighten(self) -> None:
         self._allowed_excess = {}
@@ -88,11 +98,11 @@ class Bound:
                 self._excess[index] = excess
                 if not breached:
                     self.outside = f"{self._name}[{index}] is {value:.6g}, outside [{low:.6g}, {high:.6g}]"
-                breached |= index not in allowed or excess > allowed[index] + _margin(low, high)
+                breached |= not allowed or excess > allowed.get(index, 0.0) + MARGIN * self._span(index)
             if index in allowed:
                 allowed[index] = min(allowed[index], excess)
         return breached
 
-
-def _margin(low: float, high: float) -> float:
-    return MARGIN * (high - low if math.isfinite(high - low) else min(abs(low), abs(high)) or 1.0)
+    def _span(self, index: int) -> float:
+        low, high = self._low[index], self._high[index]
+        return high - low if math.isfinite(high - low) else min(abs(low), abs(high)) or 1.0

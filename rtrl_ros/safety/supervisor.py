@@ -24,8 +24,10 @@ class Supervisor:
         announce: Callable[[str, str], None] = lambda kind, text: None,
     ) -> None:
         self.channels, self.drives, self._announce = channels, drives, announce
+        self.bounds = [bound for channel in channels for bound in channel.bounds]
         self._columns = list(actuator_columns(config).values())
-        self._timeout_ns = ns(min(map(config.actuator_timeout, config.actuators)))
+        stoppable = [name for name, spec in config.actuators.items() if spec.stop != "keep"]
+        self._timeout_ns = ns(min(map(config.actuator_timeout, stoppable or config.actuators)))
         self._humans: dict[Drive, tuple[Sequence[float], int]] = {}
         self._applied = [drive.sent for drive in drives]
         self._watchdog_ns = NEVER
@@ -141,25 +143,23 @@ class Supervisor:
     def relax_bounds(self) -> bool:
         """Let values that are out of bounds come back in. Returns whether there are any."""
         self.breach = ""
-        bounds = [bound for channel in self.channels for bound in channel.bounds]
-        for bound in bounds:
+        for bound in self.bounds:
             bound.relax()
         for channel in self.channels:
             channel.breach = ""
-        return any(bound.outside for bound in bounds)
+        return any(bound.outside for bound in self.bounds)
 
     def enforce_bounds(self) -> None:
         """Begin an episode. Raises `RobotFault` if the robot is out of bounds."""
         if self.breach:
             raise RobotFault(f"the robot went further out of bounds during the reset: {self.breach}")
-        bounds = [bound for channel in self.channels for bound in channel.bounds]
-        for bound in bounds:
+        for bound in self.bounds:
             if bound.outside:
                 raise RobotFault(
                     f"{bound.outside} after the reset. Move the robot back inside its bounds, or give the "
                     "task a reset that does"
                 )
-        for bound in bounds:
+        for bound in self.bounds:
             bound.tighten()
         self.stalled = False
 

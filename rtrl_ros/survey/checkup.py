@@ -1,6 +1,5 @@
 """Whether a task can run on the robot that is there. It subscribes to sensors and publishes nothing."""
 
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
@@ -14,12 +13,16 @@ from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import make_decoder, make_requirement
 from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.resetter import why_clock_is_unfit
 from rtrl_ros.safety.channel import Channel, make_buffer
 from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.survey.check_commands import judge_actuator, why_unreachable
 from rtrl_ros.survey.report import Report, Row
 from rtrl_ros.survey.watch import Heard, Watch, describe_qos, jitter_s, period_s
+from rtrl_ros.task import Task
+
+_IF_NORMAL = "If that is normal, give it a longer `timeout`"
 
 
 def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> Report:
@@ -44,7 +47,8 @@ def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> R
         else:
             resolved = names.rename(config, node.resolve_topic_name, node.resolve_service_name)
         watch = stack.enter_context(closing(Watch(node, Clocks(config))))
-        report = _Checkup(resolved, watch, node.resolve_topic_name(f"{prefix}/clock")).run(seconds)
+        has_reset = bool(config.reset.service or config.reset.confirm) or type(task).reset is not Task.reset
+        report = _Checkup(resolved, watch, node.resolve_topic_name(f"{prefix}/clock"), has_reset).run(seconds)
         scopes = [*names.stop_scopes(config, resolved), node.get_namespace()]
         if latched := Latches(node.context.get_domain_id()).covering(scopes):
             report.problems.append(
@@ -64,9 +68,9 @@ def _describe(space: Space) -> str:
 class _Checkup:
     """Samples pass through the communicators' own `Channel`s, so it objects to what they would."""
 
-    def __init__(self, config: TaskConfig, watch: Watch, clock_topic: str) -> None:
+    def __init__(self, config: TaskConfig, watch: Watch, clock_topic: str, has_reset: bool) -> None:
         self._config, self._watch, self._node, self._now = config, watch, watch.node, watch.clocks.now
-        self._report = Report()
+        self._has_reset, self._report = has_reset, Report()
         self._heard: dict[str, Heard] = {}
         self._channels: dict[str, Channel] = {}
         self._faults: dict[str, str] = {}
@@ -120,8 +124,8 @@ class _Checkup:
             graph.with_nearest_topics(h.problem, node, h.topic, h.type_name) for h in self._heard.values()
         ]
         clock = self._watch.clocks.sim
-        if clock and (not clock.now() or time.monotonic_ns() - clock.advanced_at_ns > SECOND):
-            problems.append("use_sim_time is set, but /clock does not advance. Is the simulator paused?")
+        if clock and (problem := why_clock_is_unfit(clock, config.dt)):
+            problems.append(problem)
         else:
             for name, channel in self._channels.items():
                 channel.update_rates()
@@ -136,15 +140,19 @@ class _Checkup:
             channel.update_rates()
             if channel.malformed:
                 self._faults.setdefault(name, f"{channel.label} is malformed: {channel.malformed}")
-            elif silence := channel.silence(self._now()):
-                self._faults.setdefault(name, f"{silence}. If that is normal, give it a longer `timeout`")
+            elif silence := channel.silence(self._now(), patient=True):
+                self._faults.setdefault(name, f"{silence}. {_IF_NORMAL}")
+            elif channel.silence(self._now()):
+                self._report.warnings.append(f"{channel.label} paused, which stops the robot. {_IF_NORMAL}")
 
     def _judge_sensor(self, name: str) -> None:
         channel, dt, report = self._channels[name], self._config.dt, self._report
         for bound in channel.bounds:
-            if bound.outside:
-                report.warnings.append(
-                    f"{bound.outside}. Unless a reset drives it back, episodes end at once"
+            if bound.outside and self._has_reset:
+                report.warnings.append(f"{bound.outside}. No episode begins unless the reset brings it back")
+            elif bound.outside:
+                report.problems.append(
+                    f"{bound.outside}. Move the robot back, or give the task a reset that does"
                 )
         if channel.never_stale or not channel.pace.period_ns:
             return
