@@ -103,6 +103,8 @@ def test_no_read_is_torn_and_no_death_holds_anybody_up():
     reads = counters[1][0].value
     wait_for(lambda: counters[1][0].value > reads + 100)
     readers[1].kill()
+    for reader in readers:
+        reader.join()
     assert [torn.value for _, torn in counters] == [0, 0]
     assert is_whole(ring.read(3))
     ring.write(np.full(ring.shape, ring.count))  # a new writer carries on

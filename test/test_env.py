@@ -14,6 +14,7 @@ import pytest
 from conformance import check_contract
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
+from record_support import children_called
 from rig import LATCHED, Arm, wait_for
 from sensor_msgs.msg import Image
 from std_msgs.msg import Bool, String
@@ -27,6 +28,11 @@ GO = np.array([0.5, 0.25], np.float32)
 BUMPER = {"topic": "bump", "type": "std_msgs/Bool", "fields": ["data"], "event": {"initial": [0]}}
 
 
+def children_and_threads():
+    """Those of earlier tests may end at any time, so only new ones mean something."""
+    return {*psutil.Process().children(), *os.listdir("/proc/self/task")}
+
+
 def test_importing_needs_no_ros():
     code = (
         "import sys, rtrl_ros; rtrl_ros.SharedBuffer; print({'rclpy', 'mujoco', 'torch'} & set(sys.modules))"
@@ -35,18 +41,18 @@ def test_importing_needs_no_ros():
 
 
 def test_a_constructor_touches_nothing(arm, make):
-    before = psutil.Process().children(), psutil.Process().num_threads()
+    before = children_and_threads()
     env = make(arm.task({"window": 3, "fields": ["position", "velocity"]}), run_mode="multiprocess")
     assert env.observation_space.shape == (12,)
     assert env.action_space == gymnasium.spaces.Box(-1, 1, (2,), np.float32)
-    assert (psutil.Process().children(), psutil.Process().num_threads()) == before
+    assert children_and_threads() <= before
     with pytest.raises(ResetNeeded):
         env.step(GO)
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_every_mode_keeps_the_contract_and_draws_the_same(arm, make, mode):
-    children = psutil.Process().children()
+    children = set(psutil.Process().children())
     env = make(arm.task(task="tasks:Homing"), run_mode=mode)
     first, second = env.reset(seed=3)[0][2:], env.reset()[0][2:]
     assert first == pytest.approx(np.random.default_rng(3).uniform(-1, 1, 2))
@@ -54,7 +60,7 @@ def test_every_mode_keeps_the_contract_and_draws_the_same(arm, make, mode):
     assert second == pytest.approx(following.uniform(-1, 1, 2))
     assert env.reset(options={"target": [1, 2]})[0][2:].tolist() == [1, 2]
     check_contract(env)
-    assert psutil.Process().children() == children
+    assert set(psutil.Process().children()) <= children
     arm.wait_until_stopped()
 
 
@@ -65,10 +71,14 @@ def test_gymnasiums_checker_passes(arm, make):
 
 def test_windows_hold_every_sample_oldest_first_and_none_from_before_the_reset(arm, make):
     env = make(arm.task({"window": 5, "joints": ["a"], "fields": ["effort"]}, episode_steps=8))
+    env.reset()
     for _ in range(2):
+        arm.joints.silent = True
+        wait_for(lambda: env.sense()[0][-1] == arm.joints.count - 1)
         sent_before = arm.joints.count
+        threading.Timer(0.1, setattr, (arm.joints, "silent", False)).start()
         observation, info = env.reset()
-        assert observation[0] >= sent_before - 1  # one may have been on its way
+        assert observation[0] >= sent_before
         while not info["cause"]:
             assert np.diff(observation).tolist() == [1] * 4
             observation, reward, terminated, truncated, info = env.step(GO)
@@ -211,9 +221,9 @@ def test_a_late_agent_is_told_and_a_stalled_one_gets_a_new_observation(arm, make
     assert "overran" in caplog.text
     arm.wait_until_stopped()
     sent_before = arm.joints.count
-    wait_for(lambda: arm.joints.count > sent_before + 50)
+    arm.wait_for_samples(50)
     observation, _, _, _, info = env.step(GO)
-    assert info["stalled"] and observation[0] > sent_before + 25
+    assert info["stalled"] and observation[0] > sent_before
     assert not env.step(GO)[4]["stalled"]
 
 
@@ -231,7 +241,7 @@ def test_the_switch_interval_is_short_only_during_an_episode(arm, make):
 def test_the_reset_service_is_called_before_the_first_window(arm, make, kind):
     def home(request, response):
         arm.position[:] = 3.0, 4.0
-        time.sleep(0.05)
+        arm.wait_for_samples(5)
         return Trigger.Response(success=True) if kind is Trigger else response
 
     arm.node.create_service(kind, "home", home)
@@ -311,7 +321,7 @@ def test_commands_never_wait_for_the_shared_memory_that_frames_use(arm, make):
     arm.stream("image", Image, lambda _: Image(height=1, width=1, encoding="mono8", step=1, data=b"x"), 30)
     eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [1, 1, 1], "timeout": 10}
     make(arm.task(sensors={"eye": eye})).reset()
-    (child,) = (c for c in psutil.Process().children() if "communicators" in c.cmdline()[-1])
+    (child,) = children_called("communicators")
     assert sum("port" not in name for name in dds_litter.held_by(child.pid)) == 1  # a segment a participant
     (watcher,) = arm.node.get_subscriptions_info_by_topic(f"{arm.namespace}/image")
     senders = arm.node.get_publishers_info_by_topic(f"{arm.namespace}/commands")

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from record_support import children_called
 from std_srvs.srv import SetBool
 from waiting import has_ended, wait_for
 
@@ -58,7 +59,7 @@ def tell(agent, mistake):
 
 
 def child(parent, module):
-    return next(process for process in parent.children(recursive=True) if module in process.cmdline()[-1])
+    return children_called(module, parent)[0]
 
 
 def segments(processes):
