@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import gymnasium
@@ -10,7 +11,7 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 from waiting import wait_for
 
-from rtrl_ros import connect
+from rtrl_ros import RobotFault, connect
 from rtrl_ros.frames import FrameEnv, Restart, Simulator, Step
 from rtrl_ros.remote.server import serve_in_background
 
@@ -26,6 +27,12 @@ class Slider(Simulator):
         self.position = np.zeros(1)
         self.computed = []
         self.broken = False
+        self.waits = 0
+
+    def before_frame(self, wait_s=0.02):
+        frame = super().before_frame(wait_s)
+        self.waits += frame is None
+        return frame
 
     def reset(self, rng, options):
         self.position[:] = options["at"] if options else rng.uniform(-1, 1)
@@ -69,9 +76,13 @@ def driven(slider, lockstep=True, remote=False):
 
 
 def stands_still(slider):
-    time.sleep(0.05)  # for a frame that was under way
+    def waits_twice():  # the first may have begun earlier
+        waits = slider.waits
+        wait_for(lambda: slider.waits >= waits + 2)
+
+    waits_twice()  # for a frame that was under way
     count = len(slider.computed)
-    time.sleep(0.15)
+    waits_twice()
     return len(slider.computed) == count
 
 
@@ -108,6 +119,8 @@ def test_mistakes_are_named():
         reports_of(Slider(), lambda _: [0.5])
     with pytest.raises(ValueError, match="two frames"):
         Slider(range(1))
+    with pytest.raises(ValueError, match="must be a range"):
+        Slider((1, 250))
     with pytest.raises(ValueError, match="attach"):
         Slider().before_frame()
     with pytest.raises(TimeoutError, match="another thread"):
@@ -203,11 +216,13 @@ def test_real_time_keeps_an_end_until_it_is_fetched(remote):
     slider = Slider()
     with driven(slider, lockstep=False, remote=remote) as env:
         env.reset(options={"at": 0})
-        first = env.step([1 / 16])
+        first = env.step([2**-20])
+        wait_for(lambda: slider.position[0] > first[0][0])
+        slider.position[:] = 10
         wait_for(lambda: slider.episodes)
         assert stands_still(slider)
         observation, reward, terminated, _, info = env.step([-1])
-        assert (observation[0], terminated, info["cause"]) == (10, True, "task")
+        assert (round(observation[0]), terminated, info["cause"]) == (10, True, "task")
         assert first[1] + reward == slider.computed[-1] - 1
         with pytest.raises(gymnasium.error.ResetNeeded):
             env.step([0])
@@ -249,11 +264,20 @@ def test_an_error_in_a_hook_reaches_the_agent_and_a_reset_recovers(lockstep, rem
 
 def test_a_step_that_timed_out_is_not_carried_out_later():
     slider = Slider()
-    env = FrameEnv(slider, timeout_s=0.5)
+    env = FrameEnv(slider)
     loop = threading.Thread(target=lambda: slider.run(slider.compute, until=lambda: slider.computed))
     loop.start()
     env.reset()
     loop.join()
+    env._timeout_s = 0.01
     with pytest.raises(TimeoutError):
         env.step([1])
     assert slider.before_frame(wait_s=0) is None
+
+
+def test_a_wait_for_a_loop_that_has_ended_can_be_interrupted():
+    env = FrameEnv(Slider())
+    with ThreadPoolExecutor() as pool:
+        reset = pool.submit(env.reset)
+        wait_for(lambda: env.interrupt() or reset.done())
+    assert isinstance(reset.exception(), RobotFault)

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from rtrl_ros.contract import checked_action
+from rtrl_ros.errors import RobotFault
 from rtrl_ros.frames.agent import Driver, Report, Restart, Step
 from rtrl_ros.frames.simulator import Simulator
 
@@ -93,6 +94,13 @@ class FrameEnv(gymnasium.Env, Driver):
         """Hold the simulator until the next action."""
         with self._changed:
             self._standing = None
+
+    def interrupt(self) -> None:
+        """From any thread: make a call that is waiting for a frame raise `RobotFault`."""
+        with self._changed:
+            if self._request:
+                self._error = RobotFault("the wait for a frame was interrupted: call reset()")
+                self._changed.notify_all()
 
     def render(self) -> Any:
         """The latest frame that was rendered."""

@@ -24,6 +24,8 @@ class Simulator(ABC):
     action_space: Space
 
     def __init__(self, frames: range = range(1, 251), *, fps: float = 60.0, render_every: int = 0) -> None:
+        if not isinstance(frames, range):  # a pair (first, last) would pass for two frames
+            raise ValueError(f"frames must be a range, such as range(1, 251), not {frames!r:.80}")
         if len(frames) < 2:
             raise ValueError(f"an episode needs at least two frames, and {frames} has {len(frames)}")
         if not fps > 0:
