@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,6 +40,24 @@ class Motor(gymnasium.Env):
         self.speed = 0.0
 
 
+class SlowMotor(Motor):
+    def step(self, velocity):
+        time.sleep(0.01)
+        return super().step(velocity)
+
+
+def patient_servo():
+    """Keys for `dxl_reacher`, with which a busy machine trips no time-out and reaches no bound."""
+    from rtrl_ros.config import load_config  # on use: a remote agent has no pydantic
+
+    task = load_config("dxl_reacher").as_plain()
+    return {
+        "connect_timeout": 60,
+        "sensors": {"servo": task["sensors"]["servo"] | {"timeout": 10, "bounds": {}}},
+        "actuators": {"servo": task["actuators"]["servo"] | {"timeout": 60}},
+    }
+
+
 @contextmanager
 def running(*command, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -57,11 +76,21 @@ def address_printed_by(process):
     return next(line for line in process.stdout if line.startswith("Serving")).split()[-1]
 
 
+@contextmanager
+def impatient(env):
+    """Only the calls that are meant to time out get a time-out that a busy machine could trip."""
+    patience_s, env._link._timeout_s = env._link._timeout_s, 0.1
+    try:
+        yield
+    finally:
+        env._link._timeout_s = patience_s
+
+
 class Relay:
-    """A TCP relay that can hold back what a client sends."""
+    """A TCP relay that can hold back a client's steps."""
 
     def __init__(self, address):
-        self.passing = threading.Event()
+        self.passing, self.holding = threading.Event(), threading.Event()
         self.passing.set()
         self._target = ("127.0.0.1", int(address.rpartition(":")[2]))
         self._sockets = [socket.create_server(("127.0.0.1", 0))]
@@ -73,14 +102,19 @@ class Relay:
             while True:
                 client, server = self._sockets[0].accept()[0], socket.create_connection(self._target)
                 self._sockets += [client, server]
-                for ends in (client, server, self.passing.wait), (server, client, lambda: None):
+                for ends in (client, server, self._hold), (server, client, lambda _: None):
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _hold(self, data):
+        if b"step" in data and not self.passing.is_set():
+            self.holding.set()
+            self.passing.wait()
 
     @staticmethod
     def _copy(source, sink, hold):
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                hold()
+                hold(data)
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)
 

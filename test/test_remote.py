@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import gymnasium
 import numpy as np
@@ -16,14 +16,16 @@ import pytest
 import zmq
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from remote_support import Motor, Relay, python
+from remote_support import Motor, Relay, SlowMotor, impatient, python
 from waiting import wait_for
 
-from rtrl_ros import EmergencyStop, connect, wire
+from rtrl_ros import EmergencyStop, RobotFault, connect, wire
+from rtrl_ros.remote.inbox import MAX_WAITING_BYTES, MAX_WAITING_REQUESTS, Inbox
 from rtrl_ros.remote.keys import make_keys
 from rtrl_ros.remote.protocol import MAX_REQUEST_BYTES
 from rtrl_ros.remote.server import Server, serve_in_background
 from rtrl_ros.remote.spaces import describe_space, rebuild_space
+from rtrl_ros.wrappers import ActionChunks
 
 ANY_PORT = "tcp://127.0.0.1:0"
 
@@ -45,6 +47,35 @@ def serve(stack):
 @pytest.fixture
 def motor():
     return Motor()
+
+
+class EndlessMotor(Motor):
+    """Like a robot, it has calls that go on until they are interrupted: a step at full speed, and homing."""
+
+    endless_calls = 0
+
+    def reset(self, *, seed=None, options=None):
+        return self.step([1]) if options else super().reset(seed=seed)
+
+    def step(self, velocity):
+        if velocity[0] < 1:
+            return super().step(velocity)
+        self.speed = 1
+        self.endless_calls += 1
+        wait_for(lambda: not self.speed, 60)
+        raise RobotFault("interrupted")
+
+    interrupt = Motor.pause
+
+
+@pytest.fixture
+def press_ctrl_c(stack):
+    def press(when):
+        wait_for(when)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    return lambda when: threading.Thread(target=press, args=[when]).start()
 
 
 def driving(address, **options):
@@ -175,53 +206,103 @@ def test_a_frozen_client_stops_the_robot_and_goes_on_when_it_thaws(serve, motor)
         assert agent.communicate("\n")[0] == "1.0\n"
 
 
+def time_out_until(condition, env, action):
+    with impatient(env):
+        while not condition():  # on a busy machine, a try may not get that far
+            with pytest.raises(TimeoutError):
+                env.step(action)
+
+
 def test_a_request_held_up_on_the_way_never_moves_the_robot(serve, motor, stack):
     relay = stack.enter_context(closing(Relay(serve(motor))))
-    with driving(relay.address, timeout_s=1) as env:
+    with driving(relay.address) as env:
         relay.passing.clear()
-        with pytest.raises(TimeoutError, match="no answer"):
-            env.step([1])
+        time_out_until(relay.holding.is_set, env, [1])
         relay.passing.set()
         assert env.step([0.25])[1] == 0.25
     assert motor.commands == [0.5, 0.25]
 
 
 def test_a_request_that_is_late_is_dropped_though_its_client_still_waits(serve, motor, stack):
-    relay = stack.enter_context(closing(Relay(serve(motor, max_delay_s=0.5))))
-    with driving(relay.address) as env:
+    relay = stack.enter_context(closing(Relay(serve(motor, max_delay_s=0.2))))
+    with connect(relay.address) as env, ThreadPoolExecutor() as pool:
+        while not motor.speed:
+            with suppress(TimeoutError):  # a busy machine makes these late too
+                env.reset()
+                env.step([0.5])
         relay.passing.clear()
-        threading.Timer(0.8, relay.passing.set).start()
+        step = pool.submit(env.step, [1])
+        wait_for(relay.holding.is_set)
+        time.sleep(0.2)
+        relay.passing.set()
         with pytest.raises(TimeoutError, match="too late"):
-            env.step([1])
+            step.result()
         assert (motor.commands, motor.speed) == ([0.5], 0)
 
 
 def test_a_slow_call_times_out_and_its_reply_is_not_taken_for_the_next(serve, motor):
-    with driving(serve(motor), timeout_s=0.5) as env:
+    with driving(serve(motor)) as env:
         motor.free.clear()
-        for speed in 1, -1:
-            with pytest.raises(TimeoutError):
-                env.step([speed])
+        time_out_until(lambda: motor.speed == 1, env, [1])
+        with impatient(env), pytest.raises(TimeoutError, match="no answer"):
+            env.step([-1])
         motor.free.set()
         assert env.step([0.25])[1] == 0.25
     assert motor.commands == [0.5, 1, 0.25]
 
 
-def test_ctrl_c_in_a_step_stops_the_robot_and_waits_for_no_server(serve, motor, stack):
-    def press_ctrl_c():
-        wait_for(lambda: motor.speed == 1)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
-    stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+def test_ctrl_c_in_a_step_stops_the_robot_and_waits_for_no_server(serve, motor, stack, press_ctrl_c):
     with driving(serve(motor), timeout_s=60) as env:
         motor.free.clear()
         stack.callback(motor.free.set)
-        threading.Thread(target=press_ctrl_c).start()
+        press_ctrl_c(when=lambda: motor.speed == 1)
         with pytest.raises(KeyboardInterrupt):
             env.step([1])
         motor.free.set()
         wait_for(lambda: motor.speed == 0)
         assert env.step([0.25])[1] == 0.25
+
+
+def test_ctrl_c_does_not_wait_for_the_end_of_a_robots_step(serve, press_ctrl_c):
+    with driving(serve(motor := EndlessMotor()), timeout_s=60) as env:
+        press_ctrl_c(when=lambda: motor.speed == 1)
+        with pytest.raises(KeyboardInterrupt):
+            env.step([1])
+        wait_for(lambda: motor.speed == 0)
+        env.reset()
+        assert env.step([0.25])[1] == 0.25
+
+
+def test_a_wrapped_robots_reset_ends_when_its_client_gives_up(serve):
+    with connect(serve(gymnasium.Wrapper(motor := EndlessMotor())), reset_timeout_s=0.2) as env:
+        while not motor.endless_calls:  # on a busy machine, a try may not get that far
+            with pytest.raises(TimeoutError):
+                env.reset(options={"home": True})
+        wait_for(lambda: motor.speed == 0)
+
+
+def test_a_wrapped_robots_reset_ends_when_its_client_dies(serve):
+    homing = AGENT.replace("reset()", "reset(options={'home': True})")
+    with python(homing, serve(gymnasium.Wrapper(motor := EndlessMotor()))):
+        wait_for(lambda: motor.speed == 1)
+    wait_for(lambda: motor.speed == 0)
+
+
+def test_a_server_that_ends_does_not_wait_for_the_end_of_a_robots_step(stack):
+    pool, motor = stack.enter_context(ThreadPoolExecutor()), EndlessMotor()
+    with serve_in_background(motor, ANY_PORT, max_delay_s=30) as address:
+        step = pool.submit(stack.enter_context(driving(address)).step, [1])
+        wait_for(lambda: motor.speed == 1)
+    assert isinstance(step.exception(), RobotFault | OSError)
+
+
+def test_leaving_drops_the_actions_that_a_wrapper_has_yet_to_play(serve):
+    with connect(serve(ActionChunks(motor := SlowMotor(), 5000, lead=4999))) as env:
+        env.reset()
+        env.step(np.ones((5000, 1), np.float32))
+    wait_for(lambda: motor.speed == 0)
+    time.sleep(0.1)
+    assert motor.speed == 0
 
 
 def test_closing_ends_a_call_on_another_thread(serve, motor, stack):
@@ -236,10 +317,10 @@ def test_closing_ends_a_call_on_another_thread(serve, motor, stack):
 
 
 def test_reset_recovers_from_a_restarted_server(motor):
-    with serve_in_background(motor, ANY_PORT) as address:
+    with serve_in_background(motor, ANY_PORT, max_delay_s=5) as address:
         env = driving(address)
     assert motor.speed == 0
-    with serve_in_background(motor, address):
+    with serve_in_background(motor, address, max_delay_s=5):
         with pytest.raises(ConnectionError, match=r"call reset\(\)"):
             env.step([1])
         env.reset()
@@ -297,6 +378,16 @@ def test_a_busy_server_survives_a_sender_that_floods_it_and_leaves(serve, motor)
         time.sleep(1)  # heartbeats to the sender go on meanwhile
         motor.free.set()
         assert step.result()[1] == 1
+
+
+@pytest.mark.parametrize(("size", "kept"), [(1, MAX_WAITING_REQUESTS), (MAX_WAITING_BYTES // 4, 4)])
+def test_one_peers_waiting_requests_are_limited_and_crowd_out_no_others(size, kept):
+    inbox, message = Inbox(), bytes(size)
+    for _ in range(2):
+        for peer in [b"flood"] * (kept + 5) + [b"other"]:
+            inbox.put([peer], message)
+        peers = [route[0] for route, _ in iter(inbox.take, None)]
+        assert peers == [b"flood", b"other"] + [b"flood"] * (kept - 1)
 
 
 @pytest.mark.parametrize("address", ["tcp://0.0.0.0:0", "tcp://*:*", "[::]:0"])

@@ -78,6 +78,18 @@ def test_a_late_pause_still_counts(driver, motor):
     assert motor.speed == 0
 
 
+def test_only_a_new_stop_from_the_controller_counts_against_the_call_under_way(driver):
+    driver.send(repeated := driver.command("pause"))
+    forged = driver.request("pause", {}, session="another")
+    for request in repeated, forged, b"junk", driver.command("step", action=[1.0]):
+        driver.gate.overhear(request)
+    assert not driver.gate.is_asked_to_stop
+    driver.gate.overhear(pause := driver.command("pause"))
+    assert driver.gate.is_asked_to_stop
+    driver.send(pause)
+    assert not driver.gate.is_asked_to_stop
+
+
 def test_a_repeated_claim_changes_nothing(driver, motor):
     token = driver.token
     assert (driver.claim().token, motor.speed) == (token, 0.5)

@@ -1,5 +1,6 @@
 """`rtrl serve` around a simulated robot, over real topics."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from conformance import check_contract
 from gymnasium.utils.env_checker import check_env
-from remote_support import address_printed_by, python, running
+from remote_support import address_printed_by, impatient, patient_servo, python, running
 from waiting import wait_for
 
 from rtrl_ros import RobotFault, connect
@@ -20,14 +21,15 @@ SERVE = [sys.executable, "-P", "-m", "rtrl_ros", "serve"]  # -P: as the `rtrl` s
 
 @contextmanager
 def serving(*arguments, **options):
-    command = [*SERVE, *arguments, "--address", "127.0.0.1:0", "--max-delay", "30"]
+    patience = [f"--set={key}={json.dumps(value)}" for key, value in patient_servo().items()]
+    command = [*SERVE, "dxl_reacher", *patience, *arguments, "--address", "127.0.0.1:0", "--max-delay", "30"]
     with running(*command, stderr=subprocess.PIPE, **options) as server:
         yield server, address_printed_by(server)
 
 
 @pytest.fixture(scope="module")
 def servo():
-    with serving("dxl_reacher") as (server, address):
+    with serving() as (server, address):
         yield address
         server.terminate()
         server.wait()
@@ -62,7 +64,7 @@ class Endless(Reacher):
         mark.touch()
         try:
             while True:
-                yield {"servo": [0.01]}
+                yield {"servo": [0.0]}
         finally:
             mark.unlink()
 """
@@ -72,11 +74,12 @@ def test_a_reset_stops_driving_when_its_client_dies_or_gives_up(tmp_path):
     (tmp_path / "endless.py").write_text(ENDLESS_RESET)
     driving = tmp_path / "driving"
     agent = "import sys, rtrl_ros; rtrl_ros.connect(sys.argv[1]).reset(options={'mark': sys.argv[2]})"
-    with serving(
-        "dxl_reacher", "--set", "task=endless:Endless", "--set", "reset={timeout: 300}", cwd=tmp_path
-    ) as (server, address):
+    with serving("--set", "task=endless:Endless", "--set", "reset={timeout: 300}", cwd=tmp_path) as (
+        server,
+        address,
+    ):
         with python(agent, address, driving):
-            wait_for(driving.exists)
+            wait_for(driving.exists, 60)
         wait_for(lambda: not driving.exists())
         with connect(address, reset_timeout_s=0.5) as env:
             with pytest.raises(TimeoutError, match="was stopped"):
@@ -93,14 +96,15 @@ def test_a_reset_stops_driving_when_its_client_dies_or_gives_up(tmp_path):
 
 
 def test_signals_end_it_quietly_with_a_whole_bag(tmp_path):
-    with serving("dxl_reacher", "--record", tmp_path / "bag") as (server, address):
-        with connect(address, timeout_s=5) as env:
+    with serving("--record", tmp_path / "bag") as (server, address):
+        with connect(address) as env:
             env.reset()
             env.step([0])
-            for number in signal.SIGINT, signal.SIGTERM:
+            # Frozen meanwhile, or it might be all but gone before the second comes.
+            for number in signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT:
                 server.send_signal(number)
             assert "Traceback" not in server.communicate()[1]
-            with pytest.raises(OSError, match=address):
+            with impatient(env), pytest.raises(OSError, match=address):
                 env.step([0])
         assert server.returncode == 0
     assert (tmp_path / "bag/metadata.yaml").exists()

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from remote_support import Motor, python
+from remote_support import Motor, SlowMotor, python
 from waiting import wait_for
 
 from rtrl_ros.vector import BatchEnv
@@ -233,11 +233,6 @@ def test_a_failure_stops_all_while_another_hangs_and_the_agent_is_busy(motors):
 
 
 def test_a_pause_drops_the_actions_that_a_wrapper_has_yet_to_play(closing):
-    class SlowMotor(Motor):
-        def step(self, velocity):
-            time.sleep(0.01)
-            return super().step(velocity)
-
     batch = closing(BatchEnv([ActionChunks(motor := SlowMotor(), 5000, lead=4999)]))
     batch.reset()
     batch.step(np.ones((1, 5000, 1), np.float32))

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
-from remote_support import python
+from remote_support import patient_servo, python
 from rig import Arm
 from sensor_msgs.msg import JointState
 from waiting import wait_for
@@ -60,6 +60,11 @@ def drive(arms, make_vec):
 
 def moving(arm):
     return any(arm.velocity)
+
+
+def latest_sample(env):
+    """What has reached the environment, which on a busy machine may be well behind what was published."""
+    return env._runner._loop.link.buffers["arm"].read()[0].ravel()
 
 
 def spoil(arm):
@@ -122,15 +127,15 @@ def test_a_fault_between_steps_stops_all_and_the_next_step_moves_none(arms, driv
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_a_robot_stands_still_while_another_resets(arms, drive, mode):
-    envs = drive(autoreset_mode=mode)
+    envs = drive({"fields": ["velocity", "effort"]}, autoreset_mode=mode)
     envs.reset(options=[{"length": 2}, {}])
     gate = envs.envs[0].task.gate
     gate.clear()
 
     def open_gate():
         wait_for(lambda: arms[0].velocity[0] < 0 and arms[1].moves() and not moving(arms[1]))
-        seen = arms[1].joints.count
-        wait_for(lambda: arms[1].joints.count > seen + 10)
+        stopped_at = arms[1].joints.count
+        wait_for(lambda: latest_sample(envs.envs[1])[-1] > stopped_at)
         gate.set()
 
     threading.Thread(target=open_gate).start()
@@ -140,24 +145,22 @@ def test_a_robot_stands_still_while_another_resets(arms, drive, mode):
     if mode == "NextStep":
         observations, rewards, _, _, info = envs.step(FORWARD)
         assert rewards.tolist() == [[0, 0], [1, 3]]
-    assert observations[1].tolist() == [0, 0], "it is seen as it is now"
+    assert observations[1, :2].tolist() == [0, 0], "it is seen as it is now"
     assert info["stalled"].tolist() == [False, True]
 
 
 def test_a_robot_that_is_reset_long_before_another_is_observed_again(arms, drive):
     envs = drive({"fields": ["effort"]})  # the number of the sample
     envs.reset()
-    gate, opened_at = envs.envs[0].task.gate, []
+    gate, seen = envs.envs[0].task.gate, arms[1].joints.count
     gate.clear()
 
     def open_gate():
-        seen = arms[1].joints.count
-        wait_for(lambda: arms[1].joints.count > seen + 100)
-        opened_at.append(arms[1].joints.count)
+        wait_for(lambda: latest_sample(envs.envs[1])[-1] > seen + 100)
         gate.set()
 
     threading.Thread(target=open_gate).start()
-    assert envs.reset()[0][1, 0] > opened_at[0] - 30
+    assert envs.reset()[0][1, 0] > seen + 70
 
 
 def test_resets_run_together_and_a_fault_ends_them_all(arms, drive):
@@ -192,7 +195,7 @@ input()
 
 
 def test_a_bundled_task_starts_a_simulator_for_each(make_vec):
-    envs = make_vec(name="DxlReacher-v0", episode_steps=3, connect_timeout=60)
+    envs = make_vec(name="DxlReacher-v0", episode_steps=3, **patient_servo())
     first, _ = envs.reset(seed=0)
     assert first in envs.observation_space
     steps = [envs.step([[0.3], [-0.3]]) for _ in range(4)]

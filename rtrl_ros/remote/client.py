@@ -51,8 +51,7 @@ def _stops_on_ctrl_c(method: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return method(env, *args, **kwargs)
         except KeyboardInterrupt:
-            if "pause" in env._offered:
-                env._link.tell("pause")  # the person may be giving up on a server that does not answer
+            env._give_up()
             raise
 
     return guarded
@@ -118,8 +117,12 @@ class RemoteEnv(gymnasium.Env):
         if "resetting" not in self._offered:
             if not blocking:
                 raise ValueError("the served environment has no reset(blocking=False)")
-            return self._link.command("reset", {"seed": seed, "options": options}, self._reset_timeout_s)
-        # Never blocking there: the server must be free to stop a reset whose client has vanished.
+            try:
+                return self._link.command("reset", {"seed": seed, "options": options}, self._reset_timeout_s)
+            except TimeoutError:  # it may be driving the robot
+                self._give_up()
+                raise
+        # Never blocking there: the server should be free to answer others, and a reset may take minutes.
         self._reset_pending = True
         self._link.command("reset", {"seed": seed, "options": options, "blocking": False})
         if blocking:
@@ -156,6 +159,11 @@ class RemoteEnv(gymnasium.Env):
         if self._link.claim(self._family, self._name) != self._spaces_crc:
             self.close()
             raise ConnectionError("the server now offers an environment with other spaces; connect() again")
+
+    def _give_up(self) -> None:
+        """Stop the robot and the call under way, with no wait for a server that may not be answering."""
+        if "pause" in self._offered:
+            self._link.tell("pause")
 
     def _send_action(self, method: str, action: Any) -> Any:
         if not isinstance(action, (np.ndarray, np.generic)) and hasattr(action, "__array__"):  # a tensor

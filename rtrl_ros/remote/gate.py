@@ -5,6 +5,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -29,6 +30,8 @@ class _Session:
     peer: bytes | None
     """None while the client is gone. It may come back, unless another has claimed control meanwhile."""
     last_id: int = 0
+    stop_id: int = 0
+    """Of a `pause` or `release` that has arrived, though it may still be waiting its turn."""
     was_reset: bool = False
 
 
@@ -43,12 +46,16 @@ class Gate:
         self._env, self._clock = env, clock
         self._session: _Session | None = None
         self._may_be_moving = False
-        # Only `pause` is taken from under wrappers: the others would bypass what they do to the data.
         self._methods: dict[str, Callable[..., Any]] = {
-            name: getattr(owner, name)
+            name: getattr(env, name)
             for name in ("reset", "step", "render", *OPTIONAL_METHODS)
-            if hasattr(owner := env.unwrapped if name == "pause" else env, name)
+            if hasattr(env, name)
         }
+        # Only these are taken from under wrappers: the others would bypass what those do to the data.
+        # The outermost is the one, since a wrapper may hold actions that are yet to play.
+        if env.has_wrapper_attr("pause"):
+            self._methods["pause"] = env.get_wrapper_attr("pause")
+        self._interrupt = env.get_wrapper_attr("interrupt") if env.has_wrapper_attr("interrupt") else None
         if "resetting" in self._methods:
             self._methods["resetting"] = partial(getattr, env, "resetting")
         spaces = describe_space(env.observation_space), describe_space(env.action_space)
@@ -71,10 +78,7 @@ class Gate:
         """The reply to any bytes at all."""
         request_id = None
         try:
-            request = wire.unpack(data, MAX_REQUEST_OUTLINE_BYTES)
-            if type(request) is not list or list(map(type, request)) != _REQUEST_TYPES:
-                raise ValueError("malformed message: it is not a request")
-            version, request_id, method, arguments, token, expires_s = request
+            version, request_id, method, arguments, token, expires_s = _parse(data)
             if version != VERSION:
                 raise ConnectionError(
                     f"the server speaks protocol {VERSION}; install the same rtrl_ros at both ends"
@@ -86,6 +90,23 @@ class Gate:
             return wire.pack([request_id, self._clock(), None, result])
         except Exception as error:
             return wire.pack([request_id, self._clock(), wire.describe_error(error), None])
+
+    def overhear(self, data: bytes) -> None:
+        """Take note of a request that must wait for its `answer`."""
+        with suppress(ValueError):
+            _, request_id, method, _, token, _ = _parse(data)
+            if (session := self._session) and token == session.token and method in ("pause", "release"):
+                session.stop_id = max(session.stop_id, request_id)
+
+    @property
+    def is_asked_to_stop(self) -> bool:
+        """Whether the controller has asked for a stop since the request that is being answered."""
+        return self._session is not None and self._session.stop_id > self._session.last_id
+
+    def interrupt(self) -> None:
+        """From another thread: end the call under way, if the environment has the means."""
+        if self._interrupt:
+            _attempt(self._interrupt)
 
     def lose_controller(self) -> None:
         """Stop the robot, and let another client claim it."""
@@ -151,8 +172,19 @@ class Gate:
 
     def _stop(self) -> None:
         if self._may_be_moving and "pause" in self._methods:
-            try:
-                self._methods["pause"]()
-            except Exception as error:  # nobody is there to be told, and the next client can reset
-                log.error("The environment could not be paused: %s", error)
+            _attempt(self._methods["pause"])
         self._may_be_moving = False
+
+
+def _parse(data: bytes) -> list[Any]:
+    request = wire.unpack(data, MAX_REQUEST_OUTLINE_BYTES)
+    if type(request) is not list or list(map(type, request)) != _REQUEST_TYPES:
+        raise ValueError("malformed message: it is not a request")
+    return request
+
+
+def _attempt(stop: Callable[[], object]) -> None:
+    try:
+        stop()
+    except Exception as error:  # nobody is there to be told, and the next client can reset
+        log.error("The environment could not be stopped: %s", error)

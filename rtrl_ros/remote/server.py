@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,9 +14,14 @@ from zmq.auth.thread import ThreadAuthenticator
 
 from rtrl_ros.remote import protocol
 from rtrl_ros.remote.gate import Gate
+from rtrl_ros.remote.inbox import Inbox, Request
 from rtrl_ros.remote.keys import secure_server
 
 _PROBES = 10
+_WAKE_S = protocol.WAKE_MS / 1e3
+_BATCH = 1000  # requests, which take a few ms to read
+_FLOOD_REST_S = 1e-4  # between batches, for the call's reply to leave
+_HAS_MORE = int(zmq.RCVMORE)
 _LINGER_MS = 100  # for the last reply to leave
 
 
@@ -23,7 +29,8 @@ class Server:
     """Listens from the moment it is built; `run()` answers. The caller keeps `env`, and closes it.
 
     A request that took more than `max_delay_s` to reach `env` is dropped. When that happens, and when the
-    client leaves or vanishes, `env.unwrapped.pause()` is called if there is one.
+    client leaves or vanishes, the environment's `pause()` is called if there is one. A call that nobody
+    waits for any longer is ended first, by its `interrupt()` on another thread.
     Any address but loopback needs `keys`, a folder made by `rtrl keys`.
     """
 
@@ -43,6 +50,11 @@ class Server:
             )
         self._gate = Gate(env, max_delay_s)
         self._stopping = threading.Event()
+        self._inbox = Inbox()
+        self._caller: bytes | None = None
+        """The peer that is being answered. Meanwhile the socket is lent to the deputy's thread."""
+        self._loan = threading.Lock()
+        self._probes_left, self._next_probe_s = 0, 0.0
         with ExitStack() as cleanup:
             context = zmq.Context()
             cleanup.callback(context.destroy, linger=_LINGER_MS)
@@ -67,39 +79,88 @@ class Server:
 
     def run(self) -> None:
         """Answer requests until `stop()` or an interrupt, then stop the robot."""
-        probes_left = 0
+        finished = threading.Event()
+        deputy = threading.Thread(target=self._deputize, args=[finished], name="rtrl_ros deputy", daemon=True)
+        deputy.start()
         try:
             while not self._stopping.is_set():
-                peer = self._answer_next()
-                if peer is not None and peer == self._gate.controller:
-                    continue
-                # An event does not say who has left, and comes a little before the route is removed.
-                while self._disconnects.poll(0):
-                    self._disconnects.recv_multipart()
-                    probes_left = _PROBES
-                if probes_left and (controller := self._gate.controller):
-                    self._send([controller], b"")
-                    probes_left -= peer is None
+                if request := self._inbox.take() or self._receive():
+                    route, message = request
+                    self._answer(route, message)
+                    if route[0] == self._gate.controller:
+                        continue
+                    self._collect()
+                if self._has_controller_gone():
+                    self._gate.lose_controller()
         finally:
+            finished.set()
+            self._gate.lose_controller()
+            deputy.join()
+
+    def _answer(self, route: list[bytes], message: bytes) -> None:
+        try:
+            self._caller = route[0]
+            reply = self._gate.answer(route[0], message)
+        finally:
+            with self._loan:
+                self._caller = None
+        if not self._send(route, reply) and route[0] == self._gate.controller:
             self._gate.lose_controller()
 
-    def _answer_next(self) -> bytes | None:
-        """The peer that was answered, or None if no request came for a moment."""
+    def _deputize(self, finished: threading.Event) -> None:
+        """Listen while the environment is in a call, so that a stop need not wait for its end."""
+        is_flooded = False
+        while not finished.wait(_FLOOD_REST_S if is_flooded else _WAKE_S):
+            with self._loan:
+                is_flooded = self._caller is not None and self._collect()
+                if self._caller is not None and self._is_call_unwanted():
+                    self._gate.interrupt()  # again and again: a reset that is only beginning forgives one
+
+    def _is_call_unwanted(self) -> bool:
+        if self._caller != self._gate.controller:
+            return False
+        return self._stopping.is_set() or self._gate.is_asked_to_stop or self._has_controller_gone()
+
+    def _collect(self) -> bool:
+        """Move requests from ZeroMQ's queue, which can have no limit, to the inbox. Are there more?"""
+        for _ in range(_BATCH):
+            if not (request := self._receive(protocol.DONT_WAIT)):
+                return False
+            route, message = request
+            if route[0] == self._gate.controller:
+                self._gate.overhear(message)
+            self._inbox.put(route, message)
+        return True
+
+    def _has_controller_gone(self) -> bool:
+        # An event does not say who has left, and comes a little before the route is removed.
+        while self._disconnects.poll(0):
+            self._disconnects.recv_multipart()
+            self._probes_left = _PROBES
+        controller = self._gate.controller
+        if controller and self._probes_left and time.monotonic() >= self._next_probe_s:
+            if not self._send([controller], b""):
+                return True
+            self._probes_left, self._next_probe_s = self._probes_left - 1, time.monotonic() + _WAKE_S
+        return False
+
+    def _receive(self, flags: int = 0) -> Request | None:
+        """None if no request comes for a moment."""
         # Part by part, here and in `_send`: pyzmq's multipart helpers take longer than all our own work.
         try:
-            route = [self._socket.recv()]
+            route = [self._socket.recv(flags)]
         except zmq.Again:
             return None
-        request = self._socket.recv()
-        if not request and self._socket.rcvmore:  # the envelope of a REQ socket, which wants it back
-            route.append(request)
-            request = self._socket.recv()
-        self._send(route, self._gate.answer(route[0], request))
-        while self._socket.rcvmore:  # a request has one part
+        message = self._socket.recv()
+        if not message and self._socket.get(_HAS_MORE):  # the envelope of a REQ socket, which wants it back
+            route.append(message)
+            message = self._socket.recv()
+        while self._socket.get(_HAS_MORE):  # a request has one part
             self._socket.recv()
-        return route[0]
+        return route, message
 
-    def _send(self, route: list[bytes], message: bytes) -> None:
+    def _send(self, route: list[bytes], message: bytes) -> bool:
+        """Whether the peer is there to take it."""
         try:
             for part in route:
                 self._socket.send(part, protocol.MORE_TO_COME)
@@ -107,8 +168,8 @@ class Server:
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise
-            if route[0] == self._gate.controller:
-                self._gate.lose_controller()
+            return False
+        return True
 
     def stop(self) -> None:
         """Make `run()` return. Any thread may call this."""
