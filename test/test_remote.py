@@ -25,6 +25,7 @@ from rtrl_ros.remote.keys import make_keys
 from rtrl_ros.remote.protocol import MAX_REQUEST_BYTES
 from rtrl_ros.remote.server import Server, serve_in_background
 from rtrl_ros.remote.spaces import describe_space, rebuild_space
+from rtrl_ros.vector import BatchEnv
 from rtrl_ros.wrappers import ActionChunks
 
 ANY_PORT = "tcp://127.0.0.1:0"
@@ -273,6 +274,19 @@ def test_ctrl_c_does_not_wait_for_the_end_of_a_robots_step(serve, press_ctrl_c):
         assert env.step([0.25])[1] == 0.25
 
 
+def test_a_batch_that_gives_up_a_step_stops_its_remote_robots(serve):
+    motors = [EndlessMotor(), EndlessMotor()]
+    with BatchEnv([connect(serve(motor), timeout_s=60) for motor in motors]) as batch:
+        batch.reset()
+        batch.step_async([[1], [1]])
+        wait_for(lambda: all(motor.speed for motor in motors))
+        with pytest.raises(TimeoutError):
+            batch.step_wait(timeout=0)
+        wait_for(lambda: not any(motor.speed for motor in motors))
+        batch.reset()
+        assert batch.step([[0.25], [0.5]])[1].tolist() == [0.25, 0.5]
+
+
 def test_a_wrapped_robots_reset_ends_when_its_client_gives_up(serve):
     with connect(serve(gymnasium.Wrapper(motor := EndlessMotor())), reset_timeout_s=0.2) as env:
         while not motor.endless_calls:  # on a busy machine, a try may not get that far
@@ -396,7 +410,9 @@ def test_only_loopback_is_served_without_keys(motor, address):
         Server(motor, address)
 
 
-@pytest.mark.parametrize("address", ["", "5555", "tcp://localhost", "ipc:///tmp/a", "http://localhost:1"])
+@pytest.mark.parametrize(
+    "address", ["", 5555, "a..b:1", "tcp://localhost", "ipc:///tmp/a", "http://localhost:1"]
+)
 def test_a_bad_address_is_named(address):
     with pytest.raises(ValueError, match="not an address"):
         connect(address)

@@ -51,7 +51,7 @@ def _stops_on_ctrl_c(method: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return method(env, *args, **kwargs)
         except KeyboardInterrupt:
-            env._give_up()
+            env._link.give_up()
             raise
 
     return guarded
@@ -120,7 +120,7 @@ class RemoteEnv(gymnasium.Env):
             try:
                 return self._link.command("reset", {"seed": seed, "options": options}, self._reset_timeout_s)
             except TimeoutError:  # it may be driving the robot
-                self._give_up()
+                self._link.give_up()
                 raise
         # Never blocking there: the server should be free to answer others, and a reset may take minutes.
         self._reset_pending = True
@@ -136,8 +136,9 @@ class RemoteEnv(gymnasium.Env):
         return self._call("render")
 
     def interrupt(self) -> None:
-        """From any thread: stop a robot's reset, and make the call that waits for it raise `RobotFault`."""
+        """From any thread: end the step or reset under way, which stops the robot and raises `RobotFault`."""
         self._interrupted = True
+        self._link.interrupt()
 
     def close(self) -> None:
         """Stop the robot and leave it to the next client. The server keeps running."""
@@ -159,11 +160,6 @@ class RemoteEnv(gymnasium.Env):
         if self._link.claim(self._family, self._name) != self._spaces_crc:
             self.close()
             raise ConnectionError("the server now offers an environment with other spaces; connect() again")
-
-    def _give_up(self) -> None:
-        """Stop the robot and the call under way, with no wait for a server that may not be answering."""
-        if "pause" in self._offered:
-            self._link.tell("pause")
 
     def _send_action(self, method: str, action: Any) -> Any:
         if not isinstance(action, (np.ndarray, np.generic)) and hasattr(action, "__array__"):  # a tensor

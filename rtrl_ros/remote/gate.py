@@ -13,7 +13,13 @@ from typing import Any
 import gymnasium
 
 from rtrl_ros import wire
-from rtrl_ros.remote.protocol import MAX_REQUEST_OUTLINE_BYTES, MOVING_METHODS, OPTIONAL_METHODS, VERSION
+from rtrl_ros.remote.protocol import (
+    MAX_REQUEST_OUTLINE_BYTES,
+    MOVING_METHODS,
+    OPTIONAL_METHODS,
+    STOPPING_METHODS,
+    VERSION,
+)
 from rtrl_ros.remote.spaces import describe_space
 
 log = logging.getLogger(__name__)
@@ -95,7 +101,7 @@ class Gate:
         """Take note of a request that must wait for its `answer`."""
         with suppress(ValueError):
             _, request_id, method, _, token, _ = _parse(data)
-            if (session := self._session) and token == session.token and method in ("pause", "release"):
+            if (session := self._session) and token == session.token and method in STOPPING_METHODS:
                 session.stop_id = max(session.stop_id, request_id)
 
     @property

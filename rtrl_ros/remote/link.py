@@ -14,6 +14,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from rtrl_ros import wire
+from rtrl_ros.errors import RobotFault
 from rtrl_ros.remote import protocol
 from rtrl_ros.remote.keys import secure_client
 
@@ -57,7 +58,7 @@ class Link:
         self._pid = os.getpid()
         self._destroy = weakref.finalize(self, _destroy, self._socket, self._events, self._pid)
         self._lock = threading.RLock()
-        self._closing = False
+        self._closing = self._interrupted = False
         self._clock = ServerClock()
         self._last_id, self._sent_s = 0, 0.0
         self._fresh_until_s = -math.inf
@@ -103,8 +104,11 @@ class Link:
             if time.monotonic() > self._fresh_until_s and method != "release":
                 self.ask("ping")
             self._send(method, arguments, self._session, lifetime_s)
-            dropped = False
+            dropped = self._interrupted = False
             while (reply := self._receive(method)) is None:
+                if self._interrupted and method not in protocol.STOPPING_METHODS:
+                    self.give_up()
+                    raise RobotFault(f"{method}() was interrupted: call reset()")
                 dropped |= bool(self._take_events())
                 # After a drop it may yet arrive over a new connection, so wait until it has expired.
                 if time.monotonic() > self._sent_s + (lifetime_s if dropped else timeout_s):
@@ -114,11 +118,15 @@ class Link:
                 self._step_ended_s, self._step_due_s = now_s, now_s + (now_s - self._step_ended_s)
             return self._result(reply)
 
-    def tell(self, method: str) -> None:
-        """Call the environment, and wait for no reply."""
+    def interrupt(self) -> None:
+        """From any thread: make a `command` that is waiting give up, and raise `RobotFault`."""
+        self._interrupted = True
+
+    def give_up(self) -> None:
+        """Stop the robot and the call under way, with no wait for a server that may not be answering."""
         with self._lock:
             if self._session and not self._closing:
-                self._send(method, {}, self._session)
+                self._send("pause", {}, self._session)
 
     def _send(
         self, method: str, arguments: dict[str, Any], session: str = "", lifetime_s: float = 0.0

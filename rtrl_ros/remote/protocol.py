@@ -23,6 +23,7 @@ WAKE_MS = 25
 """An end that waits looks this often for lost peers, time-outs and a call to end."""
 
 MOVING_METHODS = ("reset", "step", "act")
+STOPPING_METHODS = ("pause", "release")
 OPTIONAL_METHODS = ("act", "sense", "sense_wait", "pause", "resetting")
 
 DONT_WAIT, MORE_TO_COME = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enums are slow to pass
@@ -33,14 +34,13 @@ Host = ipaddress.IPv4Address | ipaddress.IPv6Address
 def resolve(address: str) -> tuple[Host, int]:
     """The IP address and port of `tcp://host:port` or `host:port`. Host `*` is all, and port `*` any."""
     try:
-        parts = urlsplit("tcp://" + address.removeprefix("tcp://").replace(":*", ":0"))
+        parts = urlsplit("tcp://" + str(address).removeprefix("tcp://").replace(":*", ":0"))
         name, port = parts.hostname, parts.port
         if not name or port is None or parts.path:
             raise ValueError
+        found = socket.getaddrinfo("0.0.0.0" if name == "*" else name, port, type=socket.SOCK_STREAM)
     except ValueError:
         raise ValueError(f"'{address}' is not an address such as {DEFAULT_ADDRESS}") from None
-    try:
-        found = socket.getaddrinfo("0.0.0.0" if name == "*" else name, port, type=socket.SOCK_STREAM)
     except socket.gaierror as error:
         raise ConnectionError(f"cannot find the host of {address}: {error.strerror}") from None
     hosts = (ipaddress.ip_address(entry[4][0]) for entry in found)
