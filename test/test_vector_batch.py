@@ -146,6 +146,7 @@ def test_steps_overlap_and_keep_their_actions(motors):
 
 def test_seeds_options_and_attributes(motors):
     assert motors.reset(seed=np.int64(5))[1]["seed"].tolist() == [5, 6, 7]
+    assert motors.reset(seed=range(0, 6, 2))[1]["seed"].tolist() == [0, 2, 4]
     _, info = motors.reset(seed=np.array([9, 1, 4]), options=[{"goal": 1}, {"goal": 2}, {"goal": 3}])
     assert info["options"]["goal"].tolist() == [1, 2, 3]
     assert motors.np_random_seed == (9, 1, 4)

@@ -236,6 +236,7 @@ def test_mistakes_are_found_before_anything_starts(arm, make_vec):
         ({"config": arm.task(actuator={"topic": "/all"}), "namespaces": names}, "both command /all"),
         ({"config": task, "namespaces": ["left"]}, "a list of 2 names"),
         ({"config": task, "namespaces": "ab"}, "a list of 2 names"),
+        ({"config": task, "namespaces": {"a", "b"}}, "a list of 2 names"),
         ({"config": [task, arm.task(dt=0.03)], "namespaces": names}, "dt.*robots 0 and 1 differ"),
         ({}, "give config="),
     ]:

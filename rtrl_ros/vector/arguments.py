@@ -42,9 +42,9 @@ def resets(seed: Any, options: Any, num_envs: int) -> dict[int, dict[str, Any]]:
         mask = np.asarray(options.pop("reset_mask"))
         if mask.dtype != bool or mask.shape != (num_envs,) or not mask.any():
             raise ValueError(f"reset_mask needs {num_envs} booleans, at least one of them true, not {mask}")
-    if isinstance(seed, np.ndarray):
-        seed = list(seed)
-    elif isinstance(seed, int | np.integer):
+    if isinstance(seed, np.ndarray | range):
+        seed = np.asarray(seed).tolist()
+    if isinstance(seed, int | np.integer):
         seed = list(range(seed, seed + num_envs))
     seeds = [int(own) if isinstance(own, np.integer) else own for own in one_each(seed, num_envs, "seeds")]
     each = one_each(options, num_envs, "options")

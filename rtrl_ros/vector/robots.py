@@ -9,6 +9,7 @@ from pathlib import Path
 from posixpath import join
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rtrl_ros.config import TaskConfig, load_config
@@ -126,7 +127,7 @@ def _configs(num_envs: int, config: Any, namespaces: Any, overrides: dict[str, A
         tasks = [load_config(own, **overrides) for own in arguments.one_each(config, num_envs, "tasks")]
     else:
         tasks = [load_config(config, **overrides)] * num_envs
-    if namespaces is not None and (isinstance(namespaces, str) or len(namespaces) != num_envs):
+    if namespaces is not None and np.shape(namespaces) != (num_envs,):
         raise ConfigError(
             f"namespaces needs a list of {num_envs} names, one for each robot, not {namespaces!r:.80}"
         )
