@@ -229,6 +229,27 @@ def test_a_person_wins_under_the_same_limits_until_they_fall_silent():
     assert r.sent[-1] == [0, 0]
 
 
+def test_a_person_keeps_control_across_a_reset_but_no_command_outlasts_its_stop():
+    r = robot(actuator={"takeover": {"topic": "joy", "timeout": 0.25}})
+    r.supervisor.take_over(r.drive, [1, 0], ns(1))
+    r.supervisor.halt(ns(1.01))
+    r.supervisor.forgive()
+    r.supervisor.take_over(r.drive, [1, 0], ns(1.2))
+    r.supervisor.watching = True
+    r.supervisor.check_deadlines(ns(1.4))
+    r.supervisor.command([0.5, 0.5], ns(1.4))
+    assert r.sent == [[1, 0], [0, 0]] and r.supervisor.look(0, 0).takeover
+    r.supervisor.check_deadlines(ns(1.45))
+    r.supervisor.command([0.5, 0.5], ns(1.45))
+    assert r.sent[2:] == [[0.5, 0.5]]
+
+
+def latched():
+    r = robot({"joints": [], "fields": ["position"], "shape": [1]})
+    r.channel.subscribed(latched=True)
+    return r
+
+
 def test_a_latch_covers_whole_names_below_it():
     assert covers("/", "/a/b") and covers("/a", "/a/b") and covers("/a/b", "/a/b") and covers("/", "Servo {}")
     assert not covers("/a", "/ab/c") and not covers("/a/b", "/a")
@@ -244,9 +265,26 @@ def test_a_latch_covers_whole_names_below_it():
     ids=["slow stream", "quick stream", "state that changes for a spell"],
 )
 def test_a_latched_topic_goes_stale_only_if_it_streams(times_s, streams):
-    r = robot({"joints": [], "fields": ["position"], "shape": [1]})
-    r.channel.subscribed(latched=True)
+    r = latched()
     for at_s in times_s:
         r.sense(at_s, a=0.0)
         r.channel.update_rates()
     assert bool(r.channel.silence(ns(100))) == streams
+
+
+def test_a_slow_stream_that_is_latched_does_not_pass_for_a_state_at_a_reset():
+    r = latched()
+    for at_s in (1 + 0.25 * index for index in range(9)):
+        r.sense(at_s, a=0.0)
+        r.channel.update_rates()
+        r.channel.require_fresh(ns(at_s + 0.2))
+        assert r.channel.why_not_fresh(ns(at_s + 0.2))
+
+
+def test_a_latched_value_that_a_malformed_one_replaced_is_not_observed():
+    r = latched()
+    for at_s, value in enumerate([1.0, math.nan, 2.0]):
+        r.sense(at_s, a=value)
+        r.channel.require_fresh(ns(at_s + 0.5))
+        problem = r.channel.why_not_fresh(ns(at_s + 0.5))
+        assert "malformed" in problem if math.isnan(value) else not problem

@@ -61,6 +61,8 @@ class Channel:
         self.malformed = ""
         self.spoiled = ""
         """The malformed message that made the wait for a fresh window begin again."""
+        self._last_error = (-1, "")
+        """`count` when the last malformed message came, and what was wrong with it."""
         self.breach = ""
         # By the joints that a message carries: an arm and a gripper may share a topic, but not a rate.
         self._rates: dict[tuple[str, ...], Rate] = {}
@@ -101,7 +103,7 @@ class Channel:
                     if bound.is_breached(row):
                         self.breach = self.breach or bound.outside
         except ValueError as error:
-            self.malformed = str(error)
+            self.malformed, self._last_error = str(error), (self.count, str(error))
             return
         part = self._decoder.part
         if row is None and not part:
@@ -174,14 +176,22 @@ class Channel:
         problem = self._why_not_whole(now_ns)
         return problem and (self.spoiled or problem)
 
+    def _why_no_state(self, now_ns: int) -> str:
+        """Of a latched topic, whose last message stands for the present."""
+        count, error = self._last_error
+        if count == self.count:
+            return f"{self.label} is malformed: {error}"
+        if self._heard_at_ns is None:
+            return f"{self.label} has sent nothing"
+        if not self._judged and now_ns - self.latest_ns < _STREAM_TEST_NS:
+            return f"{self.label} is latched, and it is too soon to tell whether it streams"
+        return "" if self.count >= self.spec.window else f"{self.label} is latched: its window needs `event`"
+
     def _why_not_whole(self, now_ns: int) -> str:
         if self.spec.event:
             return ""
-        window = self.spec.window
         if self.never_stale:
-            if self._heard_at_ns is None or now_ns - self._heard_at_ns < _STREAM_TEST_NS:
-                return f"{self.label} has sent nothing"
-            return "" if self.count >= window else f"{self.label} is latched: its window needs `event`"
+            return self._why_no_state(now_ns)
 
         since_ns, first = self._fresh_from
         fresh = {
@@ -196,6 +206,7 @@ class Channel:
         if first is None:
             # Only now is a merged row new in every part.
             self._fresh_from = since_ns, (first := self.count - 1)
+        window = self.spec.window
         if first < 0 or self.count - first < window:
             return f"{self.label} has sent {self.count - max(first, 0)} of the {window} samples of its window"
         return ""

@@ -12,6 +12,9 @@ from rtrl_ros.link import Look
 from rtrl_ros.safety.channel import Channel
 from rtrl_ros.safety.drive import Drive
 
+# In place of a person's values: they still have control, but a stop holds until their next command.
+_STOPPED = (math.nan,)
+
 
 class Supervisor:
     """A fault or a breach of bounds stops the robot and refuses every command until `forgive()`."""
@@ -96,14 +99,14 @@ class Supervisor:
 
     def take_over(self, drive: Drive, values: Sequence[float], now_ns: int) -> None:
         """A person's command, which wins until they fall silent."""
-        if not self.may_move or not drive.spec.takeover:
-            return
+        assert drive.spec.takeover
         if drive not in self._humans:
             self._announce("takeover", drive.name)
-        self._humans[drive] = values, now_ns + ns(drive.spec.takeover.timeout)
-        drive.command(values, now_ns)
-        self._applied[self.drives.index(drive)] = drive.sent
-        self._taken_over = True
+        self._humans[drive] = values if self.may_move else _STOPPED, now_ns + ns(drive.spec.takeover.timeout)
+        if self.may_move:
+            drive.command(values, now_ns)
+            self._applied[self.drives.index(drive)] = drive.sent
+            self._taken_over = True
 
     def rest(self, now_ns: int) -> None:
         """Stop what the agent moves, and disarm the watchdog."""
@@ -116,7 +119,7 @@ class Supervisor:
     def halt(self, now_ns: int, even_at_rest: bool = False) -> None:
         """Stop everything, whoever moves it."""
         self._watchdog_ns = NEVER
-        self._humans.clear()
+        self._humans = {drive: (_STOPPED, until_ns) for drive, (_, until_ns) in self._humans.items()}
         for drive in self.drives:
             if drive.moving or even_at_rest:
                 self._stop_drive(drive, now_ns)
@@ -194,7 +197,8 @@ class Supervisor:
         for drive, (_, until_ns) in list(self._humans.items()):
             if now_ns >= until_ns:
                 del self._humans[drive]
-                self._stop_drive(drive, now_ns)
+                if drive.moving:
+                    self._stop_drive(drive, now_ns)
 
     def look(self, now_ns: int, ros_time_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> Look:
         ends, latest_ns = [], []
