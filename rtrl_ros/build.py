@@ -19,16 +19,9 @@ def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
     for name, sensor in config.sensors.items():
         for bound in sensor.bounds:
             Bound(config, name, bound, layouts[name])
-    commanded: dict[str, str] = {}
-    for name, actuator in config.actuators.items():
+    for name in config.actuators:
         make_encoder(config, name)
         held_field(config, name, layouts)
-        if actuator.target and commanded.setdefault(actuator.target, name) != name:
-            raise config.error(
-                f"'{commanded[actuator.target]}' commands {actuator.target} too", "actuators", name
-            )
-        if actuator.takeover and actuator.takeover.topic == actuator.topic:
-            raise config.error("must differ from the command topic", "actuators", name, "takeover", "topic")
     for index in range(len(config.require)):
         make_requirement(config, index)
     find_devices(config)

@@ -76,4 +76,7 @@ class Reporter:
 
 
 def _jsonable(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
+    if not isinstance(value, np.ndarray | np.generic):
+        return repr(value)
+    values = value.tolist()
+    return {"numpy": value.dtype.name, "values": values} if value.dtype.kind in "biuf" else values

@@ -38,16 +38,21 @@ def ros_arguments() -> list[str]:
 
 class EnvironmentNode:
     def __init__(self, config: TaskConfig, ros_args: list[str]) -> None:
-        self._stack = contextlib.ExitStack()
         self.prefix = names.sim_prefix(config)
-        self._node = node = self._stack.enter_context(
-            open_node_near_robot(
-                "rtrl_environment",
-                self.prefix or config.namespace,
-                config,
-                ros_args=[] if config.simulated else ros_args,  # a remapping could lead to a real robot
+        with contextlib.ExitStack() as stack:
+            self._node = stack.enter_context(
+                open_node_near_robot(
+                    "rtrl_environment",
+                    self.prefix or config.namespace,
+                    config,
+                    ros_args=[] if config.simulated else ros_args,  # a remapping could lead to a real robot
+                )
             )
-        )
+            self._set_up(config)
+            self._stack = stack.pop_all()
+
+    def _set_up(self, config: TaskConfig) -> None:
+        node = self._node
         self.config = self._resolve(config)
         """With absolute names."""
         self.run = uuid.uuid4().hex
