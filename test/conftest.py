@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import socket
 import tempfile
@@ -43,6 +44,12 @@ def quick_discovery():
             "FASTRTPS_DEFAULT_PROFILES_FILE", os.path.join(os.path.dirname(__file__), "quick_discovery.xml")
         )
         Rig().close()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def short_collections():
+    """Test robots run in this process, and a walk over every module's objects would silence them."""
+    gc.freeze()
 
 
 @pytest.fixture
