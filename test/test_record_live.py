@@ -25,6 +25,7 @@ from xxhash import xxh3_64_intdigest
 from rtrl_ros import RobotFault
 from rtrl_ros.record import episodes
 from rtrl_ros.record.bag import Bag
+from rtrl_ros.record.notices import Notices
 from rtrl_ros.record.storage import Topic
 from rtrl_ros.record.writer import BagWriter, DiskFull
 
@@ -61,6 +62,10 @@ def with_camera(arm, side, hz, qos=RELIABLE, **top):
     return arm.task(sensors={"camera": camera}, **top)
 
 
+def drops(bag, why):
+    return sum(int(text.split()[0]) for _, _, text in Bag(bag).events() if why in text)
+
+
 def information(bag):
     return YAML(typ="safe").load(bag / "metadata.yaml")["rosbag2_bagfile_information"]
 
@@ -75,7 +80,7 @@ def test_a_killed_agent_leaves_a_whole_bag_with_every_step_and_the_stop(agent, a
     assert indices == list(range(len(indices)))
     assert indices[-1] >= returned
     commands = [data for topic, *_, data in messages if topic.endswith("commands")]
-    assert any(commands[len(commands) // 2][-16:]) and not any(commands[-1][-16:])
+    assert sum(any(data[-16:]) for data in commands) >= returned and not any(commands[-1][-16:])
 
 
 def test_when_everything_is_killed_the_bag_is_read_and_repaired(agent, tmp_path, capsys, caplog):
@@ -161,8 +166,8 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
         recorder.resume()
     env.close()
     dropped = int(information(bag)["custom_data"]["rtrl_dropped_messages"])
-    assert dropped > 0
-    assert f"lacks {dropped} messages" in caplog.text
+    assert dropped - drops(bag, "lost in DDS") == drops(bag, "too slow") > 0
+    assert f"lacks {drops(bag, 'too slow')} messages" in caplog.text
     assert "the disk is too slow" in capfd.readouterr().err
     assert len(steps_of(read_with_rosbags(bag))) == steps + 1
     assert rtrl(capfd, "report", bag)[0] == 0
@@ -182,15 +187,22 @@ def test_frames_that_dds_lost_are_counted(arm, make, tmp_path, capfd):
         camera.hz = 200
         communicators.resume()
     after = camera.count
-    wait_for(lambda: env.step([0, 0]) and camera.count > after + 20)
+    wait_for(lambda: int.from_bytes(env.step([0, 0])[0]["camera"].tobytes()[:4]) > after)
     env.close()
     frames = [data for topic, *_, data in read_with_rosbags(tmp_path / "bag") if topic.endswith("image")]
     numbers = [int.from_bytes(deserialize_message(data, Image).data[:4]) for data in frames]
     missing = numbers[-1] - numbers[0] + 1 - len(numbers)
-    lost = [text for _, _, text in Bag(tmp_path / "bag").events() if "image were lost in DDS" in text]
-    assert sum(int(text.split()[0]) for text in lost) == missing > 0
+    assert drops(tmp_path / "bag", "image were lost in DDS") == missing > 0
     assert int(information(tmp_path / "bag")["custom_data"]["rtrl_dropped_messages"]) >= missing
     assert "lost in DDS" in capfd.readouterr().err
+
+
+def test_a_warning_is_not_repeated_at_once_and_hides_no_other(tmp_path, capfd):
+    notices = Notices(tmp_path)
+    for count, why in enumerate(["were lost", "were dropped", "were lost"], 2):
+        notices.warn_of_drops(count, why, "Advice")
+    told = [line.rpartition(": ")[2] for line in capfd.readouterr().err.splitlines()]
+    assert told == ["2 messages were lost. Advice", "3 messages were dropped. Advice"]
 
 
 def test_only_observed_frames_are_kept_in_small_files(arm, make, tmp_path, capfd):

@@ -17,18 +17,18 @@ class Notices:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._quiet_until_s = 0.0
+        self._quiet_until_s: dict[str, float] = {}
 
     def forecast(self, bytes_per_s: float, advice: str) -> None:
         free = shutil.disk_usage(self._folder).free
         rate, span = decimal(int(bytes_per_s)), _span(free / bytes_per_s)
         self._tell(f"at {rate}/s the disk's {decimal(free)} will last {span}", advice)
 
-    def warn(self, text: str, advice: str) -> None:
-        """Not too often: the bag has every one."""
-        if (now_s := time.monotonic()) >= self._quiet_until_s:
-            self._quiet_until_s = now_s + _WARNING_INTERVAL_S
-            self._tell(text, advice)
+    def warn_of_drops(self, count: int, why: str, advice: str) -> None:
+        """Not too often for one reason: the bag has every one."""
+        if (now_s := time.monotonic()) >= self._quiet_until_s.get(why, 0.0):
+            self._quiet_until_s[why] = now_s + _WARNING_INTERVAL_S
+            self._tell(f"{count} messages {why}", advice)
 
     def _tell(self, text: str, advice: str) -> None:
         line = f"recording to {self._folder}: {text}. {advice}".rstrip()

@@ -160,9 +160,9 @@ class Scribe:
         return self._topics[name]
 
     def _note_drops(self, count: int, why: str, advice: str) -> None:
-        text = f"{count} messages {why}"
-        self._write(self._events_topic, self._time_ns, serialize(String(data=f"drop: {text}")))
-        self._notices.warn(text, advice)
+        event = String(data=f"drop: {count} messages {why}")
+        self._write(self._events_topic, self._time_ns, serialize(event))
+        self._notices.warn_of_drops(count, why, advice)
 
     def _forecast(self, after_s: float) -> None:
         since_s, since_bytes = self._before_steps
