@@ -16,7 +16,9 @@ def add_bag_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_task_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--task", metavar="TASK", help="a task file or bundled name, to run in place of the recorded one"
+        "--task",
+        metavar="TASK",
+        help="in place of the recorded one: a task file, a bundled name, or only a Task as file.py:Class",
     )
 
 

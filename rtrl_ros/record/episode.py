@@ -51,8 +51,9 @@ class Episode:
 def episodes(bag: BagPath, task: TaskLike | None = None, *, max_bytes: float = math.inf) -> Iterator[Episode]:
     """The episodes of a bag, finished or not, one at a time. Raises `ValueError` if it cannot be read.
 
-    With `task` (a task file's path, a bundled name, a dict or a Task), observations, rewards and ends are
-    computed anew. An episode whose observations outgrow `max_bytes` comes in pieces.
+    With `task` (a task file's path, a bundled name, a dict, a Task, its class or "module:Class"),
+    observations, rewards and ends are computed anew. An episode whose observations outgrow `max_bytes`
+    comes in pieces.
     """
     opened = Bag(bag)
     runs = read_runs(opened)

@@ -1,6 +1,7 @@
 """Decides which Task runs over a recorded run, and where in the bag each of its sensors is."""
 
 import logging
+import os
 from functools import cache
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from rtrl_ros.ros.codec import DEVICE_TYPE, make_decoder
 from rtrl_ros.step_spaces import stored_size
 from rtrl_ros.task import Task, make_task
 
-TaskLike = ConfigLike | Task
+TaskLike = ConfigLike | Task | type[Task]
 
 _log = logging.getLogger("rtrl_ros")
 
@@ -33,17 +34,22 @@ def _is_bundled(code: str) -> bool:
     return any(load_config(file).task == code for file in files)
 
 
-def task_for(run: Run, given: TaskLike | None) -> Task:
-    """A new Task that fits the run: the one that was given, or else the recorded one."""
+def _config_for(run: Run, given: TaskLike | None) -> TaskConfig:
     if given is None:
         if run.config.task and not _is_bundled(run.config.task):
             raise BagError(
                 f"this bag was recorded with the Task {run.config.task!r}, and code that a bag names is "
-                "never imported. If you trust it, give its task file with --task (in Python, task=)"
+                "never imported. If you trust it, give that, or its task file, as --task (in Python, task=)"
             )
-        config = run.config
-    else:
-        config = load_config(given.config if isinstance(given, Task) else given)
+        return run.config
+    if isinstance(given, type) or (isinstance(given, str) and ":" in given and not os.path.exists(given)):
+        return load_config(run.config, task=given)  # code alone, under the recorded task file
+    return load_config(given.config if isinstance(given, Task) else given)
+
+
+def task_for(run: Run, given: TaskLike | None) -> Task:
+    """A new Task that fits the run: the one that was given, or else the recorded one."""
+    config = _config_for(run, given)
     if config.dt != run.config.dt:
         if isinstance(given, Task):
             raise config.error(f"is {config.dt:g}, but the bag was recorded with {run.config.dt:g}", "dt")
