@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import psutil
+from record_support import children_called
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from waiting import wait_for
 
 from rtrl_ros.learn.folder import RunFolder
@@ -62,8 +64,19 @@ class Training:
         count = len(self.run.read_history()) + more
         self.wait_for(lambda: len(self.run.read_history()) >= count)
 
+    def wait_for_an_update(self):
+        """As logged at the end of an episode."""
+        self.wait_for(self.run.tensorboard.exists)
+        log = EventAccumulator(str(self.run.tensorboard))
+        self.wait_for(
+            lambda: (
+                "train/updates" in log.Reload().Tags()["scalars"] and log.Scalars("train/updates")[-1].value
+            )
+        )
+
     def learner(self):
-        return next(child for child in self.process.children() if "rtrl_ros.learn.learner" in child.cmdline())
+        (learner,) = children_called("rtrl_ros.learn.learner", self.process)
+        return learner
 
     def status(self):
         return self.process.wait(PATIENCE_S)

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import psutil
@@ -115,9 +116,17 @@ def rtrl(capsys, *arguments):
     return status, "".join(capsys.readouterr())
 
 
+def command_line(process):
+    """A process that is ending, or has ended, has none."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 def children_called(name, owner=None):
     children = (owner or psutil.Process()).children(recursive=True)
-    return [child for child in children if child.status() != "zombie" and name in child.cmdline()[-1]]
+    return [child for child in children if name in "".join(command_line(child)[-1:])]
 
 
 def read_with_rosbags(path):
@@ -146,21 +155,21 @@ def write_with_rosbags(path, messages, storage="mcap"):
 
 
 class PlainRecorder(Rig):
-    """Does what `ros2 bag record` does: it subscribes, and stamps each message as it comes."""
+    """Does what `ros2 bag record` does: it subscribes, and logs each message at the time that DDS got it."""
 
     def __init__(self, topics):
         super().__init__()
         self.messages = []
         for topic, kind in topics.items():
-            self.node.create_subscription(
-                interface_class(kind),
-                topic,
-                lambda data, topic=topic, kind=kind: self.messages.append(
-                    (topic, kind, time.time_ns(), data)
-                ),
-                LATCHED if topic.endswith("rtrl/task") else QoSProfile(depth=1000),
-                raw=True,
-            )
+            qos = LATCHED if topic.endswith("rtrl/task") else QoSProfile(depth=5000)
+            log = partial(self._log, topic, kind)
+            self.node.create_subscription(interface_class(kind), topic, log, qos, raw=True)
+
+    def _log(self, topic, kind, data, info):
+        self.messages.append((topic, kind, info["received_timestamp"], data))
+
+    def has_passed(self, topic, time_ns):
+        return any(name == topic and at > time_ns for name, _, at, _ in list(self.messages))
 
     def count(self, ending):
         return sum(message[0].endswith(ending) for message in list(self.messages))

@@ -9,6 +9,7 @@ import signal
 import psutil
 import pytest
 from learn_support import Training, eventually, task_file
+from record_support import command_line
 from rig import Arm
 from two_hosts import RayHome, TwoHosts
 from waiting import has_ended
@@ -40,7 +41,8 @@ def test_a_lost_host_costs_only_its_robot_which_stops_and_rejoins(tmp_path, clos
     right.wait_until_stopped()
     wait_until_moving(training, left)
     untrained = training.run.policy_file.read_bytes()
-    shutil.copytree(training.run.bags()[0], training.run.path / "bags/unknown_to_the_learner")
+    bag, drafts = training.run.bags()[0], shutil.ignore_patterns(".*")  # its recorder may be finishing it
+    shutil.copytree(bag, bag.with_name("unknown_to_the_learner"), ignore=drafts)
     hosts.order("add")
     wait_until_moving(training, left, right)
     training.wait_for(lambda: training.run.policy_file.read_bytes() != untrained)  # the host sent that bag
@@ -62,23 +64,28 @@ def test_a_local_fleet_keeps_to_loopback_learns_and_leaves_no_process(tmp_path, 
     fleet = ("--fleet", *(f"bench{arm.namespace}" for arm in arms))
     hyper = ("--hyper", "learning_starts=20", "--hyper", "batch_size=16")
     env = closing(RayHome()).env
+    for arm in arms:  # so that the run cannot end before both have joined, and we have looked
+        arm.joints.silent = True
     training = closing(Training(tmp_path, task, *fleet, *hyper, "--steps", 300, env=env))
-    training.wait_for_episodes(1)
+    training.wait_for(lambda: all(arm.joints.publisher.get_subscription_count() for arm in arms))
 
     processes = [training.process, *training.process.children(recursive=True)]
     pids = {process.pid for process in processes}
     addresses = [socket.laddr.ip for socket in psutil.net_connections("tcp") if socket.pid in pids]
     assert addresses and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
-    scripts = [word for process in processes if not has_ended(process) for word in process.cmdline()]
+    scripts = [word for process in processes for word in command_line(process)]
     assert not any(word.endswith("/dashboard.py") for word in scripts)
 
+    for arm in arms:
+        arm.joints.silent = False
     assert training.status() == 0
     eventually(lambda: all(map(has_ended, processes)))
     history = training.run.read_history()
     assert [(row.step, row.length) for row in history] == [(20 * n, 20) for n in range(1, len(history) + 1)]
     assert history[-1].step >= 300 and re.search(r"^updates +[1-9]", training.log, re.MULTILINE)
-    assert len(training.run.bags()) == sum(bool(arm.moves()) for arm in arms)
-    assert not any(any(arm.commands[-1]) for arm in arms if arm.commands)
+    assert len(training.run.bags()) == 2
+    for arm in arms:
+        arm.wait_until_stopped()
 
 
 def test_a_station_that_has_taken_all_steps_is_done_and_not_lost(arm, tmp_path):

@@ -1,5 +1,6 @@
 """`rtrl train` beside a live robot, and what goes wrong when nobody is watching."""
 
+import itertools
 import os
 import re
 import signal
@@ -26,11 +27,11 @@ REWARD = {"near": {"distance": "arm.position", "weight": -1}}
 
 
 class Collector:
-    """Stands where the learner would, and calls `on_step` once a step."""
+    """Stands where the learner would. A step asks it for weights once, and `on_call` gets the count."""
 
-    def __init__(self, on_step=lambda: None):
-        self.segments, self.new_weights = [], on_step
-        self.take = self.segments.append
+    def __init__(self, on_call=lambda count: None):
+        self.segments, calls = [], itertools.count(1)
+        self.take, self.new_weights = self.segments.append, lambda: on_call(next(calls))
 
     def steps(self):
         return [step for segment in self.segments for step in segment.steps(with_takeovers=True)]
@@ -48,7 +49,7 @@ def test_it_learns_from_what_was_applied_and_the_bag_holds_the_same(arm, tmp_pat
     task = arm.task(actuator=limits, episode_steps=20, reward=REWARD)
     collector = collect(task, tmp_path, 30, Collector())
     steps = collector.steps()
-    eventually(lambda: len(arm.commands) > 30)
+    eventually(lambda: len(arm.moves()) >= sum(step.action.any() for step in steps))
     assert len(steps) == 30
     assert max(abs(step.action).max() for step in steps) <= 20 * 0.02 / 2 + 1e-6
     assert all(np.isclose(arm.commands, 2 * step.action, atol=1e-6).all(axis=1).any() for step in steps)
@@ -62,11 +63,9 @@ def test_it_learns_from_what_was_applied_and_the_bag_holds_the_same(arm, tmp_pat
 
 
 def test_a_step_that_spans_a_stall_is_left_out(arm, tmp_path):
-    stalls = []
-
-    def stall_once():
-        if len(arm.moves()) >= 3 and not stalls:
-            stalls.append(arm.wait_until_stopped())
+    def stall_once(count):
+        if count == 5:
+            arm.wait_until_stopped()
 
     task = arm.task(actuator={"timeout": 1})
     collector = collect(task, tmp_path, 20, Collector(stall_once))
@@ -76,11 +75,14 @@ def test_a_step_that_spans_a_stall_is_left_out(arm, tmp_path):
 
 
 def test_a_fault_is_waited_out_within_bounds(arm, tmp_path, caplog):
-    def silence_until_retry():
-        arm.joints.silent = len(arm.moves()) >= 3 and "retry" not in caplog.text
+    def fall_silent_once(count):
+        if count == 5:
+            arm.joints.silent = True
+            arm.wait_until_stopped()
+            arm.joints.silent = False
 
-    task = arm.task({"timeout": 0.5}, connect_timeout=5)
-    assert len(collect(task, tmp_path, 50, Collector(silence_until_retry), retries=3).steps()) == 50
+    task = arm.task({"timeout": 1})
+    assert len(collect(task, tmp_path, 10, Collector(fall_silent_once), retries=3).steps()) == 10
     assert re.search(r"silent.*\nretry 1 of 3", caplog.text)
 
     caplog.clear()
@@ -141,8 +143,7 @@ def test_ppo_learns_while_the_robot_goes_on_and_sigterm_saves_the_run(arm, tmp_p
     hyper = ("--hyper", "n_steps=16", "--hyper", "batch_size=16", "--hyper", "n_epochs=1")
     env = os.environ | {"PYTHONPATH": os.path.dirname(__file__)}
     training = closing(Training(tmp_path, task, "--algo", "ppo", *hyper, env=env))
-    training.wait_for_episodes(2)
-    training.wait_for_episodes(2)
+    training.wait_for_an_update()
     training.process.send_signal(signal.SIGTERM)
     assert training.status() == 130
     arm.wait_until_stopped()

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from learn_support import task_file
 from stable_baselines3 import PPO, SAC
+from waiting import wait_for
 
 from rtrl_ros.config import load_config
 
@@ -30,6 +31,7 @@ def test_the_robot_is_stopped_during_a_long_update_with_no_callback(arm, make):
 
     class SlowPPO(PPO):
         def train(self):
+            wait_for(lambda: len(arm.moves()) == self.num_timesteps)
             stops.append(arm.wait_until_stopped())
             super().train()
 

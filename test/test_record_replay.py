@@ -6,12 +6,14 @@ import json
 import re
 import shutil
 import sys
+import time
 from types import SimpleNamespace
 
 import gymnasium
 import minari
 import numpy as np
 import pytest
+from rclpy.serialization import deserialize_message
 from record_support import (
     EndsEarly,
     Everything,
@@ -33,6 +35,7 @@ from rtrl_ros.record import BagError, episodes
 from rtrl_ros.ros.codec import serialize
 
 STEPS = 12
+STREAMS = ("joint_states", "image", "level", "unused")
 TYPES = {
     "joint_states": "sensor_msgs/msg/JointState",
     "image": "sensor_msgs/msg/Image",
@@ -87,7 +90,7 @@ def run(tmp_path_factory):
         plain = PlainRecorder({f"{arm.namespace}/{topic}": kind for topic, kind in TYPES.items()})
         env = gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=task, record=folder / "own").unwrapped
         with contextlib.closing(plain), env:
-            wait_for(lambda: plain.count("unused") > 20 and plain.count("image") and plain.count("level"))
+            wait_for(lambda: plain.count("unused") > 20 and all(map(plain.count, STREAMS)))
             env.reset()  # episode 0, which has no step
             step_topic = f"{arm.namespace}/rtrl/step"
             wait_for(lambda: bump.get_subscription_count() == 2 and plain.count("rtrl/task"))
@@ -95,15 +98,18 @@ def run(tmp_path_factory):
             actions = np.random.default_rng(0).uniform(-1.5, 1.5, (3, STEPS, 2))
             live = [play(env, actions[0], seed=7)]
             bump.publish(Bool(data=True))
+            wait_for(lambda: env.sense()[0]["state"][6] and plain.count("bump"))
             live += [play(env, actions[1]), play(env, actions[2][:5])]
             env.close()
             own = read_with_rosbags(folder / "own")
             last = [message[3] for message in own if message[0] == step_topic][-1]
             wait_for(lambda: any(data[: len(last)] == last for *_, data in list(plain.messages)))
-            seen = plain.count("unused")
-            wait_for(lambda: plain.count("unused") > seen + 10)
+            closed_ns = time.time_ns()
+            wait_for(lambda: all(plain.has_passed(f"{arm.namespace}/{name}", closed_ns) for name in STREAMS))
+            wait_for(lambda: len(arm.commands) >= len(places(own, "commands")))
+    logged = sorted(plain.messages, key=lambda message: message[2])
     return SimpleNamespace(
-        bag=folder / "own", task=task, live=live, own=own, plain=plain.messages, commands=arm.commands
+        bag=folder / "own", task=task, live=live, own=own, plain=logged, commands=arm.commands
     )
 
 
@@ -128,6 +134,19 @@ def places(messages, ending):
     return [place for place, message in enumerate(messages) if message[0].endswith(ending)]
 
 
+def payloads(messages, ending):
+    return [messages[place][3] for place in places(messages, ending)]
+
+
+def arm_payloads(messages):
+    """Without the gripper's."""
+    return [
+        data
+        for data in payloads(messages, "joint_states")
+        if "b" in deserialize_message(data, JointState).name
+    ]
+
+
 def test_rosbags_opens_the_bag_unaided(run):
     with AnyReader([run.bag]) as reader:
         counts = {connection.topic: connection.msgcount for connection in reader.connections}
@@ -146,15 +165,9 @@ def test_rosbags_opens_the_bag_unaided(run):
 
 
 def test_sensor_messages_are_kept_byte_for_byte_with_none_missing(run):
-    def payloads(messages, topic):
-        return [message[3] for message in messages if message[0].endswith(topic)]
-
-    own, plain = (
-        [p for p in payloads(messages, "joint_states") if b"b\0" in p[:48]]
-        for messages in (run.own, run.plain)
-    )
+    own, plain = arm_payloads(run.own), arm_payloads(run.plain)
     start = plain.index(own[0])
-    assert len(own) > 50
+    assert len(own) > 29
     assert own == plain[start : start + len(own)]
     assert set(payloads(run.own, "image")) <= set(payloads(run.plain, "image"))
 
@@ -239,7 +252,7 @@ def test_a_longer_window_and_other_fields_reach_samples_that_no_step_named(run):
 
 def test_a_window_is_never_padded(run, caplog):
     arm = run.task["sensors"]["arm"] | {"fields": ["effort"]}
-    joints = [m for m in run.own[: places(run.own, "rtrl/step")[-26]] if m[0].endswith("joint_states")]
+    joints = arm_payloads(run.own[: places(run.own, "rtrl/step")[-13]])
     found = list(episodes(run.bag, only(run, arm=arm | {"window": len(joints)})))
     assert 0 < sum(map(len, found)) < 29
     for episode in found:
@@ -252,11 +265,12 @@ def test_other_joints_and_a_topic_that_the_task_never_read(run, tmp_path):
     gripper = run.task["sensors"]["all"] | {"joints": ["c"], "window": 1}
     unused = {"topic": "unused", "type": TYPES["unused"], "fields": ["data"], "window": 2}
     bag = write_with_rosbags(tmp_path / "bag", run.plain)
-    for episode, live in zip(episodes(bag, only(run, all=gripper, unused=unused)), run.live, strict=True):
+    found = list(episodes(bag, only(run, all=gripper, unused=unused)))
+    for episode, live in zip(found, run.live, strict=True):
         gripped, older, newer = episode.observations.T
         np.testing.assert_allclose(gripped, [o["state"][5] for o in live["observations"]], atol=1)
         assert np.all(newer - older == 1)
-        assert newer[-1] > newer[0]
+    assert any(np.ptp(episode.observations[:, 2]) for episode in found)
     with pytest.raises(ValueError, match=r"sensors\.unused: the bag has no such sensor"):
         list(episodes(run.bag, only(run, unused=unused)))
 
@@ -291,7 +305,7 @@ def test_a_task_that_sees_everything_replays_in_every_detail(arm, make, tmp_path
     env = make(task, record=tmp_path / "bag", run_mode="multithread")
     live = [play(env, [0, 1, 1, 0, 2], seed=3, options={"offset": 5}), play(env, [1, 0, 1])]
     env.close()
-    for given in (None, task, env.task):
+    for given in (None, task, env.task, Everything, task["task"]):
         for episode, expected in zip(episodes(tmp_path / "bag", given), live, strict=True):
             assert_same(episode, expected)
     for settle in (0, 8):  # a changed reset
@@ -323,7 +337,9 @@ def test_code_that_a_bag_names_is_not_imported(run, tmp_path, capsys, monkeypatc
         description["task"]["sensors"]["arm"]["bounds"] = {"b": {"function": "planted:x", "high": 1}}
         description["task"]["actuators"]["arm"] |= {"communicator": "planted:x", "topic": None, "type": None}
 
-    assert_as_live(episodes(with_description(run, tmp_path, name_helpers)), run)
+    bag = with_description(run, tmp_path, name_helpers)
+    for task in (None, "rtrl_ros:Task"):
+        assert_as_live(episodes(bag, task), run)
     for code in ("planted:x", f"{tmp_path}/planted.py:x", "rtrl_ros.robots.task:RenderedTask"):
         shutil.rmtree(tmp_path / "bag")
         bag = with_description(

@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
@@ -46,8 +46,11 @@ class Observer:
 def robot(name, **overrides):
     config = load_config(name, **overrides).as_plain()
     child = Child("rtrl_ros.robots.node", {"config": config, "prefix": "/sim_test"})
-    with closing(child), open_node("observer", "/sim_test", local=True) as node:
-        yield Observer(node, child)
+    try:
+        with open_node("observer", "/sim_test", local=True) as node:
+            yield Observer(node, child)
+    finally:
+        child.close(patience_s=30)
     assert child.how_it_ended() == "exited with status 0"
 
 
@@ -100,5 +103,6 @@ def test_a_slow_camera_does_not_hold_up_the_joint_states():
         frames, states = observer.listen(Image, "image_raw"), observer.listen(JointState, "joint_states")
         observer.wait_for(lambda: frames and states)
         del frames[:], states[:]
-        observer.wait_for(lambda: len(frames) == 3)
-        assert len(states) > 30  # in step with the camera, there would be 12
+        observer.wait_for(
+            lambda: frames and len(states) > 12 * (len(frames) + 1)
+        )  # in step, there would be 4 a frame
