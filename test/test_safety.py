@@ -89,13 +89,17 @@ def test_hold_stops_where_the_robot_is_and_starts_from_there():
     assert r.sent == [pytest.approx(values) for values in ([0.52, -0.48], [0.51, -0.49], [0.02, -0.02])]
 
 
-def test_hold_keeps_the_last_command_if_the_measurement_is_old():
+@pytest.mark.parametrize("still_talking", [{}, {"b": 0.0}])
+def test_hold_keeps_the_last_command_if_the_measurement_is_old(still_talking):
     r = robot(actuator=HOLD)
-    r.sense(1, a=0.0, b=0.0)
-    for step in range(10):
-        r.supervisor.command([1, 1], ns(1 + step * 0.02))
-    r.supervisor.halt(ns(1.2))
-    assert r.sent[-1] == pytest.approx([0.2, 0.2])
+    for at_s in (0.99, 1):
+        r.sense(at_s, a=0.0)
+        r.sense(at_s, b=0.0)
+    for at_s in (1 + step * 0.02 for step in range(15)):
+        r.sense(at_s, **still_talking)
+        r.supervisor.command([1, 1], ns(at_s))
+    r.supervisor.halt(ns(1.3))
+    assert r.sent[-1] == pytest.approx([0.3, 0.3])
 
 
 def test_hold_needs_as_many_values_as_the_actuator():

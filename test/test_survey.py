@@ -162,6 +162,12 @@ def test_init_reads_a_compressed_picture_as_a_run_will(format_text, mode, header
     assert YAML(typ="safe", pure=True).load("\n".join(lines)) == expected
 
 
+@pytest.mark.parametrize("kind", [Image, LaserScan])
+def test_init_leaves_out_a_sensor_whose_messages_are_empty(kind):
+    with pytest.raises(ValueError, match="have no"):
+        sensor_lines(Sensor("/idle", f"sensor_msgs/msg/{kind.__name__}", [kind()], 0.1, False), {})
+
+
 def test_only_stated_limits_are_read():
     assert read_limits(URDF) == {
         "position": {"a": (-2, 2.5), "b": (-1, 1), "finger": (0, 0.04)},

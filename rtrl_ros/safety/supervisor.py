@@ -225,6 +225,11 @@ class Supervisor:
 
     def _stop_drive(self, drive: Drive, now_ns: int) -> None:
         held = next((channel for channel in self.channels if channel.name == drive.held_sensor), None)
-        blind = held is not None and now_ns - held.latest_ns > max(ns(0.05), 3 * (held.pace.period_ns or 0))
-        if drive.stop(blind):
+        if drive.stop(blind=held is not None and _is_old(held, now_ns)):
             self.unrepeated.add(drive)
+
+
+def _is_old(channel: Channel, now_ns: int) -> bool:
+    """A gripper on the same topic keeps the samples coming, although the arm's part of them is old."""
+    is_late = now_ns - channel.latest_ns > max(ns(0.05), 3 * (channel.pace.period_ns or 0))
+    return is_late or bool(channel.silence(now_ns))

@@ -29,7 +29,8 @@ def sensor_lines(sensor: Sensor, limits: Limits) -> list[str]:
         case "JointState":
             return _joint_lines(sensor.messages, limits)
         case "LaserScan":
-            beams = len(message.ranges)
+            if not (beams := len(message.ranges)):
+                raise ValueError("its scans have no beams")
             remark = f"sectors, each the nearest return; it has {beams} beams"
             return [entry("shape", [min(beams, _SECTORS)], remark)]
         case "Image":
@@ -121,6 +122,8 @@ def _bounds_lines(joints: list[str], fields: list[str], limits: Limits) -> list[
 
 
 def _image_lines(topic: str, height: int, width: int, encoding: str) -> list[str]:
+    if not height * width:
+        raise ValueError("its images have no pixels")
     is_depth = encoding in DEPTH_ENCODINGS
     is_grey = not is_depth and (encoding.startswith("mono") or encoding.endswith("C1"))
     shape = [height, width, 1 if is_grey or is_depth else 3]
