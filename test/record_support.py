@@ -27,7 +27,8 @@ class Everything(rtrl_ros.Task):
     action_space = spaces.Discrete(3)
 
     def reset(self, sensors, rng, options):
-        self.sum, self.last = rng.uniform() + options.get("offset", 0), 0
+        goal = options["goal"] / options["scale"] if options else np.zeros(1)
+        self.sum, self.last = rng.uniform() + float(goal.sum()), 0
         for _ in range(self.config.params.get("settle", 3)):
             sensors = yield {"arm": [0.1, 0.1]}
             self.sum += sensors["arm"].since_last_step.sum()

@@ -303,7 +303,8 @@ def test_a_task_that_does_not_fit_says_why(run, change, message):
 def test_a_task_that_sees_everything_replays_in_every_detail(arm, make, tmp_path, capsys, monkeypatch):
     task = arm.task({"window": 3}, task="record_support:Everything")
     env = make(task, record=tmp_path / "bag", run_mode="multithread")
-    live = [play(env, [0, 1, 1, 0, 2], seed=3, options={"offset": 5}), play(env, [1, 0, 1])]
+    options = {"goal": np.float32([[0.1, 5]]), "scale": np.int8(3)}  # as a list, it would give other bits
+    live = [play(env, [0, 1, 1, 0, 2], seed=3, options=options), play(env, [1, 0, 1])]
     env.close()
     for given in (None, task, env.task, Everything, task["task"]):
         for episode, expected in zip(episodes(tmp_path / "bag", given), live, strict=True):

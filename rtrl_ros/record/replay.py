@@ -73,6 +73,15 @@ def replay(bag: Bag, runs: dict[str, Run], task: TaskLike | None = None) -> Iter
         _log.warning("%d steps of %s are left out: %s", count, bag.path, reason)
 
 
+def _with_arrays(plain: dict[str, Any]) -> Any:
+    """A part of a reset's options, with numpy's arrays and numbers as they were live."""
+    if plain.keys() != {"numpy", "values"}:
+        return plain
+    if (dtype := np.dtype(plain["numpy"])).kind not in "biuf":
+        raise ValueError(f"{dtype} is no type of number")
+    return np.array(plain["values"], dtype)[()]
+
+
 def _bounds(config: TaskConfig) -> list[Any]:
     return [sensor.bounds for sensor in config.sensors.values() if sensor.bounds]
 
@@ -137,8 +146,8 @@ class _Player:
 
     def _reset(self, step: Any) -> Transition:
         try:
-            options = dict(json.loads(step.options or "{}"))
-        except (ValueError, TypeError, RecursionError):
+            options = dict(json.loads(step.options or "{}", object_hook=_with_arrays))
+        except (ValueError, TypeError, OverflowError, RecursionError):
             raise BagError(f"the options of episode {step.episode} are damaged") from None
         try:
             observation, info = self.loop.reset(step.seed, options)
