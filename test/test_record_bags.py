@@ -189,6 +189,7 @@ def half_a_database(path):
         (without(""), "is empty"),
         (holding("bag_0.mcap", b""), "empty, or truncated"),
         (holding("notes.txt", b"x"), "no ROS 2 bag"),
+        (lambda path: shutil.copytree(KEPT, path / "bags/first"), "bag/bags/first"),
         (holding("bag_0.mcap", b"#ROSBAG V2.0"), "no MCAP file"),
         (holding("bag_0.db3", b"x" * 200), "no rosbag2 file"),
         (holding("bag_0.mcap.zstd", b"x"), "compressed whole"),

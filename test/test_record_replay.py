@@ -300,6 +300,11 @@ def test_a_task_that_does_not_fit_says_why(run, change, message):
         list(episodes(run.bag, changed(run, **change)))
 
 
+def test_a_python_file_with_no_class_is_not_taken_for_a_task_file(run):
+    with pytest.raises(ValueError, match=r"needs the form module:Name or file\.py:Name"):
+        list(episodes(run.bag, __file__))
+
+
 def test_a_task_that_sees_everything_replays_in_every_detail(arm, make, tmp_path, capsys, monkeypatch):
     task = arm.task({"window": 3}, task="record_support:Everything")
     env = make(task, record=tmp_path / "bag", run_mode="multithread")

@@ -102,4 +102,6 @@ def _storage_files(path: Path) -> list[Path]:
         raise BagError(f"the files of {path} are compressed whole: unpack them with `zstd -d` first")
     if path.is_dir() and not any(path.iterdir()):
         raise BagError(f"{path} is empty")
-    raise BagError(f"{path} is no ROS 2 bag: it has no .mcap or .db3 file")
+    inner = min([*path.glob("*/*.mcap"), *path.glob("bags/*/*.mcap")], default=None)
+    hint = f". Name one of the bags in it, such as {inner.parent}" if inner else ""
+    raise BagError(f"{path} is no ROS 2 bag: it has no .mcap or .db3 file{hint}")

@@ -34,6 +34,13 @@ def _is_bundled(code: str) -> bool:
     return any(load_config(file).task == code for file in files)
 
 
+def _is_code(given: TaskLike) -> bool:
+    """And no task file."""
+    if isinstance(given, str):
+        return given.endswith(".py") or (":" in given and not os.path.exists(given))
+    return isinstance(given, type)
+
+
 def _config_for(run: Run, given: TaskLike | None) -> TaskConfig:
     if given is None:
         if run.config.task and not _is_bundled(run.config.task):
@@ -42,8 +49,8 @@ def _config_for(run: Run, given: TaskLike | None) -> TaskConfig:
                 "never imported. If you trust it, give that, or its task file, as --task (in Python, task=)"
             )
         return run.config
-    if isinstance(given, type) or (isinstance(given, str) and ":" in given and not os.path.exists(given)):
-        return load_config(run.config, task=given)  # code alone, under the recorded task file
+    if _is_code(given):
+        return load_config(run.config, task=given)
     return load_config(given.config if isinstance(given, Task) else given)
 
 
