@@ -69,8 +69,15 @@ def test_from_init_through_check_to_a_step(arm, tmp_path, check, make):
     arm.publisher("running", Bool, LATCHED).publish(Bool(data=True))
     arm.publisher("robot_description", String, LATCHED).publish(String(data=URDF))
     arm.listen("joint_states", JointState)  # as robot_state_publisher does
-    arm.listen("cmd_vel", Twist)
-    arm.publisher("cmd_vel", Twist)  # a joystick
+    joystick = arm.stream("cmd_vel", Twist, lambda _: Twist(), 10)
+
+    def join_late(state):  # as when the driver is discovered after the joystick
+        if joystick.publisher.get_subscription_count():
+            arm.edit = lambda state: state
+            arm.listen("cmd_vel", Twist)
+        return state
+
+    arm.edit = join_late
 
     text, task = init(arm, path := tmp_path / "task.yaml")
     sensors, actuators = task["sensors"], task["actuators"]
@@ -267,7 +274,7 @@ def test_check_sees_a_running_environment_and_a_slow_sensor(closing, check, make
     arm = closing(Arm(hz=10))
     make(arm.task()).reset()
     wait_for(lambda: arm.commands)
-    status, output = check(arm.task())
+    status, output = wait_for(lambda: "another environment" in (result := check(arm.task()))[1] and result)
     assert status == 1
     assert "already commanded by another environment" in output
     assert "'arm' is slower than dt" in output

@@ -11,7 +11,16 @@ from rclpy.topic_endpoint_info import TopicEndpointInfo
 Endpoints = Sequence[TopicEndpointInfo]
 
 # Nodes that subscribe to look or to record. A command that only they hear moves nothing.
-_BYSTANDERS = ("rosbag2_recorder", "_ros2cli", "rqt_", "rviz", "foxglove_bridge", "plotjuggler", "rtrl_check")
+_BYSTANDERS = (
+    "rosbag2_recorder",
+    "_ros2cli",
+    "rqt_",
+    "rviz",
+    "foxglove_bridge",
+    "plotjuggler",
+    "rtrl_check",
+    "rtrl_init",
+)
 _EVERYBODYS = ("/rosout", "/parameter_events", "/diagnostics")
 
 

@@ -79,8 +79,11 @@ def look_around(namespace: str, seconds: float) -> Scene:
             watch.run(0)
             _sort_topics(scene, watch, commands)
         watch.run(seconds)
+        _sort_topics(scene, watch, commands)
 
-        sensors = [_read_sensor(node, heard) for heard in watch.topics.values()]
+        sensors = [
+            _read_sensor(node, heard) for heard in watch.topics.values() if heard.topic not in commands
+        ]
         for topic, type_name in sorted(commands.items()):
             if controller := find_controller(node, topic, type_name):
                 scene.commands.append(Command(topic, type_name, controller))
@@ -116,13 +119,16 @@ def _why_nothing_is_seen(node: Node, scene: Scene) -> str:
 
 
 def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
-    """Listen to each new sensor and note each new command topic. Returns whether there is any."""
+    """Listen to each sensor and note each command topic. Returns whether there is any.
+
+    A topic is judged anew each time, since either of its ends may be discovered first.
+    """
     node = watch.node
     for topic, (type_name, *_) in node.get_topic_names_and_types():
         scene.has_clock |= topic == "/clock" and node.count_publishers(topic) > 0
         if topic == "/clock" or _PLUMBING.search(topic) or not covers(scene.namespace or "/", topic):
             continue
-        if topic in scene.left_out or (topic, type_name) in watch.topics:
+        if topic in scene.left_out:
             continue
         try:
             interface_class(type_name)
@@ -134,10 +140,10 @@ def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
         if is_heard and (not is_published or _COMMAND_NAME.search(topic.rpartition("/")[2])):
             commands[topic] = type_name
         elif is_published:
-            commands.pop(topic, None)  # its subscriber was merely discovered first
+            commands.pop(topic, None)
             if type_name in _NO_SENSORS:
                 scene.left_out[topic] = f"a {type_name} is rarely an observation"
-            elif len(watch.topics) >= MAX_TOPICS:
+            elif len(watch.topics) >= MAX_TOPICS and (topic, type_name) not in watch.topics:
                 scene.left_out[topic] = "there are too many topics: choose some with --namespace"
             else:
                 watch.listen(topic, type_name)
