@@ -8,6 +8,7 @@ import runpy
 import shlex
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -37,11 +38,11 @@ LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
 @pytest.fixture(autouse=True)
 def own_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rtrl_ros.cli.train.interrupt_on_sigterm", lambda: None)  # pytest keeps its handlers
 
 
 def train(*arguments, task="dxl_reacher"):
-    return main(["train", task, "--lockstep", "--seed", "0", *map(str, arguments)])
+    with mock.patch("rtrl_ros.cli.train.interrupt_on_sigterm"):  # pytest keeps its handlers
+        return main(["train", task, "--lockstep", "--seed", "0", *map(str, arguments)])
 
 
 @pytest.fixture(scope="module")
@@ -334,6 +335,11 @@ def test_nested_observations_become_a_state_and_images():
     assert interface.input_space.contains(inputs)
     assert inputs["state"].tolist() == [0, 1, 0, 1]
     assert np.array_equal(inputs["image2"][2], picture[..., 2])
+
+
+def test_an_observation_that_no_bag_could_give_back_is_refused():
+    with pytest.raises(ValueError, match="fixed size"):
+        Interface(spaces.Dict(order=spaces.Text(9)), spaces.Discrete(2))
 
 
 def test_the_halt_message_is_data(tmp_path):

@@ -21,7 +21,7 @@ class Interface:
         self._image_names = [f"image{index}" if _is_image(part) else "" for index, part in enumerate(parts)]
         """For each part of an observation: its name as an input, or "" if it goes into the state."""
         self.has_images = any(self._image_names)
-        if not all(part.is_np_flattenable for part in parts):
+        if any(part.shape is None for part in parts):
             raise ValueError(f"a policy needs observations of a fixed size, not {observation_space}")
         inputs: dict[str, Space] = {
             name: spaces.Box(0, 255, (part.shape[2], *part.shape[:2]), np.uint8)
