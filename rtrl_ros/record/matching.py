@@ -34,11 +34,8 @@ def _is_bundled(code: str) -> bool:
     return any(load_config(file).task == code for file in files)
 
 
-def _is_code(given: TaskLike) -> bool:
-    """And no task file."""
-    if isinstance(given, str):
-        return given.endswith(".py") or (":" in given and not os.path.exists(given))
-    return isinstance(given, type)
+def _names_code(text: str) -> bool:
+    return text.endswith(".py") or (":" in text and not os.path.exists(text))
 
 
 def _config_for(run: Run, given: TaskLike | None) -> TaskConfig:
@@ -49,7 +46,7 @@ def _config_for(run: Run, given: TaskLike | None) -> TaskConfig:
                 "never imported. If you trust it, give that, or its task file, as --task (in Python, task=)"
             )
         return run.config
-    if _is_code(given):
+    if isinstance(given, type) or (isinstance(given, str) and _names_code(given)):
         return load_config(run.config, task=given)
     return load_config(given.config if isinstance(given, Task) else given)
 
