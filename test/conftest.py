@@ -5,9 +5,16 @@ import socket
 import tempfile
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("quick")
 
 
@@ -46,9 +53,10 @@ def quick_discovery():
         Rig().close()
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)  # training unfreezes
 def short_collections():
     """Test robots run in this process, and a walk over every module's objects would silence them."""
+    gc.collect()
     gc.freeze()
 
 
