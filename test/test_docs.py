@@ -25,6 +25,7 @@ def pages_with(language):
     )
 
 
+@pytest.mark.timeout(480)  # a page that trains can take minutes on a busy machine
 @pages_with("python")
 def test_the_python_of_a_page_runs(page, tmp_path):
     code = "\n".join(blocks(page, "python"))
