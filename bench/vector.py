@@ -20,7 +20,6 @@ ID = "rtrl_ros:rtrl_ros/Task-v0"
 ARRAY = {"type": "std_msgs/msg/Float64MultiArray", "fields": ["data"]}
 TASK = {
     "dt": DT,
-    "connect_timeout": 60,
     "sensors": {"state": {"topic": "state", "shape": [2], "timeout": 10, **ARRAY}},
     "actuators": {
         "motor": {"topic": "motor", "low": [0], "high": [1e6], "stop": "zero", "timeout": 10, **ARRAY}
@@ -51,7 +50,9 @@ def play_robots(namespaces, pipe):
 def make(kind, namespaces):
     if kind == "rtrl_ros":
         return gymnasium.make_vec(ID, len(namespaces), config=TASK, namespaces=namespaces)
-    makers = [partial(gymnasium.make, ID, config=TASK, namespace=name) for name in namespaces]
+    makers = [
+        partial(gymnasium.make, ID, config=TASK, namespace=name, connect_timeout=60) for name in namespaces
+    ]
     if kind == "Sync":
         return gymnasium.vector.SyncVectorEnv(makers)
     return gymnasium.vector.AsyncVectorEnv(makers, context="spawn")

@@ -1,6 +1,7 @@
 """Several robots as one vector environment."""
 
 import json
+import os
 import threading
 
 import gymnasium
@@ -226,6 +227,14 @@ def test_each_robot_has_its_own_namespace_and_bag_and_a_domain_with_room(make_ve
     assert [config.domain_id for config in configs] == [70] * 8 + [71] * 8 + [72]
     assert configs[0].switch_interval == pytest.approx(50e-6 * 17 / 8)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_crowd_gets_longer_to_connect_unless_the_task_says_how_long(make_vec, monkeypatch):
+    def timeout_s(count, **keys):
+        return make_vec(count, "DxlReacher-v0", **keys).envs[0].config.connect_timeout
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    assert [timeout_s(2), timeout_s(6), timeout_s(6, connect_timeout=10)] == [10, 15, 10]
 
 
 def test_mistakes_are_found_before_anything_starts(arm, make_vec):

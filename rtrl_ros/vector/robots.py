@@ -24,6 +24,7 @@ from rtrl_ros.vector.worker import Job
 # On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
 _SIMULATORS_A_DOMAIN = 8
 _DOMAINS = 233
+_STARTS_A_CPU = 4  # that the default `connect_timeout` has room for
 _THREADS_A_SWITCH_INTERVAL = 8
 _LONGEST_SWITCH_INTERVAL_S = 0.001
 
@@ -87,8 +88,8 @@ class RealTimeVectorEnv(BatchEnv):
         return {index: self.envs[index].sense_wait for index in actions}
 
     def _reset(self, chosen: Mapping[int, dict[str, Any]], infos: dict[int, Any]) -> None:
-        # Simulators are started first, a few at a time. All at once they would miss `connect_timeout`, and
-        # the first pendulum would have fallen long before the last one stood.
+        # Simulators are started first, a few at a time. If that reset were the real one, the first
+        # pendulum would have fallen long before the last one stood.
         while group := self._unstarted[: len(os.sched_getaffinity(0))]:
             self._crew.run({index: partial(self._reset_one, index, **chosen[index]) for index in group})
             del self._unstarted[: len(group)]
@@ -159,6 +160,10 @@ def _own_keys(
     if _shares_a_clock(task, num_envs):
         # The sensors of different robots drift apart, and a step can follow only one clock: ours.
         keys |= {"follow_sensor": False, "sync": overrides.get("sync", False)}
+        if "connect_timeout" not in task.model_fields_set:
+            # All start their processes and discover one another at once, each with a share of a CPU.
+            crowding = num_envs / (_STARTS_A_CPU * len(os.sched_getaffinity(0)))
+            keys["connect_timeout"] = task.connect_timeout * max(1, crowding)
     if task.switch_interval and num_envs > _THREADS_A_SWITCH_INTERVAL:
         # At each tick all robots' threads want the GIL, and each wakes once an interval until it has it.
         scaled_s = task.switch_interval * num_envs / _THREADS_A_SWITCH_INTERVAL
