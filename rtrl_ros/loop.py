@@ -155,9 +155,11 @@ class Loop:
         None of the user's code runs, since it may count its calls.
         """
         if sensors := self._windows.read_early(look):
+            info = _info(look, sensors)
             if not self._own_observe:
-                self.task.observe(sensors)
-            _info(look, sensors)
+                transition = self.task.observe(sensors), 0.0, False, False, info
+                if self.link.wants_steps:
+                    self._reporter.pack(self._steps, look, transition, self._action, [])
 
     def _finish_step(self, look: Look) -> Transition:
         look = self._advance(look)

@@ -34,9 +34,14 @@ class Reporter:
             self._episode, self._time_ns = self._episode + 1, look.time_ns
         elif look.overrun_ns:
             self._warn_late(look)
-        began_ns, self._time_ns = self._time_ns, look.time_ns
-        if not looks:
-            return
+        if looks:
+            self._link.report(self.pack(index, look, transition, action, looks))
+        self._time_ns = look.time_ns
+
+    def pack(
+        self, index: int, look: Look, transition: Transition, action: Any, looks: list[LookMarks]
+    ) -> bytes:
+        """The `StepRecord` that `report` would send now."""
         observation, reward, terminated, truncated, info = transition
         action_space = self._task.action_space
         record = StepRecord(
@@ -52,7 +57,7 @@ class Reporter:
             info["cause"],
             look.stalled,
             look.takeover,
-            (look.time_ns - began_ns) / 1e9,
+            (look.time_ns - self._time_ns) / 1e9,
             info["overrun"],
             info["reaction"],
             list(info["age"].values()),
@@ -60,7 +65,7 @@ class Reporter:
             "" if index else self._options,
             looks,
         )
-        self._link.report(record.pack())
+        return record.pack()
 
     def _warn_late(self, look: Look) -> None:
         self._late_steps += 1

@@ -32,6 +32,8 @@ class Windows:
         """Shortly before a tick. The next `read` need not copy what has not changed since."""
         with contextlib.suppress(Lapped):
             self._early = sensors = self._read(look)
+            if self._link.wants_steps:
+                self._mark(look, sensors)  # only to warm the caches
             return sensors
         return None
 
