@@ -175,14 +175,15 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
 
 
 def test_frames_that_dds_lost_are_counted(arm, make, tmp_path, capfd):
-    task = with_camera(arm, 16, 200, qos=QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
+    task = with_camera(arm, 200, 200, qos=QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
+    task["sensors"]["camera"]["shape"] = [200, 200, 1]
     env, camera = make(task, record=tmp_path / "bag"), arm.streams[-1]
     env.reset()
     (communicators,) = children_called("communicators")
     communicators.suspend()
-    try:  # more than the socket and the subscription's queue hold
+    try:  # 20 MB, which is more than the socket holds
         camera.hz, before = 5000, camera.count
-        wait_for(lambda: camera.count > before + 1500)
+        wait_for(lambda: camera.count > before + 500)
     finally:
         camera.hz = 200
         communicators.resume()

@@ -137,7 +137,7 @@ def test_the_communicators_die_while_the_agent_computes(arm, start_agent, mode):
 def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(
     arm, make, monkeypatch, mode, module, number, message
 ):
-    monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "DEFAULT")  # shared memory, as with a camera
+    monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "DEFAULT")  # with shared memory to leave behind
     env = make(arm.task(), run_mode=mode)
     env.reset()
     env.step([1, 1])

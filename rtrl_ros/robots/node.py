@@ -22,7 +22,6 @@ from rtrl_ros.realtime import ask_for_short_slices
 from rtrl_ros.robots.simulator import Output, Simulator, make_simulator
 from rtrl_ros.ros.codec import Template, interface_class
 from rtrl_ros.ros.context import open_node
-from rtrl_ros.ros.fast_dds import Traffic
 
 # Held up for longer than this, the world pauses: catching up would send a flood of old samples.
 _MAX_LAG_NS = 100_000_000
@@ -128,10 +127,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     config, prefix = TaskConfig.model_validate(parent.settings["config"]), parent.settings["prefix"]
     with closing(make_simulator(config)) as simulator:
-        traffic: Traffic = "frames" if any(output.slow for output in simulator.outputs) else "commands"
         if config.use_sim_time:
             _add_clock(simulator)
-        with open_node("simulator", prefix, domain_id=config.domain_id, local=True, traffic=traffic) as node:
+        with open_node(
+            "simulator", prefix, domain_id=config.domain_id, local=True, participant="robot"
+        ) as node:
             ask_for_short_slices()
             RealTimeRobot(simulator, node, prefix).run([parent.socket.fileno(), *parent.pidfds])
 

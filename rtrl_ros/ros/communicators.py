@@ -323,9 +323,9 @@ def main() -> None:
     new_node = partial(open_node_near_robot, namespace=config.namespace, config=config)
     with contextlib.ExitStack() as stack:
         stack.callback(dds_litter.sweep, agents_files)
-        node = stack.enter_context(new_node(NODE_NAME, traffic="commands"))
-        spun_node = stack.enter_context(new_node("rtrl_panel", traffic="commands"))
-        camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras", traffic="frames")))
+        node = stack.enter_context(new_node(NODE_NAME, participant="commands"))
+        spun_node = stack.enter_context(new_node("rtrl_panel", participant="commands"))
+        camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras", participant="frames")))
         nodes = node, spun_node, camera_node
         wiring = Wiring(config, *nodes, parent.fds[:sensors], taps, settings["shared_topics"])
         panel = stack.enter_context(

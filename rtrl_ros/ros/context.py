@@ -33,16 +33,16 @@ def open_node(
     *,
     domain_id: int | None = None,
     local: bool = False,
-    traffic: fast_dds.Traffic | None = None,
+    participant: str | None = None,
     ros_args: Sequence[str] = (),
 ) -> Iterator[Node]:
     """A bare node. With `local`, discovery stays on this host.
 
-    `traffic` asks for `fast_dds.tuning`, which is for our own processes only.
-    The nodes of a process share a context where they can, as each context is a DDS participant.
+    Each context is a DDS participant, so the nodes of a process share one, unless they name different ones.
+    A `participant` with a name gets `fast_dds.tuning`, which is for our own processes only.
     """
-    key = (os.getpid(), domain_id, local, traffic)
-    variables = (LOCAL_DISCOVERY if local else {}) | (fast_dds.tuning(traffic, local) if traffic else {})
+    key = (os.getpid(), domain_id, local, participant)
+    variables = (LOCAL_DISCOVERY if local else {}) | (fast_dds.tuning(local) if participant else {})
     with ExitStack() as stack:
         with _lock, fast_dds.undisturbed(), _environment(variables):
             # If the user has called rclpy.init, its signal handler shuts down every context, ours too.

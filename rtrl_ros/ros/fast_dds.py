@@ -5,7 +5,6 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
 
 import rclpy
 
@@ -13,28 +12,26 @@ from rtrl_ros.realtime import thread_ids
 
 _RANGE, _PEERS = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS"
 _PROFILES, _TRANSPORTS = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS"
-_PROMPT_WRITERS = str(Path(__file__).with_name("prompt_writers.xml"))
+_ANY_NETWORK = str(Path(__file__).with_name("any_network.xml"))
 _LOOPBACK_UDP = str(Path(__file__).with_name("loopback_udp.xml"))
 
 
-Traffic = Literal["commands", "frames"]
-
-
-def tuning(traffic: Traffic, local: bool) -> dict[str, str]:
+def tuning(local: bool) -> dict[str, str]:
     """The variables for a participant in a process of our own. What the user has set up is left alone.
 
-    Only frames get shared memory. When a node starts on this host, Fast DDS often sleeps for a third of a
-    second over the newcomer's port, and every publish of the participant waits meanwhile, a stop included.
+    It gets no shared memory. When a node starts on this host, Fast DDS often sleeps for a third of a second
+    over the newcomer's port, and every publish of the participant waits meanwhile, a stop included. And a
+    publisher's segment is smaller than a frame, so that a best-effort camera overwrites many unread.
     """
-    setting, shares = os.environ.get, traffic == "frames"
+    setting = os.environ.get
     if setting(_PROFILES) or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         return {}
     if setting(_TRANSPORTS) or setting("ROS_DISCOVERY_SERVER"):
-        return {_PROFILES: _PROMPT_WRITERS}
+        return {_PROFILES: _ANY_NETWORK}
     if local or (setting(_RANGE) == "LOCALHOST" and not setting(_PEERS)):
         # That range always adds shared memory, so a profile has to say the same without.
-        return {_PROFILES: _LOOPBACK_UDP, _RANGE: "SYSTEM_DEFAULT", _TRANSPORTS: "SHM" if shares else "NONE"}
-    return {_PROFILES: _PROMPT_WRITERS, _TRANSPORTS: "DEFAULT" if shares else "UDPv4"}
+        return {_PROFILES: _LOOPBACK_UDP, _RANGE: "SYSTEM_DEFAULT"}
+    return {_PROFILES: _ANY_NETWORK, _TRANSPORTS: "UDPv4"}
 
 
 @contextmanager

@@ -1,15 +1,17 @@
-<!-- What rmw_fastrtps makes of ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST, but FASTDDS_BUILTIN_TRANSPORTS decides on shared memory. -->
+<!-- What rmw_fastrtps makes of ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST, without shared memory. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
       <transport_id>loopback</transport_id>
       <type>UDPv4</type>
       <maxInitialPeersRange>32</maxInitialPeersRange>
+      <receiveBufferSize>8388608</receiveBufferSize>
       <interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="rtrl_ros" is_default_profile="true">
     <rtps>
+      <useBuiltinTransports>false</useBuiltinTransports>
       <userTransports><transport_id>loopback</transport_id></userTransports>
       <builtin>
         <!-- For its first 3 s, so that a sibling which missed its answer need not wait. -->
@@ -21,7 +23,7 @@
       </builtin>
     </rtps>
   </participant>
-  <!-- As in prompt_writers.xml: Fast DDS takes only one file. -->
+  <!-- As in any_network.xml: Fast DDS takes only one file. -->
   <data_writer profile_name="rtrl_ros" is_default_profile="true">
     <times>
       <heartbeatPeriod><sec>0</sec><nanosec>50000000</nanosec></heartbeatPeriod>

@@ -52,8 +52,8 @@ def make_outlets(
 class Wiring:
     """`node` is never spun: its subscriptions are drained raw. `spun_node` has the services.
 
-    `camera_node` gives another DDS participant. Frames need shared memory, which can block its sends, and
-    they would hold up other samples in its one receiving thread.
+    `camera_node` gives another DDS participant. Each has one receiving thread, in which frames would hold
+    up the other samples.
     """
 
     def __init__(
