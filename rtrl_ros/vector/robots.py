@@ -24,7 +24,7 @@ from rtrl_ros.vector.worker import Job
 # On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
 _SIMULATORS_A_DOMAIN = 8
 _DOMAINS = 233
-_STARTS_A_CPU = 4  # that the default `connect_timeout` has room for
+_STARTS_A_CPU = 4
 _THREADS_A_SWITCH_INTERVAL = 8
 _LONGEST_SWITCH_INTERVAL_S = 0.001
 
@@ -90,7 +90,7 @@ class RealTimeVectorEnv(BatchEnv):
     def _reset(self, chosen: Mapping[int, dict[str, Any]], infos: dict[int, Any]) -> None:
         # Simulators are started first, a few at a time. If that reset were the real one, the first
         # pendulum would have fallen long before the last one stood.
-        while group := self._unstarted[: len(os.sched_getaffinity(0))]:
+        while group := self._unstarted[: _starts_at_once()]:
             self._crew.run({index: partial(self._reset_one, index, **chosen[index]) for index in group})
             del self._unstarted[: len(group)]
         super()._reset(chosen, infos)
@@ -119,6 +119,11 @@ class RealTimeVectorEnv(BatchEnv):
 
 def _shares_a_clock(config: TaskConfig, num_envs: int) -> bool:
     return num_envs > 1 and not config.lockstep
+
+
+def _starts_at_once() -> int:
+    """How many robots can start together within the default `connect_timeout`."""
+    return _STARTS_A_CPU * len(os.sched_getaffinity(0))
 
 
 def _configs(num_envs: int, config: Any, namespaces: Any, overrides: dict[str, Any]) -> list[TaskConfig]:
@@ -162,8 +167,7 @@ def _own_keys(
         keys |= {"follow_sensor": False, "sync": overrides.get("sync", False)}
         if "connect_timeout" not in task.model_fields_set:
             # All start their processes and discover one another at once, each with a share of a CPU.
-            crowding = num_envs / (_STARTS_A_CPU * len(os.sched_getaffinity(0)))
-            keys["connect_timeout"] = task.connect_timeout * max(1, crowding)
+            keys["connect_timeout"] = task.connect_timeout * max(1, num_envs / _starts_at_once())
     if task.switch_interval and num_envs > _THREADS_A_SWITCH_INTERVAL:
         # At each tick all robots' threads want the GIL, and each wakes once an interval until it has it.
         scaled_s = task.switch_interval * num_envs / _THREADS_A_SWITCH_INTERVAL
