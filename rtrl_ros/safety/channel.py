@@ -136,7 +136,7 @@ class Channel:
             if 6 <= count < 256 and not self._judged:
                 self._streams, self._judged = self.pace.is_steady(self._heard_at_ns + _HISTORY_NS), True
             elif count >= 256:
-                self._streams = self.pace.is_steady()
+                self._streams, self._judged = self.pace.is_steady(), True
 
     @property
     def never_stale(self) -> bool:
