@@ -1,6 +1,7 @@
 """A `Simulator` as a ROS 2 node that runs in real time, whether or not anyone commands it.
 
-The environment starts it as a `process.Child`, with the settings `config` and `prefix`.
+The environment starts it as a `process.Child`, with the settings `config` and `prefix`. By
+`parent_topics` it can tell that it has discovered the environment.
 """
 
 import select
@@ -21,7 +22,7 @@ from rtrl_ros.process import adopt
 from rtrl_ros.realtime import ask_for_short_slices
 from rtrl_ros.robots.simulator import Output, Simulator, make_simulator
 from rtrl_ros.ros.codec import Template, interface_class
-from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.context import open_node_near
 
 # Held up for longer than this, the world pauses: catching up would send a flood of old samples.
 _MAX_LAG_NS = 100_000_000
@@ -126,11 +127,15 @@ def main() -> None:
     parent = adopt()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     config, prefix = TaskConfig.model_validate(parent.settings["config"]), parent.settings["prefix"]
+
+    def sees_parent(node: Node) -> bool:
+        return all(map(node.count_publishers, parent.settings.get("parent_topics", ())))
+
     with closing(make_simulator(config)) as simulator:
         if config.use_sim_time:
             _add_clock(simulator)
-        with open_node(
-            "simulator", prefix, domain_id=config.domain_id, local=True, participant="robot"
+        with open_node_near(
+            sees_parent, "simulator", prefix, domain_id=config.domain_id, local=True, participant="robot"
         ) as node:
             ask_for_short_slices()
             RealTimeRobot(simulator, node, prefix).run([parent.socket.fileno(), *parent.pidfds])

@@ -4,8 +4,8 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import rclpy
@@ -17,8 +17,9 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.ros import fast_dds
 
 LOCAL_DISCOVERY = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
-_ATTEMPTS, _ANSWER_S = 4, 0.2  # a node that was heard shows its topics after 0.11 s
-_ANNOUNCEMENT_S = 3.0
+_ANSWER_S = 0.2  # a node that was heard shows its topics after 0.11 s
+# Short, since a peer announces itself every 3 s anyway, and on a busy machine retries only add to the load.
+_RETRYING_S = 1.2
 
 _Key = tuple[int, int | None, bool, str | None]
 _contexts: dict[_Key, Context] = {}
@@ -62,33 +63,46 @@ def open_node(
         yield node
 
 
-@contextmanager
-def open_node_near_robot(name: str, namespace: str, config: TaskConfig, **options: Any) -> Iterator[Node]:
-    """`open_node`, begun again a few times while the task's topics do not show.
+def open_node_near_robot(
+    name: str, namespace: str, config: TaskConfig, **options: Any
+) -> AbstractContextManager[Node]:
+    """`open_node_near` the task's topics."""
+    inputs = [spec.topic for spec in config.sensors.values() if spec.topic and not spec.event]
+    outputs = [spec.topic for spec in config.actuators.values() if spec.topic]
 
-    With a driver on this host, `fast_dds.undisturbed` loses its race about one time in five.
+    def sees_robot(node: Node) -> bool:
+        # Our simulator may not be there yet, and announces itself often once it is.
+        return config.simulated or (
+            all(node.count_publishers(node.resolve_topic_name(topic)) for topic in inputs)
+            and all(node.count_subscribers(node.resolve_topic_name(topic)) for topic in outputs)
+        )
+
+    return open_node_near(
+        sees_robot, name, namespace, domain_id=config.domain_id, local=config.simulated, **options
+    )
+
+
+@contextmanager
+def open_node_near(sees_peer: Callable[[Node], bool], *arguments: Any, **options: Any) -> Iterator[Node]:
+    """`open_node`, begun again for a moment while a peer that was there before it does not show.
+
+    With a peer on this host, `fast_dds.undisturbed` still loses its race up to every other time.
     """
-    for attempts_left in reversed(range(1 if config.simulated else _ATTEMPTS)):
-        with open_node(
-            name, namespace, domain_id=config.domain_id, local=config.simulated, **options
-        ) as node:
-            if not attempts_left or _users[node.context] > 1 or not _needs_retry(node, config):
+    until_s = time.monotonic() + _RETRYING_S
+    while True:
+        with open_node(*arguments, **options) as node:
+            if _users[node.context] > 1 or not _needs_retry(node, sees_peer, until_s):
                 yield node
                 return
 
 
-def _needs_retry(node: Node, config: TaskConfig) -> bool:
+def _needs_retry(node: Node, sees_peer: Callable[[Node], bool], until_s: float) -> bool:
     """Only once the graph is still: Fast DDS may crash if a node goes in mid-discovery."""
-    resolve = node.resolve_topic_name
-    inputs = [resolve(spec.topic) for spec in config.sensors.values() if spec.topic and not spec.event]
-    outputs = [resolve(spec.topic) for spec in config.actuators.values() if spec.topic]
-    topics, deadline, began = -1, 0.0, time.monotonic()
-    while not (all(map(node.count_publishers, inputs)) and all(map(node.count_subscribers, outputs))):
-        if time.monotonic() > began + _ANNOUNCEMENT_S:  # any driver has been heard by now
-            break
+    topics, still_at_s = -1, 0.0
+    while not sees_peer(node) and (now_s := time.monotonic()) < until_s:
         if (count := len(node.get_topic_names_and_types())) != topics:
-            topics, deadline = count, time.monotonic() + _ANSWER_S
-        elif time.monotonic() > deadline:
+            topics, still_at_s = count, now_s + _ANSWER_S
+        elif now_s > still_at_s:
             return True
         time.sleep(0.01)
     return False

@@ -83,9 +83,12 @@ class LiveLink:
             }
             self._recording = Recording(config, self._layouts, {"description": self._description, **topics})
         if config.simulated and not _is_running(self._simulator):
-            self._simulator = Child(
-                "rtrl_ros.robots.node", {"config": self._config.as_plain(), "prefix": node.prefix}
-            )
+            settings = {
+                "config": self._config.as_plain(),
+                "prefix": node.prefix,
+                "parent_topics": [node.task_topic],
+            }
+            self._simulator = Child("rtrl_ros.robots.node", settings)
         if not _is_running(self._communicators):
             self._start_communicators(node)
         if self._recording:
