@@ -317,12 +317,12 @@ def test_a_cameras_window_is_stacked_in_order_and_is_the_callers_to_keep(arm, ma
         stack[:] = 0
 
 
-def test_commands_never_wait_for_the_shared_memory_that_frames_use(arm, make):
+def test_commands_wait_neither_for_frames_nor_for_a_port_in_shared_memory(arm, make):
     arm.stream("image", Image, lambda _: Image(height=1, width=1, encoding="mono8", step=1, data=b"x"), 30)
     eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [1, 1, 1], "timeout": 10}
     make(arm.task(sensors={"eye": eye})).reset()
     (child,) = children_called("communicators")
-    assert sum("port" not in name for name in dds_litter.held_by(child.pid)) == 1  # a segment a participant
+    assert not dds_litter.held_by(child.pid)
     (watcher,) = arm.node.get_subscriptions_info_by_topic(f"{arm.namespace}/image")
     senders = arm.node.get_publishers_info_by_topic(f"{arm.namespace}/commands")
     assert senders and all(sender.endpoint_gid[:12] != watcher.endpoint_gid[:12] for sender in senders)

@@ -233,11 +233,6 @@ def test_what_befalls_the_loops_thread_while_the_agent_computes(arm):
     wait_for(lambda: has_ended(communicators))
 
 
-def test_commands_do_not_go_through_shared_memory_whose_ports_can_hold_them_up(arm, make):
-    make(arm.task()).reset()
-    assert not dds_litter.held_by(child(psutil.Process(), "communicators").pid)
-
-
 class Servo:
     """The far end of a pseudo-terminal, speaking the example's protocol."""
 
