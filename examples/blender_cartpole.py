@@ -19,7 +19,7 @@ from gymnasium.spaces import Box
 from rtrl_ros.cli.options import interrupt_on_sigterm
 from rtrl_ros.frames import FrameEnv, Step
 from rtrl_ros.frames.blender import BlenderSimulator
-from rtrl_ros.remote.protocol import DEFAULT_ADDRESS
+from rtrl_ros.remote.protocol import DEFAULT_ADDRESS, MAX_DELAY_S
 from rtrl_ros.remote.server import serve_in_background
 
 FPS = 60
@@ -124,6 +124,7 @@ def main():
     parser.add_argument("--real-time", action="store_true", help="at 60 frames a second, waiting for nobody")
     parser.add_argument("--serve", nargs="?", const=DEFAULT_ADDRESS, metavar="ADDRESS", help="a remote agent")
     parser.add_argument("--keys", metavar="DIR", help="from `rtrl keys`")
+    parser.add_argument("--max-delay", type=float, default=MAX_DELAY_S, help="as for `rtrl serve`")
     parser.add_argument("--render-every", type=int, default=0, metavar="N", help="for the agent's render()")
     args = parser.parse_args(sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else [])
 
@@ -132,7 +133,8 @@ def main():
         env = FrameEnv(cartpole, lockstep=not args.real_time)
         cleanup = ExitStack()
         atexit.register(cleanup.close)  # with a window, Blender outlives this script
-        address = cleanup.enter_context(serve_in_background(env, args.serve, keys=args.keys))
+        server = serve_in_background(env, args.serve, keys=args.keys, max_delay_s=args.max_delay)
+        address = cleanup.enter_context(server)
         cleanup.callback(env.close)
         print(f"Serving the cart-pole on {address}", flush=True)
     else:

@@ -24,7 +24,7 @@ EXAMPLE = ["--python", Path(__file__).parents[1] / "examples/blender_cartpole.py
 @contextmanager
 def served(*arguments, display=None):
     mode = ["--window-geometry", "0", "0", "400", "300"] if display else ["--background"]
-    command = [*LAUNCH, *mode, *EXAMPLE, "--serve", "127.0.0.1:0", *arguments]
+    command = [*LAUNCH, *mode, *EXAMPLE, "--serve", "127.0.0.1:0", "--max-delay", "30", *arguments]
     with (
         running(*command, env=os.environ | {"DISPLAY": display or ""}) as blender,
         connect(address_printed_by(blender), timeout_s=60) as env,
