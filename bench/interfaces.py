@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 import rtrl_ros
-from rtrl_ros.bench import Figures, Scenario, measure, table
+from rtrl_ros.tools.bench import Figures, Scenario, measure, table
 
 
 class Reach(rtrl_ros.Task):

@@ -14,10 +14,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rtrl_ros import RealTimeEnv
-from rtrl_ros.agents import Random, load_agent
 from rtrl_ros.learn.curve import RECENT_EPISODES, plot_returns, running_mean
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.policy import load_policy
+from rtrl_ros.policies.agents import Random, load_agent
 
 BUDGETS = {"dxl_reacher": 5000, "ur_reacher2": 15_000}
 SEEDS = (0, 1, 2)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
+sys.path.append(str(Path(__file__).parents[1] / "test/support"))
 
 from learn_support import Training
 from two_hosts import TwoHosts

@@ -16,10 +16,10 @@ import numpy as np
 import psutil
 from sensor_msgs.msg import Image
 
-from rtrl_ros.record.bag import Bag
+from rtrl_ros.record.bag.reader import Bag
 from rtrl_ros.ros.codec import FieldReader
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
+sys.path.append(str(Path(__file__).parents[1] / "test/support"))
 from rig import Arm
 
 # The arm's rate, dt, and the camera's rate: 640 × 480 × 3 at 30 Hz is 27.6 MB/s.

@@ -23,7 +23,7 @@ import gymnasium
 import numpy as np
 import psutil
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
+sys.path.append(str(Path(__file__).parents[1] / "test/support"))
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ.setdefault("ROS_DOMAIN_ID", "58")
 
@@ -31,8 +31,9 @@ from rig import Arm
 from std_srvs.srv import Trigger
 from waiting import has_ended, wait_for
 
-from rtrl_ros import RobotFault, dds_litter
+from rtrl_ros import RobotFault
 from rtrl_ros.record import episodes
+from rtrl_ros.system import dds_files
 
 SURVIVABLE = ["driver restarted", "sensors silent", "emergency stop"]
 KILLS = ["agent killed", "communicators killed"]
@@ -53,7 +54,7 @@ def drive(task, bag, counter):
 
 
 def usage(processes):
-    files = set().union(*(dds_litter.held_by(process.pid) for process in processes))
+    files = set().union(*(dds_files.held_by(process.pid) for process in processes))
     return {
         "MB": sum(process.memory_info().rss for process in processes) / 1e6,
         "descriptors": sum(process.num_fds() for process in processes),
@@ -84,8 +85,8 @@ class Agent:
         return [self.process, *self.process.children(recursive=True)]
 
     def note_segments(self):
-        held = set().union(*(dds_litter.held_by(process.pid) for process in self.family()))
-        self.segments |= {dds_litter.SHM / name for name in held if "port" not in name}
+        held = set().union(*(dds_files.held_by(process.pid) for process in self.family()))
+        self.segments |= {dds_files.SHM / name for name in held if "port" not in name}
 
     def kill(self):
         self.children = self.family()[1:]

@@ -14,14 +14,14 @@ from pathlib import Path
 import atheris
 from mcap.writer import CompressionType, Writer
 
-with atheris.instrument_imports(include=["rtrl_ros.record", "rtrl_ros.step_spaces", "mcap.records"]):
+with atheris.instrument_imports(include=["rtrl_ros.record", "rtrl_ros.core.step_spaces", "mcap.records"]):
     from rtrl_ros.errors import ConfigError
     from rtrl_ros.record import BagError, episodes
-    from rtrl_ros.record.bag import Bag
-    from rtrl_ros.record.repair import repair
+    from rtrl_ros.record.bag.reader import Bag
+    from rtrl_ros.record.bag.repair import repair
+    from rtrl_ros.record.bag.runs import read_runs, read_steps
+    from rtrl_ros.record.report.overview import Overview
     from rtrl_ros.record.report.page import render
-    from rtrl_ros.record.report.survey import Survey
-    from rtrl_ros.record.runs import read_runs, read_steps
 
 KEPT = Path(__file__).parents[1] / "test/data/format_1"
 LIMITS = ["-rss_limit_mb=1500", "-malloc_limit_mb=600", "-timeout=20", "-max_len=40000"]
@@ -48,7 +48,7 @@ def write_seeds(folder: Path) -> None:
 
 def report(folder: Path) -> None:
     bag = Bag(folder)
-    render(bag, Survey(bag, read_steps(bag, read_runs(bag)), None))
+    render(bag, Overview(bag, read_steps(bag, read_runs(bag)), None))
 
 
 def read_in_one_way(folder: Path, data: bytes) -> None:

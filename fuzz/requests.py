@@ -9,10 +9,10 @@ import gymnasium
 import numpy as np
 
 with atheris.instrument_imports(include=["rtrl_ros"]):
-    from rtrl_ros import wire
-    from rtrl_ros.contract import checked_action
-    from rtrl_ros.remote.gate import Gate
+    from rtrl_ros.core.contract import checked_action
+    from rtrl_ros.ipc import wire
     from rtrl_ros.remote.protocol import VERSION
+    from rtrl_ros.remote.session_guard import SessionGuard
 
 CAPS = ["-max_total_time=60", "-timeout=5", "-rss_limit_mb=512", "-malloc_limit_mb=64", "-max_len=4096"]
 TOKEN = "0123456789abcdef"  # in a request, it stands for the real session's
@@ -49,12 +49,12 @@ SEEDS = [
 
 def check(data):
     env = Counter()
-    gate = Gate(env, 0.5, clock=lambda: 1.0)
-    token = wire.unpack(gate.answer(b"peer", request(1, "claim", family="a", client="a")))[3][0]
-    gate.answer(b"peer", request(2, "reset", token))
+    guard = SessionGuard(env, 0.5, clock=lambda: 1.0)
+    token = wire.unpack(guard.answer(b"peer", request(1, "claim", family="a", client="a")))[3][0]
+    guard.answer(b"peer", request(2, "reset", token))
     sent = data.replace(TOKEN.encode(), token.encode())
-    _, _, error, _ = wire.unpack(gate.answer(b"peer", sent))
-    gate.answer(b"peer", sent)
+    _, _, error, _ = wire.unpack(guard.answer(b"peer", sent))
+    guard.answer(b"peer", sent)
     assert env.steps <= (TOKEN.encode() in data and not error), "a repeat or a stranger has stepped"
     try:
         value = wire.unpack(data)

@@ -8,11 +8,11 @@ from rtrl_ros.errors import ConfigError, EmergencyStop, RobotFault
 from rtrl_ros.registry import register_environments
 
 if TYPE_CHECKING:
-    from rtrl_ros.buffer import SharedBuffer
-    from rtrl_ros.communicator import Communicator
+    from rtrl_ros.core.communicator import Communicator
+    from rtrl_ros.core.task import Task
     from rtrl_ros.env import RealTimeEnv
+    from rtrl_ros.ipc.buffer import SharedBuffer
     from rtrl_ros.remote.client import connect
-    from rtrl_ros.task import Task
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,10 +31,10 @@ __path__ = extend_path(__path__, __name__)
 
 # Imported on first use: a remote agent has no ROS, and `rtrl --help` has no time.
 _HOMES = {
-    "Communicator": "communicator",
+    "Communicator": "core.communicator",
     "RealTimeEnv": "env",
-    "SharedBuffer": "buffer",
-    "Task": "task",
+    "SharedBuffer": "ipc.buffer",
+    "Task": "core.task",
     "connect": "remote.client",
 }
 

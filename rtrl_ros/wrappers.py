@@ -14,11 +14,11 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
-from rtrl_ros.contract import checked_action
+from rtrl_ros.core.contract import checked_action
 
 MAX_STEPS = 10_000
 
-Transition = tuple[Any, Any, Any, Any, dict[str, Any]]
+StepResult = tuple[Any, Any, Any, Any, dict[str, Any]]
 Delay = int | tuple[int, int]
 
 
@@ -54,7 +54,7 @@ class RecentActions(gymnasium.Wrapper, RecordConstructorArgs):
         observation, info = self.env.reset(**kwargs)
         return self._extended(observation), info
 
-    def step(self, action: Any) -> Transition:
+    def step(self, action: Any) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         flat = np.asarray(spaces.flatten(self.env.action_space, action), np.float32)
         self._recent.append(np.clip(flat, self._low, self._high))
@@ -109,7 +109,7 @@ class SensorDelay(_DelayLine, RecordConstructorArgs):
         self._line.extend(deepcopy(observation) for _ in range(self.delay))
         return observation, info
 
-    def step(self, action: Any) -> Transition:
+    def step(self, action: Any) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._line.append(deepcopy(observation))
         return self._line.popleft(), reward, terminated, truncated, info
@@ -130,7 +130,7 @@ class ActionDelay(_DelayLine, RecordConstructorArgs):
             env = env.env
         self._can_idle = hasattr(env, "sense_wait")
 
-    def step(self, action: Any) -> Transition:
+    def step(self, action: Any) -> StepResult:
         try:
             self._line.append(checked_action(self.action_space, action))
         except ValueError:  # now, and not `steps` later
@@ -164,7 +164,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         self.action_space = batch_space(env.action_space, _whole("size", size, 1))
         self._lead = size // 2 if lead is None else _whole("lead", lead, 0, size - 1)
         self._player = ThreadPoolExecutor(1, "rtrl chunks")
-        self._unreported: deque[Future[Transition | None]] = deque()
+        self._unreported: deque[Future[StepResult | None]] = deque()
         self._playing = False
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
@@ -173,8 +173,8 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         self._playing = True
         return result
 
-    def step(self, action: Any) -> Transition:
-        played: list[Transition] = []
+    def step(self, action: Any) -> StepResult:
+        played: list[StepResult] = []
         try:
             chunk = checked_action(self.action_space, action)
             self._unreported.extend(self._player.submit(self._play, one) for one in chunk)
@@ -192,7 +192,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         reward = sum(each[1] for each in played)
         return observation, reward, terminated, truncated, {**info, **flags, "played": len(played)}
 
-    def _play(self, action: np.ndarray) -> Transition | None:
+    def _play(self, action: np.ndarray) -> StepResult | None:
         if not self._playing:
             return None
         self._playing = False  # stays so if the step raises
@@ -234,7 +234,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         self.env.close()
 
 
-def _has_ended(transition: Transition) -> bool:
+def _has_ended(transition: StepResult) -> bool:
     return bool(np.any(transition[2]) or np.any(transition[3]))
 
 

@@ -48,7 +48,8 @@ def quick_discovery():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(
-            "FASTRTPS_DEFAULT_PROFILES_FILE", os.path.join(os.path.dirname(__file__), "quick_discovery.xml")
+            "FASTRTPS_DEFAULT_PROFILES_FILE",
+            os.path.join(os.path.dirname(__file__), "support/quick_discovery.xml"),
         )
         Rig().close()
 

@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rtrl_ros.bench import Scenario, measure, table
-    from rtrl_ros.bench.advice import advise
     from rtrl_ros.config import load_config
+    from rtrl_ros.tools.bench import Scenario, measure, table
+    from rtrl_ros.tools.bench.advice import advise
 
     settings = {key: value for key in ("priority", "cpus") if (value := getattr(args, key)) is not None}
     scenario = Scenario(

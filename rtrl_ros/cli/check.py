@@ -12,7 +12,7 @@ from rtrl_ros.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from rtrl_ros.survey.report import Row
+    from rtrl_ros.tools.check.report import Row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def run(args: argparse.Namespace) -> int:
     interrupt_on_sigterm()
     config = task_config(args)
     with Console(stderr=True).status("Listening to the robot"):
-        from rtrl_ros.ros.environment_node import ros_arguments
-        from rtrl_ros.survey.checkup import check
+        from rtrl_ros.env.node import ros_arguments
+        from rtrl_ros.tools.check.checkup import check
 
         report = check(config, args.seconds, ros_arguments())
 

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rtrl_ros.record import episodes
-    from rtrl_ros.record.export import PIECE_BYTES, default_id, write_dataset
+    from rtrl_ros.record.export.minari import PIECE_BYTES, default_id, write_dataset
 
     dataset_id = args.id or default_id(args.bag)
     pieces = episodes(args.bag, args.task, max_bytes=PIECE_BYTES)

@@ -26,8 +26,8 @@ def run(args: argparse.Namespace) -> None:
         raise FileNotFoundError(f"there is no folder {path.parent}")
     with Console(stderr=True).status("Listening to the robot"):
         from rtrl_ros.config.document import FILL_IN
-        from rtrl_ros.survey.draft import draft_task
-        from rtrl_ros.survey.scene import look_around
+        from rtrl_ros.tools.init.draft import draft_task
+        from rtrl_ros.tools.init.scene import look_around
 
         text = draft_task(look_around(args.namespace, args.seconds))
     with path.open("x", encoding="utf-8") as file:

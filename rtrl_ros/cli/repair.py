@@ -10,6 +10,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rtrl_ros.record.repair import repair
+    from rtrl_ros.record.bag.repair import repair
 
     print("\n".join(repair(args.bag)) or f"{args.bag} is whole: nothing was changed")

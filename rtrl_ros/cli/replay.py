@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from rtrl_ros.cli.bags import add_bag_argument, add_task_option, counted
 
 if TYPE_CHECKING:
-    from rtrl_ros.record.replay import Replayed
+    from rtrl_ros.record.replay.player import Replayed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from rtrl_ros.record.bag import Bag
-    from rtrl_ros.record.replay import replay
-    from rtrl_ros.record.runs import no_steps, read_runs
+    from rtrl_ros.record.bag.reader import Bag
+    from rtrl_ros.record.bag.runs import no_steps, read_runs
+    from rtrl_ros.record.replay.player import replay
 
     bag, outcome, began_s = Bag(args.bag), _Outcome(), time.monotonic()
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):  # a Task may print
@@ -74,7 +74,7 @@ class _Outcome:
         return [episode for episode in self._episodes.values() if episode.steps]
 
     def add(self, replayed: "Replayed") -> None:
-        step, transition = replayed.entry.step, replayed.transition
+        step, transition = replayed.entry.step, replayed.result
         episode = self._episodes[step.run, step.episode]
         episode.recorded_reward += step.reward
         if not transition:

@@ -16,14 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rtrl_ros.record.bag import Bag
+    from rtrl_ros.record.bag.reader import Bag
+    from rtrl_ros.record.bag.runs import read_runs, read_steps
+    from rtrl_ros.record.report.overview import Overview
     from rtrl_ros.record.report.page import render
-    from rtrl_ros.record.report.survey import Survey
-    from rtrl_ros.record.runs import read_runs, read_steps
 
     bag = Bag(args.bag)
     runs = read_runs(bag)
-    survey = Survey(bag, counted(read_steps(bag, runs), "steps"), args.episode)
+    overview = Overview(bag, counted(read_steps(bag, runs), "steps"), args.episode)
     output = Path(args.output) if args.output else bag.folder / "report.html"
-    output.write_text(render(bag, survey), "utf-8", errors="replace")
+    output.write_text(render(bag, overview), "utf-8", errors="replace")
     print(output.absolute())

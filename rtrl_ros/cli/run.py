@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, task_config
 from rtrl_ros.config.code import load_code
+from rtrl_ros.core.run_stats import RunStats
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.tally import Tally
 
 if TYPE_CHECKING:
-    from rtrl_ros.agents import Agent
     from rtrl_ros.env import RealTimeEnv
+    from rtrl_ros.policies.agents import Agent
 
 _REDRAW_S = 0.2
 
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     if args.episodes < 0 or (args.seed or 0) < 0:
         raise ValueError("--episodes and --seed cannot be negative")
     interrupt_on_sigterm()
-    tally = Tally()
+    stats = RunStats()
     try:
         # What an agent prints must not spoil the JSON.
         with (
@@ -53,16 +53,16 @@ def run(args: argparse.Namespace) -> None:
             RealTimeEnv(task_config(args, record=args.record, lockstep=args.lockstep)) as env,
         ):
             env.action_space.seed(args.seed)
-            _play(env, _choose_agent(args, env), args, tally)
+            _play(env, _choose_agent(args, env), args, stats)
     finally:
         if args.json:
-            print(json.dumps([episode for episode in tally.episodes if episode["steps"]]))
-        elif tally.steps:
-            print(tally.summary())
+            print(json.dumps([episode for episode in stats.episodes if episode["steps"]]))
+        elif stats.steps:
+            print(stats.summary())
 
 
 def _choose_agent(args: argparse.Namespace, env: "RealTimeEnv") -> "Agent":
-    from rtrl_ros.agents import Random, load_agent
+    from rtrl_ros.policies.agents import Random, load_agent
 
     if args.policy:  # by name, so that a missing torch is a message and not a traceback
         return load_code("rtrl_ros.learn.policy:load_policy")(args.policy, env)
@@ -77,24 +77,24 @@ def _choose_agent(args: argparse.Namespace, env: "RealTimeEnv") -> "Agent":
     return load_agent(reference, env)
 
 
-def _play(env: "RealTimeEnv", agent: "Agent", args: argparse.Namespace, tally: Tally) -> None:
+def _play(env: "RealTimeEnv", agent: "Agent", args: argparse.Namespace, stats: RunStats) -> None:
     live = sys.stderr.isatty() and not args.json
     drawn_at = 0.0
     for episode in range(args.episodes) if args.episodes else itertools.count():
         observation, info = env.reset(seed=None if episode else args.seed)
-        tally.begin_episode()
+        stats.begin_episode()
         stepped_at = time.monotonic()
         try:
             while not info["cause"]:
                 env.act(agent(observation))
                 if live and stepped_at - drawn_at > _REDRAW_S:  # here it delays no command
-                    print(f"\r{tally.progress()}\x1b[K", end="", file=sys.stderr, flush=True)
+                    print(f"\r{stats.progress()}\x1b[K", end="", file=sys.stderr, flush=True)
                     drawn_at = stepped_at
                 observation, reward, _, _, info = env.sense_wait()
                 began_at, stepped_at = stepped_at, time.monotonic()
-                tally.add_step(reward, info, stepped_at - began_at)
+                stats.add_step(reward, info, stepped_at - began_at)
         finally:
             if live:
                 print("\r\x1b[K", end="", file=sys.stderr)
         if not args.json:
-            print(f"{tally.progress()}  ended by: {info['cause']}", flush=True)
+            print(f"{stats.progress()}  ended by: {info['cause']}", flush=True)

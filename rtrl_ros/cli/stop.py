@@ -5,7 +5,7 @@ import os
 import sys
 
 from rtrl_ros.safety.latch import Latches, covers
-from rtrl_ros.survey import DISCOVERY_S
+from rtrl_ros.tools import DISCOVERY_S
 
 _LAST_DOMAIN = 232  # beyond it DDS has no ports, and ends the process
 
@@ -74,8 +74,8 @@ def _release(scope: str, domain: int) -> None:
 def _tell_environments(scope: str, domain: int, release: bool, wait_s: float) -> bool:
     """Whether all went as asked."""
     from rtrl_ros.ros.context import open_node
-    from rtrl_ros.ros.panel import EMERGENCY_STOP, RELEASE
-    from rtrl_ros.survey.services import call_everywhere, namespaces_serving
+    from rtrl_ros.ros.names import EMERGENCY_STOP, RELEASE
+    from rtrl_ros.tools.services import call_everywhere, namespaces_serving
 
     service, answers = RELEASE if release else EMERGENCY_STOP, []
     with open_node("rtrl_stop", domain_id=domain) as node:

@@ -77,10 +77,10 @@ def run(args: argparse.Namespace) -> None:
     _require("train", "stable_baselines3", "tensorboard", "matplotlib")
     if args.fleet:
         _require("fleet", "ray")
-    from rtrl_ros.learn.fleet import Fleet
+    from rtrl_ros.env.node import ros_arguments
+    from rtrl_ros.learn.fleet.coordinator import Fleet
     from rtrl_ros.learn.folder import RunFolder
     from rtrl_ros.learn.run import Plan, train
-    from rtrl_ros.ros.environment_node import ros_arguments
 
     interrupt_on_sigterm()
     erase_bar = "\r\x1b[K" if sys.stderr.isatty() else ""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from rtrl_ros.contract import checked_action
+from rtrl_ros.core.contract import checked_action
 
 
 @dataclass(frozen=True)

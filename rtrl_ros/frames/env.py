@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rtrl_ros.contract import checked_action
+from rtrl_ros.core.contract import checked_action
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.frames.agent import Driver, Report, Restart, Step
 from rtrl_ros.frames.simulator import Simulator

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rtrl_ros.files import replacing
 from rtrl_ros.learn.folder import EpisodeRow, RunFolder
+from rtrl_ros.system.files import replacing
 
 RECENT_EPISODES = 20
 

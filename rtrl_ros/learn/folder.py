@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from pydantic import Field, ValidationError
 
 from rtrl_ros.config.values import Section
-from rtrl_ros.files import replacing
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.settings import MAX_SEED, Settings
+from rtrl_ros.system.files import replacing
 
 FORMAT = 1
 """Of the whole folder. Raise it with any change that an earlier release would misread."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from rtrl_ros.step_spaces import leaves
+from rtrl_ros.core.step_spaces import leaves
 
 Inputs = dict[str, np.ndarray]
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from rtrl_ros import wire
-from rtrl_ros.process import wait_readable
+from rtrl_ros.ipc import wire
+from rtrl_ros.system.process import wait_readable
 
 
 class Line:

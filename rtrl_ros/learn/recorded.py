@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from gymnasium.vector.utils import batch_space, iterate
 
+from rtrl_ros.core.step_spaces import is_stored, leaves
+from rtrl_ros.core.task import Task
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.segment import Segment, stack, sum_objectives
 from rtrl_ros.record import BagError, episodes
-from rtrl_ros.step_spaces import is_stored, leaves
-from rtrl_ros.task import Task
 
 _log = logging.getLogger("rtrl_ros")
 _MAX_SEGMENT_BYTES = 4 << 20

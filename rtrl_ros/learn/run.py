@@ -12,16 +12,16 @@ from typing import Any
 
 from gymnasium import spaces
 
-from rtrl_ros.build import build_task
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.learn.fleet import Fleet
+from rtrl_ros.core.task import Task
+from rtrl_ros.env.build import build_task
+from rtrl_ros.learn.fleet.coordinator import Fleet
 from rtrl_ros.learn.folder import Manifest, RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.learner_process import LearnerProcess
+from rtrl_ros.learn.learner.client import LearnerProcess
 from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings
-from rtrl_ros.task import Task
 
 _log = logging.getLogger("rtrl_ros")
 
@@ -61,7 +61,7 @@ def train(plan: Plan, fleet: Fleet | None = None) -> None:
 
 def _train_in_step(plan: Plan, manifest: Manifest, task: Task) -> None:
     from rtrl_ros.learn.actor import gather
-    from rtrl_ros.learn.trainer import TrainerInStep
+    from rtrl_ros.learn.learner.trainer import TrainerInStep
 
     trainer = TrainerInStep(plan.folder, manifest, task)
     _gather(plan, manifest, gather, trainer, trainer.earlier_steps)

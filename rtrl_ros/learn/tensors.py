@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from rtrl_ros.files import replacing
+from rtrl_ros.system.files import replacing
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:

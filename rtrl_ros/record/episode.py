@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
-from rtrl_ros.record.bag import Bag, BagPath
-from rtrl_ros.record.matching import TaskLike
-from rtrl_ros.record.replay import replay
-from rtrl_ros.record.runs import Entry, Run, read_runs, read_steps
-from rtrl_ros.record.storage import BagError
-from rtrl_ros.step_spaces import from_numbers, is_stored, leaves, nest, numbers, stored_size
+from rtrl_ros.core.step_spaces import from_numbers, is_stored, leaves, nest, numbers, stored_size
+from rtrl_ros.record.bag.reader import Bag, BagPath
+from rtrl_ros.record.bag.runs import Entry, Run, read_runs, read_steps
+from rtrl_ros.record.bag.storage import BagError
+from rtrl_ros.record.replay.matching import TaskLike
+from rtrl_ros.record.replay.player import replay
 
 CUT_OFF = "cut off"
 

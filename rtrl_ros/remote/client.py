@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.remote.link import Link
+from rtrl_ros.remote.connection import Connection
 from rtrl_ros.remote.protocol import DEFAULT_ADDRESS, OPTIONAL_METHODS
 from rtrl_ros.remote.spaces import rebuild_space
 
@@ -51,7 +51,7 @@ def _stops_on_ctrl_c(method: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return method(env, *args, **kwargs)
         except KeyboardInterrupt:
-            env._link.give_up()
+            env._connection.give_up()
             raise
 
     return guarded
@@ -81,8 +81,8 @@ class RemoteEnv(gymnasium.Env):
         self._reset_timeout_s = reset_timeout_s
         self._family, self._name = family, secrets.token_hex(8)
         self._reset_pending = self._interrupted = False
-        self._link = Link(address, keys, timeout_s)
-        served = self._link.ask("describe")
+        self._connection = Connection(address, keys, timeout_s)
+        served = self._connection.ask("describe")
         if render_mode not in (None, served["render_mode"]):
             raise ValueError(f"{address} has the render mode {served['render_mode']}, not {render_mode}")
         self.observation_space, self.action_space = map(rebuild_space, served["spaces"])
@@ -118,13 +118,15 @@ class RemoteEnv(gymnasium.Env):
             if not blocking:
                 raise ValueError("the served environment has no reset(blocking=False)")
             try:
-                return self._link.command("reset", {"seed": seed, "options": options}, self._reset_timeout_s)
+                return self._connection.command(
+                    "reset", {"seed": seed, "options": options}, self._reset_timeout_s
+                )
             except TimeoutError:  # it may be driving the robot
-                self._link.give_up()
+                self._connection.give_up()
                 raise
         # Never blocking there: the server should be free to answer others, and a reset may take minutes.
         self._reset_pending = True
-        self._link.command("reset", {"seed": seed, "options": options, "blocking": False})
+        self._connection.command("reset", {"seed": seed, "options": options, "blocking": False})
         if blocking:
             observation, *_, info = self._call("sense_wait")
             return observation, info
@@ -138,26 +140,26 @@ class RemoteEnv(gymnasium.Env):
     def interrupt(self) -> None:
         """From any thread: end the step or reset under way, which stops the robot and raises `RobotFault`."""
         self._interrupted = True
-        self._link.interrupt()
+        self._connection.interrupt()
 
     def close(self) -> None:
         """Stop the robot and leave it to the next client. The server keeps running."""
-        self._link.close()
+        self._connection.close()
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._offered:
             raise AttributeError(f"the remote environment has no attribute '{name}'")
         match name:
             case "resetting":
-                return self._link.command(name, {})
+                return self._connection.command(name, {})
             case "pause":  # it ends a reset, and so must not wait for one
-                return partial(self._link.command, name, {})
+                return partial(self._connection.command, name, {})
             case "act":
                 return partial(self._send_action, name)
         return partial(self._call, name)
 
     def _claim(self) -> None:
-        if self._link.claim(self._family, self._name) != self._spaces_crc:
+        if self._connection.claim(self._family, self._name) != self._spaces_crc:
             self.close()
             raise ConnectionError("the server now offers an environment with other spaces; connect() again")
 
@@ -176,7 +178,7 @@ class RemoteEnv(gymnasium.Env):
     def _call(self, method: str, **arguments: Any) -> Any:
         if self._reset_pending:
             self._wait_for_reset()
-        return self._link.command(method, arguments)
+        return self._connection.command(method, arguments)
 
     def _wait_for_reset(self) -> None:
         deadline_s = time.monotonic() + self._reset_timeout_s

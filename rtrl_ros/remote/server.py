@@ -13,9 +13,9 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from rtrl_ros.remote import protocol
-from rtrl_ros.remote.gate import Gate
 from rtrl_ros.remote.inbox import Inbox, Request
 from rtrl_ros.remote.keys import secure_server
+from rtrl_ros.remote.session_guard import SessionGuard
 
 _PROBES = 10
 _WAKE_S = protocol.WAKE_MS / 1e3
@@ -48,7 +48,7 @@ class Server:
                 f"anyone who reaches {address} could drive the robot; "
                 "make keys with `rtrl keys DIR` and serve with `--keys DIR`"
             )
-        self._gate = Gate(env, max_delay_s)
+        self._guard = SessionGuard(env, max_delay_s)
         self._stopping = threading.Event()
         self._inbox = Inbox()
         self._caller: bytes | None = None
@@ -87,25 +87,25 @@ class Server:
                 if request := self._inbox.take() or self._receive():
                     route, message = request
                     self._answer(route, message)
-                    if route[0] == self._gate.controller:
+                    if route[0] == self._guard.controller:
                         continue
                     self._collect()
                 if self._has_controller_gone():
-                    self._gate.lose_controller()
+                    self._guard.lose_controller()
         finally:
             finished.set()
-            self._gate.lose_controller()
+            self._guard.lose_controller()
             deputy.join()
 
     def _answer(self, route: list[bytes], message: bytes) -> None:
         try:
             self._caller = route[0]
-            reply = self._gate.answer(route[0], message)
+            reply = self._guard.answer(route[0], message)
         finally:
             with self._loan:
                 self._caller = None
-        if not self._send(route, reply) and route[0] == self._gate.controller:
-            self._gate.lose_controller()
+        if not self._send(route, reply) and route[0] == self._guard.controller:
+            self._guard.lose_controller()
 
     def _deputize(self, finished: threading.Event) -> None:
         """Listen while the environment is in a call, so that a stop need not wait for its end."""
@@ -114,12 +114,12 @@ class Server:
             with self._loan:
                 is_flooded = self._caller is not None and self._collect()
                 if self._caller is not None and self._is_call_unwanted():
-                    self._gate.interrupt()  # again and again: a reset that is only beginning forgives one
+                    self._guard.interrupt()  # again and again: a reset that is only beginning forgives one
 
     def _is_call_unwanted(self) -> bool:
-        if self._caller != self._gate.controller:
+        if self._caller != self._guard.controller:
             return False
-        return self._stopping.is_set() or self._gate.is_asked_to_stop or self._has_controller_gone()
+        return self._stopping.is_set() or self._guard.is_asked_to_stop or self._has_controller_gone()
 
     def _collect(self) -> bool:
         """Move requests from ZeroMQ's queue, which can have no limit, to the inbox. Are there more?"""
@@ -127,8 +127,8 @@ class Server:
             if not (request := self._receive(protocol.DONT_WAIT)):
                 return False
             route, message = request
-            if route[0] == self._gate.controller:
-                self._gate.overhear(message)
+            if route[0] == self._guard.controller:
+                self._guard.overhear(message)
             self._inbox.put(route, message)
         return True
 
@@ -137,7 +137,7 @@ class Server:
         while self._disconnects.poll(0):
             self._disconnects.recv_multipart()
             self._probes_left = _PROBES
-        controller = self._gate.controller
+        controller = self._guard.controller
         if controller and self._probes_left and time.monotonic() >= self._next_probe_s:
             if not self._send([controller], b""):
                 return True

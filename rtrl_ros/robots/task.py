@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, ValidationError
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.sensors import Sensors
-from rtrl_ros.task import Task
+from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.core.task import Task
 
 if TYPE_CHECKING:
     from rtrl_ros.robots.view import View

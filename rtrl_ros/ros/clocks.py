@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 
-from rtrl_ros.clock import SECOND, SimClock, ns
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.clock import SECOND, SimClock, ns
+from rtrl_ros.ros import graph
 from rtrl_ros.ros.codec import FieldReader
 
 CLOCK_TYPE = "rosgraph_msgs/msg/Clock"
@@ -29,3 +30,12 @@ class Clocks:
         if self.sim or not received_wall_ns or received_wall_ns > ros_ns:
             return now_ns, ros_ns
         return max(not_before_ns, now_ns - (ros_ns - received_wall_ns)), received_wall_ns
+
+
+def why_clock_is_unfit(clock: SimClock, dt: float) -> str:
+    """Why steps could not follow it, if they could not."""
+    if not clock.now() or time.monotonic_ns() - clock.advanced_at_ns > SECOND:
+        return "use_sim_time is set, but /clock does not advance. Is the simulator paused?"
+    if (step_s := clock.finest_step_ns / SECOND) > 1.01 * dt:
+        return graph.Hopeless(f"/clock ticks every {step_s:g} s, which is longer than dt: raise its rate")
+    return ""

@@ -1,4 +1,4 @@
-"""Runs a user's `Communicator` on threads, as an inlet and an outlet like any other."""
+"""Runs a user's `Communicator` on threads, as a source of samples and an output like any other."""
 
 import os
 import queue
@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from rclpy.node import Node
 
-from rtrl_ros.communicator import Communicator
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
+from rtrl_ros.core.communicator import Communicator
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.process import clear_eventfd, new_eventfd
 from rtrl_ros.ros import graph
+from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.codec import DEVICE_TYPE, interface_class, serialize
-from rtrl_ros.ros.outlets import TopicOutlet
-from rtrl_ros.ros.tap import Tap
-from rtrl_ros.safety.channel import Channel
+from rtrl_ros.ros.publishers import CommandPublisher
+from rtrl_ros.safety.sensor_monitor import SensorMonitor
+from rtrl_ros.system.process import clear_eventfd, new_eventfd
 
 _OPEN_AND_WRITE_S = 3.0  # many boards reboot when their port is opened
 _LAST_READ_S = 0.3
@@ -152,7 +152,7 @@ def device_topic(node: Node, name: str, side: str) -> str:
 
 
 class DeviceEnd:
-    """What the communicators ask of an inlet or an outlet about its far end."""
+    """What the communicators ask of a subscriber or an output about its far end."""
 
     device: Device
 
@@ -171,14 +171,16 @@ class DeviceEnd:
         return int(not self.device.error)
 
 
-class DeviceInlet(DeviceEnd):
-    def __init__(self, node: Node, device: Device, channel: Channel, clocks: Clocks, tap: Tap | None) -> None:
-        self.device, self.channels, self._clocks = device, [channel], clocks
-        self.topic, self.type_name = device_topic(node, channel.name, "sensor"), DEVICE_TYPE
+class DeviceReader(DeviceEnd):
+    def __init__(
+        self, node: Node, device: Device, monitor: SensorMonitor, clocks: Clocks, capture: Capture | None
+    ) -> None:
+        self.device, self.monitors, self._clocks = device, [monitor], clocks
+        self.topic, self.type_name = device_topic(node, monitor.name, "sensor"), DEVICE_TYPE
         self.urgent, self.fd = False, new_eventfd()
         self._class = interface_class(DEVICE_TYPE)
         self._publisher = node.create_publisher(self._class, self.topic, graph.qos(True, False, 1000))
-        self._record = tap and tap.topic(self.topic, DEVICE_TYPE, True, False)
+        self._record = capture and capture.topic(self.topic, DEVICE_TYPE, True, False)
         self._samples: deque[tuple[bytes, int, int]] = deque(maxlen=100_000)
         device.on_sample = self._queue
 
@@ -194,7 +196,7 @@ class DeviceInlet(DeviceEnd):
             payload, time_ns, ros_ns = self._samples.popleft()
             if self._record:
                 self._record(payload, ros_ns)
-            self.channels[0].receive(payload, time_ns)
+            self.monitors[0].receive(payload, time_ns)
             if self._publisher.get_subscription_count():
                 self._publisher.handle.publish_raw(payload)
 
@@ -202,8 +204,8 @@ class DeviceInlet(DeviceEnd):
         self.device.close()
 
 
-class DeviceOutlet(DeviceEnd):
-    def __init__(self, device: Device, mirror: TopicOutlet | None) -> None:
+class DeviceWriter(DeviceEnd):
+    def __init__(self, device: Device, mirror: CommandPublisher | None) -> None:
         self.device, self._mirror = device, mirror
 
     def send(self, values: Sequence[float]) -> None:

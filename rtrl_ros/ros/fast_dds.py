@@ -8,7 +8,7 @@ from pathlib import Path
 
 import rclpy
 
-from rtrl_ros.realtime import thread_ids
+from rtrl_ros.system.scheduling import thread_ids
 
 _RANGE, _PEERS = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS"
 _PROFILES, _TRANSPORTS = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS"

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.ros.devices import Device, find_devices
 
+EMERGENCY_STOP, RELEASE, CONFIRM = "rtrl/emergency_stop", "rtrl/release", "rtrl/confirm"
 _SHOWN_CHARACTERS = 50
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 from rtrl_ros import __version__
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.step_record import StepRecord
+from rtrl_ros.core.step_spaces import space_as_plain
+from rtrl_ros.core.task import Task
 from rtrl_ros.msg import Samples, Step
 from rtrl_ros.ros.codec import serialize
-from rtrl_ros.step_record import StepRecord
-from rtrl_ros.step_spaces import space_as_plain
-from rtrl_ros.task import Task
 
 STEP, TASK, STATUS, EVENTS = "rtrl/step", "rtrl/task", "rtrl/status", "rtrl/events"
 FORMAT_VERSION = 1
@@ -34,14 +34,14 @@ def describe(task: Task, resolved: TaskConfig, run: str, seed: int) -> str:
 
 def serialize_step(record: StepRecord, run: str, topics: Mapping[str, str]) -> bytes:
     """`topics` has each sensor's, in file order."""
-    reward, terminated, looks = record.reward, record.terminated, record.looks
+    reward, terminated, snapshots = record.reward, record.terminated, record.snapshots
     step = Step(
         run=run,
         episode=record.episode,
         index=record.step_index,
         observation=array("d", record.observation),
         action=array("d", record.action),
-        applied=array("d", looks[-1].applied),
+        applied=array("d", snapshots[-1].applied),
         applied_action=array("d", record.applied_action),
         reward=float(sum(reward)) if isinstance(reward, list) else reward,
         terminated=any(terminated) if isinstance(terminated, list) else terminated,
@@ -57,12 +57,12 @@ def serialize_step(record: StepRecord, run: str, topics: Mapping[str, str]) -> b
         ages=array("d", record.ages),
         seed=record.seed,
         options=record.options,
-        look_times=array("q", [look.time_ns for look in looks]),
-        look_applied=array("d", [value for look in looks for value in look.applied]),
+        look_times=array("q", [snapshot.time_ns for snapshot in snapshots]),
+        look_applied=array("d", [value for snapshot in snapshots for value in snapshot.applied]),
     )
     step.header.stamp.sec, step.header.stamp.nanosec = divmod(record.ros_time_ns, 10**9)
     for index, (sensor, topic) in enumerate(topics.items()):
-        marks = [look.sensors[index] for look in looks]
+        marks = [snapshot.sensors[index] for snapshot in snapshots]
         samples = Samples(
             sensor=sensor,
             topic=topic,

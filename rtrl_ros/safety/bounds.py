@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
+from rtrl_ros.core.layout import Layout, Sample
 from rtrl_ros.errors import ConfigError, did_you_mean
-from rtrl_ros.layout import Layout, Sample
 
 # Of a bound's span: what noise may add to an excess that is being driven back in.
 MARGIN = 0.02

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from rtrl_ros.clock import NEVER, ns
 from rtrl_ros.config import RequireConfig, TaskConfig
+from rtrl_ros.core.backend import Snapshot
+from rtrl_ros.core.clock import NEVER, ns
+from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.layout import actuator_columns
-from rtrl_ros.link import Look
-from rtrl_ros.safety.channel import Channel
-from rtrl_ros.safety.drive import Drive
+from rtrl_ros.safety.actuator import Actuator
+from rtrl_ros.safety.sensor_monitor import SensorMonitor
 
 # In place of a person's values: they still have control, but a stop holds until their next command.
 _STOPPED = (math.nan,)
@@ -22,17 +22,17 @@ class Supervisor:
     def __init__(
         self,
         config: TaskConfig,
-        channels: Sequence[Channel],
-        drives: Sequence[Drive],
+        monitors: Sequence[SensorMonitor],
+        actuators: Sequence[Actuator],
         announce: Callable[[str, str], None] = lambda kind, text: None,
     ) -> None:
-        self.channels, self.drives, self._announce = channels, drives, announce
-        self.bounds = [bound for channel in channels for bound in channel.bounds]
+        self.monitors, self.actuators, self._announce = monitors, actuators, announce
+        self.bounds = [bound for monitor in monitors for bound in monitor.bounds]
         self._columns = list(actuator_columns(config).values())
         stoppable = [name for name, spec in config.actuators.items() if spec.stop != "keep"]
         self._timeout_ns = ns(min(map(config.actuator_timeout, stoppable or config.actuators)))
-        self._humans: dict[Drive, tuple[Sequence[float], int]] = {}
-        self._applied = [drive.sent for drive in drives]
+        self._humans: dict[Actuator, tuple[Sequence[float], int]] = {}
+        self._applied = [actuator.sent for actuator in actuators]
         self._watchdog_ns = NEVER
         self._taken_over = False
 
@@ -45,8 +45,8 @@ class Supervisor:
         """A sensor is silent, but not yet for long enough to be a fault."""
         self.unmet: dict[int, str] = {}
         """Why each requirement that does not hold does not."""
-        self.unrepeated: set[Drive] = set()
-        """Drives that were stopped since the owner last emptied this set."""
+        self.unrepeated: set[Actuator] = set()
+        """Actuators that were stopped since the owner last emptied this set."""
 
     @property
     def may_move(self) -> bool:
@@ -83,63 +83,66 @@ class Supervisor:
         return check
 
     def command(self, values: Sequence[float], now_ns: int) -> None:
-        """The agent's values for all actuators. A drive with a value that is not finite is stopped."""
+        """The agent's values for all actuators. One with a value that is not finite is stopped."""
         may_move = self.may_move
-        for index, drive in enumerate(self.drives):
-            packet = self._humans[drive][0] if drive in self._humans else values[self._columns[index]]
+        for index, actuator in enumerate(self.actuators):
+            packet = self._humans[actuator][0] if actuator in self._humans else values[self._columns[index]]
             if may_move and all(map(math.isfinite, packet)):
-                drive.command(packet, now_ns)
-            elif drive.moving:
-                self._stop_drive(drive, now_ns)
-            self._applied[index] = drive.sent
+                actuator.command(packet, now_ns)
+            elif actuator.moving:
+                self._stop_actuator(actuator, now_ns)
+            self._applied[index] = actuator.sent
         self._watchdog_ns = now_ns + self._timeout_ns
         self.stalled |= self.blind
         if self._humans:
             self._taken_over = True
 
-    def take_over(self, drive: Drive, values: Sequence[float], now_ns: int) -> None:
+    def take_over(self, actuator: Actuator, values: Sequence[float], now_ns: int) -> None:
         """A person's command, which wins until they fall silent."""
-        assert drive.spec.takeover
-        if drive not in self._humans:
-            self._announce("takeover", drive.name)
-        self._humans[drive] = values if self.may_move else _STOPPED, now_ns + ns(drive.spec.takeover.timeout)
+        assert actuator.spec.takeover
+        if actuator not in self._humans:
+            self._announce("takeover", actuator.name)
+        self._humans[actuator] = (
+            values if self.may_move else _STOPPED,
+            now_ns + ns(actuator.spec.takeover.timeout),
+        )
         if self.may_move:
-            drive.command(values, now_ns)
-            self._applied[self.drives.index(drive)] = drive.sent
+            actuator.command(values, now_ns)
+            self._applied[self.actuators.index(actuator)] = actuator.sent
             self._taken_over = True
 
-    def rest(self, now_ns: int) -> None:
+    def stop_agent(self, now_ns: int) -> None:
         """Stop what the agent moves, and disarm the watchdog."""
         self._watchdog_ns = NEVER
-        for index, drive in enumerate(self.drives):
-            if drive.moving and drive not in self._humans:
-                self._stop_drive(drive, now_ns)
-            self._applied[index] = drive.sent
+        for index, actuator in enumerate(self.actuators):
+            if actuator.moving and actuator not in self._humans:
+                self._stop_actuator(actuator, now_ns)
+            self._applied[index] = actuator.sent
 
-    def halt(self, now_ns: int, even_at_rest: bool = False) -> None:
+    def stop_all(self, now_ns: int, even_at_rest: bool = False) -> None:
         """Stop everything, whoever moves it."""
         self._watchdog_ns = NEVER
-        self._humans = {drive: (_STOPPED, until_ns) for drive, (_, until_ns) in self._humans.items()}
-        for drive in self.drives:
-            if drive.moving or even_at_rest:
-                self._stop_drive(drive, now_ns)
+        self._humans = {actuator: (_STOPPED, until_ns) for actuator, (_, until_ns) in self._humans.items()}
+        for actuator in self.actuators:
+            if actuator.moving or even_at_rest:
+                self._stop_actuator(actuator, now_ns)
 
     def stall(self, now_ns: int, why: str) -> None:
         if self.is_driven:
-            self.rest(now_ns)
+            self.stop_agent(now_ns)
             self.stalled = True
             self._announce("stall", why)
 
     def fail(self, fault: RobotFault, now_ns: int) -> None:
-        self.halt(now_ns)
+        self.stop_all(now_ns)
         if not self.fault:
             self.fault = fault
             self._announce("fault", str(fault))
 
-    def forgive(self) -> None:
+    def clear_fault(self) -> None:
         """Begin a reset: forget what went wrong, and refuse commands until `watching` is set again."""
-        for channel in self.channels if self.fault else ():
-            channel.forget_rates()
+        for monitor in self.monitors if self.fault else ():
+            monitor.forget_rates()
         self.fault, self.breach, self.stalled, self.watching = None, "", False, False
         self.blind = False
 
@@ -148,8 +151,8 @@ class Supervisor:
         self.breach = ""
         for bound in self.bounds:
             bound.relax()
-        for channel in self.channels:
-            channel.breach = ""
+        for monitor in self.monitors:
+            monitor.breach = ""
         return any(bound.outside for bound in self.bounds)
 
     def enforce_bounds(self) -> None:
@@ -167,46 +170,46 @@ class Supervisor:
         self.stalled = False
 
     def check_samples(self, now_ns: int) -> None:
-        """Act on what the channels found in the samples that they were just handed."""
+        """Act on what the monitors found in the samples that they were just handed."""
         if not self.watching:
             return
-        for channel in self.channels:
-            if channel.malformed and not self.fault:
-                self.fail(RobotFault(f"{channel.label} is malformed: {channel.malformed}"), now_ns)
-            if channel.breach and not self.breach:
-                self.breach = channel.breach
-                self.halt(now_ns)
+        for monitor in self.monitors:
+            if monitor.malformed and not self.fault:
+                self.fail(RobotFault(f"{monitor.label} is malformed: {monitor.malformed}"), now_ns)
+            if monitor.breach and not self.breach:
+                self.breach = monitor.breach
+                self.stop_all(now_ns)
                 self._announce("bounds", self.breach)
 
     def check_silence(self, now_ns: int) -> None:
-        for channel in self.channels:
-            channel.update_rates()
+        for monitor in self.monitors:
+            monitor.update_rates()
         if not self.watching or self.fault:
             return
-        silent = [silence for channel in self.channels if (silence := channel.silence(now_ns))]
-        if silent and any(channel.silence(now_ns, patient=True) for channel in self.channels):
+        silent = [silence for monitor in self.monitors if (silence := monitor.silence(now_ns))]
+        if silent and any(monitor.silence(now_ns, patient=True) for monitor in self.monitors):
             self.fail(RobotFault("; ".join(silent) + ". Has its driver died, or the link?"), now_ns)
         elif silent and not self.blind:
             self.stall(now_ns, silent[0])
-            self.halt(now_ns)
+            self.stop_all(now_ns)
         self.blind = bool(silent)
 
     def check_deadlines(self, now_ns: int) -> None:
         if now_ns >= self._watchdog_ns:
             self.stall(now_ns, f"no command for {self._timeout_ns / 1e9:g} s")
-        for drive, (_, until_ns) in list(self._humans.items()):
+        for actuator, (_, until_ns) in list(self._humans.items()):
             if now_ns >= until_ns:
-                del self._humans[drive]
-                if drive.moving:
-                    self._stop_drive(drive, now_ns)
+                del self._humans[actuator]
+                if actuator.moving:
+                    self._stop_actuator(actuator, now_ns)
 
-    def look(self, now_ns: int, ros_time_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> Look:
+    def snapshot(self, now_ns: int, ros_time_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> Snapshot:
         ends, latest_ns = [], []
-        for channel in self.channels:
-            end, at_ns = channel.newest
+        for monitor in self.monitors:
+            end, at_ns = monitor.newest
             ends.append(end)
             latest_ns.append(at_ns)
-        return Look(
+        return Snapshot(
             now_ns,
             ros_time_ns,
             ends,
@@ -220,16 +223,16 @@ class Supervisor:
         )
 
     def end_step(self) -> None:
-        """The flags of a look cover the time since this was last called."""
+        """The flags of a snapshot cover the time since this was last called."""
         self.stalled = self._taken_over = False
 
-    def _stop_drive(self, drive: Drive, now_ns: int) -> None:
-        held = next((channel for channel in self.channels if channel.name == drive.held_sensor), None)
-        if drive.stop(blind=held is not None and _is_old(held, now_ns)):
-            self.unrepeated.add(drive)
+    def _stop_actuator(self, actuator: Actuator, now_ns: int) -> None:
+        held = next((monitor for monitor in self.monitors if monitor.name == actuator.held_sensor), None)
+        if actuator.stop(blind=held is not None and _is_old(held, now_ns)):
+            self.unrepeated.add(actuator)
 
 
-def _is_old(channel: Channel, now_ns: int) -> bool:
+def _is_old(monitor: SensorMonitor, now_ns: int) -> bool:
     """A gripper on the same topic keeps the samples coming, although the arm's part of them is old."""
-    is_late = now_ns - channel.latest_ns > max(ns(0.05), 3 * (channel.pace.period_ns or 0))
-    return is_late or bool(channel.silence(now_ns))
+    is_late = now_ns - monitor.latest_ns > max(ns(0.05), 3 * (monitor.pace.period_ns or 0))
+    return is_late or bool(monitor.silence(now_ns))

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.vector import arguments
-from rtrl_ros.vector.crew import PATIENCE_S, Crew
+from rtrl_ros.vector.pool import PATIENCE_S, EnvPool
 from rtrl_ros.vector.worker import Job
 
 Steps = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
@@ -46,8 +46,8 @@ class BatchEnv(VectorEnv):
         self.num_envs = arguments.count(len(envs))
         self.copy, self.autoreset_mode = copy, arguments.autoreset_mode(autoreset_mode)
         self._all = range(self.num_envs)
-        self._crew = Crew(envs, [self._label(index) for index in self._all], self._threads)
-        self.envs = self._crew.envs
+        self._pool = EnvPool(envs, [self._label(index) for index in self._all], self._threads)
+        self.envs = self._pool.envs
         try:
             self.single_observation_space = self._common("observation_space")
             self.single_action_space = self._common("action_space")
@@ -86,7 +86,7 @@ class BatchEnv(VectorEnv):
         infos: dict[int, Any] = {}
         with self._stopping():
             self._reset(chosen, infos)
-        self._crew.settle_at_exit()
+        self._pool.settle_at_exit()
         self._refusal, self._ended = None, [index for index in self._ended if index not in chosen]
         return self._stack_observations(), self._stack_infos(infos)
 
@@ -109,14 +109,14 @@ class BatchEnv(VectorEnv):
             if self._ended and self._pauses_for_resets:
                 jobs = {index: partial(self._then_pause, index, job) for index, job in jobs.items()}
             self._pending = True
-            self._crew.start(jobs | {index: partial(self._reset_as_step, index) for index in self._ended})
+            self._pool.start(jobs | {index: partial(self._reset_as_step, index) for index in self._ended})
 
     def step_wait(self, timeout: float | None = None) -> Steps:
         """Finish the step. After `timeout` seconds, stop all and raise `TimeoutError`."""
         if not self._pending:
             raise NoAsyncCallError("call step_async() before step_wait()", "step")
         with self._stopping():
-            steps = self._crew.finish(timeout)
+            steps = self._pool.finish(timeout)
             self._pending = False
             columns = list(zip(*(steps[index] for index in self._all), strict=True))
             self._observations, infos = list(columns[0]), dict(enumerate(columns[4]))
@@ -137,7 +137,7 @@ class BatchEnv(VectorEnv):
         """
         if not self.closed:
             with self._stopping():
-                self._crew.pause_all()
+                self._pool.pause_all()
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's attribute, or what it returns if it is a method."""
@@ -170,7 +170,7 @@ class BatchEnv(VectorEnv):
 
     def close_extras(self, **_: Any) -> None:
         self.closed, self._pending = True, False  # even if one of them raises
-        self._crew.close(self._closes_by_force)
+        self._pool.close(self._closes_by_force)
 
     def __enter__(self) -> Self:
         return self
@@ -190,8 +190,8 @@ class BatchEnv(VectorEnv):
 
     def _reset(self, chosen: Mapping[int, dict[str, Any]], infos: dict[int, Any]) -> None:
         others = [index for index in self._all if index not in chosen]
-        jobs: dict[int, Job] = {i: partial(self._crew.pause, i) for i in others if self._pauses_for_resets}
-        results = self._crew.run(jobs | {i: partial(self._reset_one, i, **chosen[i]) for i in chosen})
+        jobs: dict[int, Job] = {i: partial(self._pool.pause, i) for i in others if self._pauses_for_resets}
+        results = self._pool.run(jobs | {i: partial(self._reset_one, i, **chosen[i]) for i in chosen})
         for index in chosen:
             self._observations[index], infos[index] = results[index]
         self._have_waited([index for index in others if index not in self._ended], infos)
@@ -213,13 +213,13 @@ class BatchEnv(VectorEnv):
 
     def _then_pause(self, index: int, job: Job) -> Any:
         result = job()
-        self._crew.pause(index)
+        self._pool.pause(index)
         return result
 
     def _run_on_all(self, name: str, jobs: Sequence[Job]) -> tuple[Any, ...]:
         self._check_idle(name)
         with self._stopping():
-            return tuple(self._crew.run(dict(enumerate(jobs))).values())
+            return tuple(self._pool.run(dict(enumerate(jobs))).values())
 
     def _check_idle(self, method: str) -> None:
         if self.closed:
@@ -239,7 +239,7 @@ class BatchEnv(VectorEnv):
             else:
                 self._refusal = ResetNeeded(f"call reset(): a call ended in {error!r}")
             may_go_on = not ends_episodes and isinstance(error, ValueError | ResetNeeded)
-            if self._crew.halt(_PAUSE_TIMEOUT_S if may_go_on else PATIENCE_S) and may_go_on:
+            if self._pool.halt(_PAUSE_TIMEOUT_S if may_go_on else PATIENCE_S) and may_go_on:
                 self._refusal = before
             raise
 

@@ -15,10 +15,10 @@ from gymnasium.vector import AutoresetMode
 from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.config.load import ConfigLike
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.realtime import claim_cpu
+from rtrl_ros.system.scheduling import claim_cpu
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.batch import BatchEnv, Steps
-from rtrl_ros.vector.lookout import WatchedEnv, start_lookout
+from rtrl_ros.vector.fault_monitor import WatchedEnv, start_fault_monitor
 from rtrl_ros.vector.worker import Job
 
 # On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
@@ -60,7 +60,7 @@ class RealTimeVectorEnv(BatchEnv):
         self._unstarted = [i for i, own in enumerate(self._configs) if own.simulated and self._shares_a_clock]
         self._reset_at_s: dict[int, float] = {}
         self._has_started = False
-        self._dismiss_lookout: Job = lambda: None
+        self._end_fault_monitor: Job = lambda: None
         envs = [partial(WatchedEnv, own, render_mode) for own in self._configs]
         super().__init__(envs, copy=copy, autoreset_mode=autoreset_mode)
 
@@ -72,7 +72,7 @@ class RealTimeVectorEnv(BatchEnv):
         return steps
 
     def close_extras(self, **_: Any) -> None:
-        self._dismiss_lookout()
+        self._end_fault_monitor()
         super().close_extras()
 
     def _label(self, index: int) -> str:
@@ -80,10 +80,10 @@ class RealTimeVectorEnv(BatchEnv):
 
     def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
         for index, action in actions.items():
-            with self._crew.blaming(index):
+            with self._pool.blaming(index):
                 self.envs[index].form(action)
         for index in actions:
-            with self._crew.blaming(index):
+            with self._pool.blaming(index):
                 self.envs[index].send()
         return {index: self.envs[index].sense_wait for index in actions}
 
@@ -91,13 +91,13 @@ class RealTimeVectorEnv(BatchEnv):
         # Simulators are started first, a few at a time. If that reset were the real one, the first
         # pendulum would have fallen long before the last one stood.
         while group := self._unstarted[: _starts_at_once()]:
-            self._crew.run({index: partial(self._reset_one, index, **chosen[index]) for index in group})
+            self._pool.run({index: partial(self._reset_one, index, **chosen[index]) for index in group})
             del self._unstarted[: len(group)]
         super()._reset(chosen, infos)
         if not self._has_started and not self._configs[0].lockstep:
             self._has_started = True
             if self._shares_a_clock:
-                self._dismiss_lookout = weakref.finalize(self, start_lookout(self.envs).set)
+                self._end_fault_monitor = weakref.finalize(self, start_fault_monitor(self.envs).set)
             claim_cpu(self._configs[0])  # this is the thread that sends
 
     def _reset_one(self, index: int, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
@@ -111,7 +111,7 @@ class RealTimeVectorEnv(BatchEnv):
         if not self._pauses_for_resets:
             return
         early = [index for index, at_s in reset_at_s.items() if time.monotonic() - at_s > 2 * self.dt]
-        senses = self._crew.run({index: self.envs[index].sense for index in {*indices, *early}})
+        senses = self._pool.run({index: self.envs[index].sense for index in {*indices, *early}})
         for index, (observation, *_, info) in senses.items():
             self._observations[index] = observation
             infos[index] = infos.get(index, {}) | {"age": info["age"], "stalled": index in indices}

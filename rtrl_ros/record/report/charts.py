@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rtrl_ros.record.report.survey import Spread
+from rtrl_ros.record.report.overview import Spread
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 14, 8, 22
 _BINS = 60

@@ -1,4 +1,4 @@
-"""Lays a survey out as one HTML page, which loads nothing and runs no script."""
+"""Lays an overview out as one HTML page, which loads nothing and runs no script."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -7,11 +7,11 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from rtrl_ros.record.bag import Bag
+from rtrl_ros.core.step_spaces import stored_size
+from rtrl_ros.record.bag.reader import Bag
 from rtrl_ros.record.report.charts import Axis, Chart, frame, histogram
+from rtrl_ros.record.report.overview import SHOWN_VALUES, Overview, Summary
 from rtrl_ros.record.report.signals import signals, thumbnails
-from rtrl_ros.record.report.survey import SHOWN_VALUES, Summary, Survey
-from rtrl_ros.step_spaces import stored_size
 
 _WIDTH, _MOST_DOTS = 1080, 1500
 _LANES = {
@@ -26,8 +26,8 @@ _LANES = {
 _ALWAYS_SHOWN = ("late", "stall", "bounds", "fault")
 
 
-def render(bag: Bag, survey: Survey) -> str:
-    episodes, run = survey.episodes, survey.shown.run
+def render(bag: Bag, overview: Overview) -> str:
+    episodes, run = overview.episodes, overview.shown.run
     start_ns = min(episode.start_ns for episode in episodes)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -42,7 +42,7 @@ def render(bag: Bag, survey: Survey) -> str:
         name=bag.folder.resolve().name,
         date=is_dated and f"{datetime.fromtimestamp(start_ns / 1e9, UTC):%Y-%m-%d %H:%M} UTC",
         run=run,
-        survey=survey,
+        overview=overview,
         start_ns=start_ns,
         steps=sum(episode.steps for episode in episodes),
         mean_return=sum(episode.total_reward for episode in episodes) / len(episodes),
@@ -50,13 +50,13 @@ def render(bag: Bag, survey: Survey) -> str:
         flaws=bag.flaws,
         dropped=bag.dropped_messages(),
         returns=_returns(episodes),
-        durations=histogram(survey.durations, run.config.dt * 1e3),
-        reactions=histogram(survey.reactions),
-        ages=_ages(survey),
-        timeline=_timeline(survey, start_ns),
-        signals=signals(survey.shown),
+        durations=histogram(overview.durations, run.config.dt * 1e3),
+        reactions=histogram(overview.reactions),
+        ages=_ages(overview),
+        timeline=_timeline(overview, start_ns),
+        signals=signals(overview.shown),
         unshown=max(0, stored_size(run.observation_space) - SHOWN_VALUES),
-        cameras=thumbnails(bag, survey.shown),
+        cameras=thumbnails(bag, overview.shown),
     )
 
 
@@ -84,8 +84,8 @@ def _returns(episodes: list[Summary]) -> Chart:
     return chart
 
 
-def _ages(survey: Survey) -> list[dict[str, Any]]:
-    rows = {name: spread.quantiles(0.5, 0.99, 1.0) for name, spread in survey.ages.items()}
+def _ages(overview: Overview) -> list[dict[str, Any]]:
+    rows = {name: spread.quantiles(0.5, 0.99, 1.0) for name, spread in overview.ages.items()}
     longest = max(quantiles[1] for quantiles in rows.values()) or 1.0
     return [
         {
@@ -97,9 +97,9 @@ def _ages(survey: Survey) -> list[dict[str, Any]]:
     ]
 
 
-def _timeline(survey: Survey, start_ns: int) -> dict[str, Any]:
-    times_ns = [start_ns, *(episode.end_ns for episode in survey.episodes)]
-    times_ns += [extreme(marks) for marks in survey.marks.values() for extreme in (min, max)]
+def _timeline(overview: Overview, start_ns: int) -> dict[str, Any]:
+    times_ns = [start_ns, *(episode.end_ns for episode in overview.episodes)]
+    times_ns += [extreme(marks) for marks in overview.marks.values() for extreme in (min, max)]
     unit, unit_ns = ("seconds", 1e9) if max(times_ns) - min(times_ns) < 600e9 else ("minutes", 60e9)
     axis = Axis([(time_ns - start_ns) / unit_ns for time_ns in times_ns], 110, _WIDTH - 14, 0.005)
 
@@ -113,12 +113,12 @@ def _timeline(survey: Survey, start_ns: int) -> dict[str, Any]:
             _ending(e),
             _describe(e),
         )
-        for e in survey.episodes
+        for e in overview.episodes
     }
     lanes = [
-        (kind, label, sorted({round(x(time_ns)) for time_ns in survey.marks.get(kind, ())}))
+        (kind, label, sorted({round(x(time_ns)) for time_ns in overview.marks.get(kind, ())}))
         for kind, label in _LANES.items()
-        if kind in _ALWAYS_SHOWN or kind in survey.marks
+        if kind in _ALWAYS_SHOWN or kind in overview.marks
     ]
     return {"width": _WIDTH, "axis": axis, "unit": unit, "episodes": bars.values(), "lanes": lanes}
 

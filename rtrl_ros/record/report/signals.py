@@ -11,15 +11,15 @@ import numpy as np
 from gymnasium import Space, spaces
 from PIL import Image
 
+from rtrl_ros.core.step_spaces import children, is_stored
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.record.bag import Bag
+from rtrl_ros.record.bag.message_index import MessageIndex
+from rtrl_ros.record.bag.reader import Bag
+from rtrl_ros.record.bag.runs import Run
 from rtrl_ros.record.report.charts import Chart, frame
-from rtrl_ros.record.report.survey import SHOWN_VALUES, Trace
-from rtrl_ros.record.runs import Run
-from rtrl_ros.record.tape import Tape
+from rtrl_ros.record.report.overview import SHOWN_VALUES, Trace
 from rtrl_ros.ros.codec import make_decoder
 from rtrl_ros.ros.codec.decoders import IMAGE_TYPES
-from rtrl_ros.step_spaces import children, is_stored
 
 _THUMBNAILS, _THUMBNAIL_PIXELS = 8, 240
 
@@ -54,10 +54,10 @@ def thumbnails(bag: Bag, trace: Trace) -> dict[str, list[tuple[float, str]]]:
     for index, (name, spec) in enumerate(config.sensors.items()):
         if spec.type not in IMAGE_TYPES or not (decoder := make_decoder(config, name)).layout.is_image:
             continue
-        tape, frames = Tape(bag.messages([trace.topics[index]])), []
+        messages, frames = MessageIndex(bag.messages([trace.topics[index]])), []
         for point in (trace.points[pick] for pick in picks):
             near_ns = point.horizon.log_time_ns - 10**9  # a frame comes before its Step
-            if item := tape.find(point.digests[index], None, near_ns, point.horizon):
+            if item := messages.find(point.digests[index], None, near_ns, point.horizon):
                 frames.append((point.time_s, _data_url(np.asarray(decoder.decode(item.payload)))))
         cameras[name] = frames
     return cameras

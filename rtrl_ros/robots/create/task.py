@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtrl_ros.core.sensors import Sensor, Sensors
+from rtrl_ros.core.task import Packets
 from rtrl_ros.robots.create import FORCE_FIELD, GREEN_BUOY, MAX_ACTION, MODEL, RED_BUOY, WHEEL_BASE_M
 from rtrl_ros.robots.task import RenderedTask, clipped, symmetric_box
-from rtrl_ros.sensors import Sensor, Sensors
-from rtrl_ros.task import Packets
 
 TWIST_FROM_WHEELS = np.array([[0.5, 0.5], [-1 / WHEEL_BASE_M, 1 / WHEEL_BASE_M]])
 WHEELS_FROM_TWIST = np.linalg.inv(TWIST_FROM_WHEELS)

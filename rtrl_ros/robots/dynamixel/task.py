@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, NonNegativeFloat, PositiveFloat
 
+from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.core.task import Packets
 from rtrl_ros.robots.dynamixel import MODEL, SPEED_SCALE
 from rtrl_ros.robots.dynamixel.controller import torque_towards
 from rtrl_ros.robots.task import RenderedTask, clipped, read_params, symmetric_box
-from rtrl_ros.sensors import Sensors
-from rtrl_ros.task import Packets
 
 
 class Params(BaseModel, allow_inf_nan=False):

@@ -4,9 +4,9 @@ from math import cos, sin
 
 import numpy as np
 
+from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.robots.pendulum import MODEL
 from rtrl_ros.robots.task import RenderedTask, clipped, symmetric_box
-from rtrl_ros.sensors import Sensors
 
 ROD_LENGTH_M = 0.6
 LIMIT = 10.0

@@ -5,7 +5,7 @@ from math import cos, sin
 
 import numpy as np
 
-from rtrl_ros.layout import Sample
+from rtrl_ros.core.layout import Sample
 
 D1, A2, A3, D4, D5, D6 = 0.089159, 0.425, 0.39225, 0.10915, 0.09465, 0.0823
 

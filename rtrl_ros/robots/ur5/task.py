@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.core.task import Packets
 from rtrl_ros.robots.task import RenderedTask, clipped, symmetric_box
 from rtrl_ros.robots.ur5 import MODEL, OFFSET_SCALE_M
 from rtrl_ros.robots.ur5.kinematics import sample_fingertip
 from rtrl_ros.robots.ur5.workspace import Workspace
-from rtrl_ros.sensors import Sensors
-from rtrl_ros.task import Packets
 
 
 class Reacher(RenderedTask):

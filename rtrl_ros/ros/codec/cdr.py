@@ -5,14 +5,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rtrl_ros.ros.codec.paths import MAX_VALUES, FieldPath, Step
+from rtrl_ros.ros.codec.paths import MAX_VALUES, FieldPath, PathPart
 from rtrl_ros.ros.codec.schema import STRING, Field, fields_of, has_fixed_size
 
 Payload = bytes | memoryview
 MAX_FIELDS = 100_000  # that are visited in one message
 SIZES = {code: struct.calcsize("<" + code) for code in "?bBhHiIqQfds"}
 _HEADER = 4  # bytes that name the encoding; alignment counts from their end
-_Wants = list[tuple[int, tuple[Step, ...]]]  # the number of a path, and what is left of it
+_Wants = list[tuple[int, tuple[PathPart, ...]]]  # the number of a path, and what is left of it
 
 
 class Malformed(ValueError):
@@ -31,7 +31,7 @@ class Run(NamedTuple):
         return self.offset + self.length * SIZES[self.code]
 
 
-class Survey:
+class MessageMap:
     """One walk through a message, as far as the last of `paths`.
 
     `runs` says where each path's values are. They are in the same place in any message that is long
@@ -137,7 +137,7 @@ class Survey:
         return start
 
 
-class WholeSurvey(Survey):
+class WholeMessageMap(MessageMap):
     """A walk through all of a message of our own. `contents` has every byte that is not padding."""
 
     def _walk(self, cls: Any, wants: _Wants) -> None:

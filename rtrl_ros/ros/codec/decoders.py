@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.layout import Layout
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.layout import Layout
 from rtrl_ros.ros.codec.cdr import Payload
 from rtrl_ros.ros.codec.paths import (
     blame,

@@ -11,7 +11,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.layout import Layout
+from rtrl_ros.core.layout import Layout
 from rtrl_ros.ros.codec.cdr import Malformed, Payload, text
 from rtrl_ros.ros.codec.pixels import MAX_PIXELS, Converter, Frame, check_size
 from rtrl_ros.ros.codec.readers import BulkReader

@@ -16,14 +16,14 @@ _NAME_LISTS = ("name", "joint_names", "names")
 _ELEMENT_NAMES = ("name", "child_frame_id")
 
 
-class Step(NamedTuple):
+class PathPart(NamedTuple):
     field: Field
     item: int | None  # of an array; None for all of them
 
 
 class FieldPath(NamedTuple):
     text: str  # as the user wrote it
-    steps: tuple[Step, ...]
+    steps: tuple[PathPart, ...]
     size: int  # how many numbers it holds, if each array of no fixed length has one element
     is_open: bool  # it takes in a whole array of no fixed length
 
@@ -58,7 +58,7 @@ def resolve(cls: Any, text: str) -> FieldPath:
         if word not in fields_of(owner):
             known = [text[: match.start()] + path for path in _paths_in(owner)]
             raise ConfigError(f"{owner.__name__} has no field '{word}'." + did_you_mean(text, known))
-        steps.append(Step(fields_of(owner)[word], None))
+        steps.append(PathPart(fields_of(owner)[word], None))
     size, is_open = _contents(steps[-1].field)
     for field, item in steps:
         if item is None:
@@ -72,36 +72,36 @@ def _paths_in(cls: Any) -> list[str]:
     return [*fields_of(cls), *inner]
 
 
-def _implied_steps(cls: Any, first: str) -> list[Step]:
+def _implied_steps(cls: Any, first: str) -> list[PathPart]:
     """What may be left out at the start: the one field beside a header, or a trajectory's first point."""
     fields = fields_of(cls)
     if first in fields:
         return []
     body = [field for name, field in fields.items() if name != "header"]
     if len(body) == 1 and body[0].is_one_message and first in fields_of(body[0].element):
-        return [Step(body[0], None)]
+        return [PathPart(body[0], None)]
     point = trajectory_point(cls)
     return point if point and first in fields_of(point[-1].field.element) else []
 
 
-def trajectory_point(cls: Any) -> list[Step]:
+def trajectory_point(cls: Any) -> list[PathPart]:
     """The way to the first point of the joint trajectory that `cls` is or holds, if any."""
     fields = fields_of(cls)
     if "joint_names" in fields and "points" in fields and fields["points"].code == MESSAGE:
-        return [Step(fields["points"], 0)]
+        return [PathPart(fields["points"], 0)]
     inner = fields.get("trajectory")
     point = trajectory_point(inner.element) if inner and inner.is_one_message else []
-    return [Step(fields["trajectory"], None), *point] if point else []
+    return [PathPart(fields["trajectory"], None), *point] if point else []
 
 
-def _indexed(step: Step, item: int, text: str) -> Step:
+def _indexed(step: PathPart, item: int, text: str) -> PathPart:
     field = step.field
     if not field.is_array or step.item is not None:
         raise ConfigError(f"'{text}' has an index where there is no array")
     most = field.length or field.most or (_MAX_MESSAGES if field.code == MESSAGE else MAX_VALUES)
     if item >= most:
         raise ConfigError(f"'{text}' is past the end: '{field.name}' has at most {most} elements")
-    return Step(field, item)
+    return PathPart(field, item)
 
 
 def _contents(field: Field) -> tuple[int, bool]:

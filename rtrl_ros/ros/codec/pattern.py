@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.ros.codec.paths import Step, resolve
+from rtrl_ros.ros.codec.paths import PathPart, resolve
 from rtrl_ros.ros.codec.schema import MESSAGE, Field, fields_of
 
 
@@ -17,7 +17,7 @@ def assign(message: Any, path: str, value: Any) -> None:
     _assign(message, resolve(type(message), path).steps, value)
 
 
-def _assign(owner: Any, steps: Sequence[Step], value: Any) -> None:
+def _assign(owner: Any, steps: Sequence[PathPart], value: Any) -> None:
     field, item = steps[0]
     if item is not None:
         _lengthen(owner, field, item + 1)
@@ -38,10 +38,10 @@ def _assign(owner: Any, steps: Sequence[Step], value: Any) -> None:
         raise ConfigError(f"'{field.name}' needs a list{size}")
 
 
-def make_room(owner: Any, steps: Sequence[Step], length: int) -> None:
+def make_room(owner: Any, steps: Sequence[PathPart], length: int) -> None:
     """Lengthen arrays until `steps` exist. Those of no fixed length that are taken whole get `length`."""
     cls: Any = type(owner)
-    every_field = [Step(field, None) for field in fields_of(cls).values()]
+    every_field = [PathPart(field, None) for field in fields_of(cls).values()]
     for field, item in steps[:1] or every_field:  # a path that ends at a message takes in all of it
         if field.is_text:
             continue

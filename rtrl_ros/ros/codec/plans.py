@@ -1,4 +1,4 @@
-"""The fast path: a survey compiled to `struct` calls, and proved against each message."""
+"""The fast path: a message map compiled to `struct` calls, and proved against each message."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from rtrl_ros.ros.codec.cdr import MAX_FIELDS, SIZES, Payload, Run, Survey, count_values, singles
+from rtrl_ros.ros.codec.cdr import MAX_FIELDS, SIZES, MessageMap, Payload, Run, count_values, singles
 
 MAX_PLANS = 256  # trying one takes a thousandth of the time that making one does
 LONG_RUN = 64  # numbers side by side, from which numpy is quicker than `struct`
@@ -19,7 +19,7 @@ Unpack = Callable[[Payload], tuple[Any, ...]]
 class Plans(Generic[Plan]):
     """What `compile` made of the last few arrangements of a message's strings and arrays."""
 
-    def __init__(self, compile: Callable[[Payload], tuple[Survey, Plan]]) -> None:
+    def __init__(self, compile: Callable[[Payload], tuple[MessageMap, Plan]]) -> None:
         self._compile = compile
         self._known: list[tuple[int, Unpack, tuple[Any, ...], Plan]] = []
 
@@ -28,10 +28,12 @@ class Plans(Generic[Plan]):
         for least_size, unpack_guards, guards, plan in self._known:
             if size >= least_size and unpack_guards(payload) == guards:
                 return plan
-        survey, plan = self._compile(payload)
-        unpack_guards = bytes_struct(sorted(survey.guards)).unpack_from
-        room = min(MAX_PLANS, MAX_FIELDS // max(survey.visited, 1))  # large plans are kept in fewer numbers
-        self._known = [(survey.end, unpack_guards, unpack_guards(payload), plan), *self._known][:room]
+        message_map, plan = self._compile(payload)
+        unpack_guards = bytes_struct(sorted(message_map.guards)).unpack_from
+        room = min(
+            MAX_PLANS, MAX_FIELDS // max(message_map.visited, 1)
+        )  # large plans are kept in fewer numbers
+        self._known = [(message_map.end, unpack_guards, unpack_guards(payload), plan), *self._known][:room]
         return plan
 
 

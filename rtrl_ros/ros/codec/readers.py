@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtrl_ros.ros.codec.cdr import SIZES, Malformed, Payload, Run, Survey, count_values, singles, text
+from rtrl_ros.ros.codec.cdr import SIZES, Malformed, MessageMap, Payload, Run, count_values, singles, text
 from rtrl_ros.ros.codec.paths import FieldPath, joint_widths, resolve, resolve_numbers
 from rtrl_ros.ros.codec.plans import Plans, Unpack, array_unpacker, tuple_unpacker
 from rtrl_ros.ros.codec.schema import message_class
@@ -34,15 +34,17 @@ class FieldReader:
             self._check_each(payload, values)
         return values
 
-    def _compile(self, payload: Payload) -> tuple[Survey, Unpack]:
-        survey = Survey(payload, self._class, self._paths)
-        for path, runs, size in zip(self._paths, survey.runs, self._sizes or (), strict=False):
+    def _compile(self, payload: Payload) -> tuple[MessageMap, Unpack]:
+        message_map = MessageMap(payload, self._class, self._paths)
+        for path, runs, size in zip(self._paths, message_map.runs, self._sizes or (), strict=False):
             _check_count(path.text, count_values(runs), size)
-        return survey, self._unpacker(survey.order, [run for runs in survey.runs for run in runs])
+        return message_map, self._unpacker(
+            message_map.order, [run for runs in message_map.runs for run in runs]
+        )
 
     def _check_each(self, payload: Payload, values: Any) -> None:
         start = 0
-        for path, runs in zip(self._paths, Survey(payload, self._class, self._paths).runs, strict=True):
+        for path, runs in zip(self._paths, MessageMap(payload, self._class, self._paths).runs, strict=True):
             own = values[start : start + count_values(runs)]
             start += len(own)
             for index, value in enumerate(own):
@@ -105,21 +107,21 @@ class JointReader:
             if not abs(value) <= LARGEST:
                 raise Malformed(f"{self._labels[column]} is {value}")
 
-    def _compile(self, payload: Payload) -> tuple[Survey, JointPlan]:
-        survey = Survey(payload, self._class, [self._names, *self._paths])
-        survey.guards += survey.runs[0]
-        names = [text(bytes(payload[run.offset : run.end])) for run in survey.runs[0]]
+    def _compile(self, payload: Payload) -> tuple[MessageMap, JointPlan]:
+        message_map = MessageMap(payload, self._class, [self._names, *self._paths])
+        message_map.guards += message_map.runs[0]
+        names = [text(bytes(payload[run.offset : run.end])) for run in message_map.runs[0]]
         places = {name: place for place, name in enumerate(names)}
         part = tuple(joint for joint in self.joints if joint in places)
         counts = Counter(names)
         if twice := [joint for joint in part if counts[joint] > 1]:
             raise Malformed(f"'{self._names.text}' has the joint '{twice[0]}' twice")
         if not part:  # another publisher's message, whose arrays are none of our business
-            return survey, JointPlan(tuple_unpacker(survey.order, []), part, [])
+            return message_map, JointPlan(tuple_unpacker(message_map.order, []), part, [])
         picked: list[Run] = []
         columns: list[int] = []
         column = 0
-        for path, width, runs in zip(self._paths, self._widths, survey.runs[1:], strict=True):
+        for path, width, runs in zip(self._paths, self._widths, message_map.runs[1:], strict=True):
             why = f" for {len(names)} joints, '{part[0]}' among them"
             _check_count(path.text, count_values(runs), width * len(names), why)
             numbers = singles(runs)
@@ -128,7 +130,7 @@ class JointReader:
                     picked += numbers[places[joint] * width : (places[joint] + 1) * width]
                     columns += range(column, column + width)
                 column += width
-        return survey, JointPlan(tuple_unpacker(survey.order, picked), part, columns)
+        return message_map, JointPlan(tuple_unpacker(message_map.order, picked), part, columns)
 
 
 class BulkReader:
@@ -147,11 +149,14 @@ class BulkReader:
             raise Malformed(f"'{name}' claims {length} elements, in a message of {len(payload)} bytes")
         return values, np.frombuffer(payload, dtype, length, offset)
 
-    def _compile(self, payload: Payload) -> tuple[Survey, tuple[Unpack, np.dtype, int]]:
-        survey, code = Survey(payload, self._class, self._paths, bulk=True), self._paths[-1].leaf.code
+    def _compile(self, payload: Payload) -> tuple[MessageMap, tuple[Unpack, np.dtype, int]]:
+        message_map, code = (
+            MessageMap(payload, self._class, self._paths, bulk=True),
+            self._paths[-1].leaf.code,
+        )
         assert SIZES[code] <= 4, "wider elements may have padding before them"
-        unpack = tuple_unpacker(survey.order, [runs[0] for runs in survey.runs])
-        return survey, (unpack, np.dtype(survey.order + code), survey.end)
+        unpack = tuple_unpacker(message_map.order, [runs[0] for runs in message_map.runs])
+        return message_map, (unpack, np.dtype(message_map.order + code), message_map.end)
 
 
 def value_reader(type_name: str, path: str) -> Callable[[Payload], Any]:
@@ -159,9 +164,9 @@ def value_reader(type_name: str, path: str) -> Callable[[Payload], Any]:
     cls = message_class(type_name)
     paths = [resolve(cls, path)]
 
-    def compile(payload: Payload) -> tuple[Survey, Unpack]:
-        survey = Survey(payload, cls, paths)
-        return survey, tuple_unpacker(survey.order, survey.runs[0])
+    def compile(payload: Payload) -> tuple[MessageMap, Unpack]:
+        message_map = MessageMap(payload, cls, paths)
+        return message_map, tuple_unpacker(message_map.order, message_map.runs[0])
 
     def read(payload: Payload) -> Any:
         (value,) = plans.find(payload)(payload)

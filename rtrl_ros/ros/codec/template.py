@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.ros.codec.cdr import Payload, Run, Survey, WholeSurvey, singles
+from rtrl_ros.ros.codec.cdr import MessageMap, Payload, Run, WholeMessageMap, singles
 from rtrl_ros.ros.codec.paths import resolve, resolve_numbers
 from rtrl_ros.ros.codec.plans import Plans, bytes_struct
 
@@ -24,9 +24,9 @@ def serialize(message: Any) -> bytes:
 
 @cache
 def _contents_of(cls: Any) -> Plans[struct.Struct]:
-    def compile(payload: Payload) -> tuple[Survey, struct.Struct]:
-        survey = WholeSurvey(payload, cls, ())
-        return survey, bytes_struct(survey.contents)
+    def compile(payload: Payload) -> tuple[MessageMap, struct.Struct]:
+        message_map = WholeMessageMap(payload, cls, ())
+        return message_map, bytes_struct(message_map.contents)
 
     return Plans(compile)
 
@@ -39,8 +39,8 @@ class Template:
 
     def __init__(self, message: Any, paths: Sequence[str], stamped: bool = True) -> None:
         cls, pattern = type(message), serialize(message)
-        survey = Survey(pattern, cls, resolve_numbers(cls, paths))
-        slots = singles([run for runs in survey.runs for run in runs])
+        message_map = MessageMap(pattern, cls, resolve_numbers(cls, paths))
+        slots = singles([run for runs in message_map.runs for run in runs])
         if len(set(slots)) < len(slots):
             raise ConfigError(f"the fields [{', '.join(paths)}] overlap")
         stamp = _stamp_slots(pattern, cls) if stamped else []
@@ -51,7 +51,7 @@ class Template:
         sources = {slot: len(slots) + index for index, slot in enumerate(stamp)}
         sources.update({slot: index for index, slot in enumerate(slots)})
         constants: list[bytes] = []
-        codes, picks, end = [survey.order], [], 0
+        codes, picks, end = [message_map.order], [], 0
         for slot in [*sorted(sources), None]:
             if constant := pattern[end : slot.offset if slot else None]:
                 codes.append(f"{len(constant)}s")
@@ -82,4 +82,4 @@ def _stamp_slots(pattern: bytes, cls: Any) -> list[Run]:
         path = "stamp"
     else:
         return []
-    return Survey(pattern, cls, [resolve(cls, path)]).runs[0]
+    return MessageMap(pattern, cls, [resolve(cls, path)]).runs[0]

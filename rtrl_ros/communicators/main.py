@@ -1,0 +1,350 @@
+"""The communicators' process: one thread and one `select`, between the robot and the environment."""
+
+import contextlib
+import gc
+import os
+import select
+import socket
+import time
+from collections.abc import Callable
+from functools import cache, partial
+
+from rtrl_ros.communicators import protocol
+from rtrl_ros.communicators.operator_services import OperatorServices
+from rtrl_ros.communicators.ownership import NODE_NAME, CommandOwnership
+from rtrl_ros.communicators.periodic_checks import PeriodicChecks
+from rtrl_ros.communicators.resetter import Job, Resetter
+from rtrl_ros.communicators.wiring import Wiring
+from rtrl_ros.config import load_config
+from rtrl_ros.core.clock import NEVER, Allowance, Pacer, ns
+from rtrl_ros.errors import EmergencyStop, RobotFault
+from rtrl_ros.ipc.message_queue import MessageQueue
+from rtrl_ros.ros.capture import Capture
+from rtrl_ros.ros.context import open_node_near_robot
+from rtrl_ros.safety.stops import StopRepeater
+from rtrl_ros.system import dds_files
+from rtrl_ros.system.process import Parent, adopt, clear_eventfd, signals_as_fd
+from rtrl_ros.system.scheduling import ask_for_short_slices, claim_cpu
+
+_CHECK_INTERVAL_NS = ns(0.05)
+_JOB_POLL_NS = ns(0.002)
+_KEEPALIVE_NS = ns(0.2)
+_LEAD_NS = ns(0.0004)  # for two processes to wake
+_LEAST_NAP_NS = ns(0.001)
+
+
+class Communicators:
+    """Between ticks it sleeps, and wakes only for what is urgent. Shortly before a tick it drains every
+    topic in one batch, then handles each sample as it comes, and answers on the one that it waits for.
+    """
+
+    def __init__(
+        self,
+        parent: Parent,
+        wiring: Wiring,
+        operator: OperatorServices,
+        ownership: CommandOwnership,
+        end_fds: list[int],
+    ) -> None:
+        config = wiring.config
+        self._socket, self._wiring, self._supervisor = parent.socket, wiring, wiring.supervisor
+        self._now, self._ros_time = wiring.clocks.now, wiring.clocks.ros
+        self._codec, self._operator = protocol.Codec(config), operator
+        self._pacer = Pacer(ns(config.dt), config.follow_sensor)
+        self._repeater = StopRepeater(self._supervisor)
+        self._checks = PeriodicChecks(wiring, operator)
+        self._resetter = Resetter(wiring, operator, ownership, self._repeater.is_busy)
+        monitors = self._supervisor.monitors
+        self._sync = next(
+            (monitor for monitor in monitors if monitor.name == config.sync_sensor), monitors[0]
+        )
+        self._ticks_on_sample = config.sync_sensor is not None and not self._sync.spec.event
+        self._cameras = [
+            monitor for monitor in monitors if monitor.layout.is_image and monitor is not self._sync
+        ]
+        self._draining, self._prefetch_ns = Allowance(), 0
+        self._busy_loop = config.busy_loop
+
+        self._running = True
+        self._subscribers = wiring.subscribers
+        self._handlers: dict[int, Callable[[], None]] = dict.fromkeys(end_fds, self._end)
+        self._handlers |= {self._socket.fileno(): self._on_request, operator.fd: self._on_operator}
+        self._control_fds = list(self._handlers)
+        for subscriber in self._subscribers:
+            is_early = any(monitor in self._cameras for monitor in subscriber.monitors)
+            self._handlers[subscriber.fd] = (
+                partial(self._on_frame, subscriber.drain) if is_early else subscriber.drain
+            )
+        self._choose_fds()
+
+        self._owed: int | None = None
+        """The request that waits for a tick, or for `_job`."""
+        self._job: Job | None = None
+        self._wake_ns = NEVER
+        """When to start waiting for the tick's sample; NEVER once that has begun."""
+        self._overrun_ns = self._reaction_ns = self._acted_on_ns = 0
+        self._next_check_ns = self._answered_ns = 0
+
+    def run(self) -> None:
+        try:
+            while self._running:
+                self._wait()
+                self._decide()
+        finally:
+            self._supervisor.stop_all(self._now())
+            self._repeater.finish()
+
+    @property
+    def _attentive(self) -> bool:
+        """An answer is owed, and the nap before it is over: every sample is handled as it comes."""
+        return self._owed is not None and self._wake_ns == NEVER
+
+    def _wait(self) -> None:
+        attentive = self._attentive
+        wall_ns = time.monotonic_ns()
+        until_ns = min(self._next_check_ns, self._repeater.due_ns)
+        if self._job:
+            until_ns = min(until_ns, wall_ns + _JOB_POLL_NS)
+        elif not self._wiring.clocks.sim:  # there each /clock message wakes it
+            tick_ns = self._pacer.give_up_ns if attentive and not self._supervisor.blind else self._wake_ns
+            until_ns = min(until_ns, tick_ns, self._supervisor.next_deadline_ns)
+        timeout_s = max(0, until_ns - wall_ns) / 1e9
+        if self._busy_loop and self._wake_ns == NEVER and self._supervisor.is_driven:
+            timeout_s = 0
+            os.sched_yield()  # DDS's threads may need this very core
+        for fd in select.select(self._all_fds if attentive else self._urgent_fds, (), (), timeout_s)[0]:
+            self._handlers[fd]()
+
+    def _decide(self) -> None:
+        supervisor, now_ns = self._supervisor, self._now()
+        if now_ns >= self._wake_ns:
+            self._get_ready()
+            now_ns = self._now()
+        supervisor.check_samples(now_ns)
+        if now_ns >= supervisor.next_deadline_ns:
+            self._drain()
+            supervisor.check_deadlines(now_ns)
+
+        if self._owed is not None:
+            if supervisor.fault and not self._resetter.outlasts(supervisor.fault):
+                self._answer_fault(supervisor.fault)
+            elif self._job:
+                self._advance(self._job)
+            elif supervisor.blind:
+                self._pacer.restart()
+            elif self._wake_ns == NEVER and self._is_tick(now_ns):
+                return self._tick(now_ns)  # and back to sleep at once: the agent may need this core
+
+        wall_ns = time.monotonic_ns()
+        if supervisor.unrepeated or wall_ns >= self._repeater.due_ns:
+            self._repeater.run(wall_ns)
+        if wall_ns >= self._next_check_ns:
+            self._drain()
+            self._run_checks()
+
+    def _is_tick(self, now_ns: int) -> bool:
+        return self._sync.paced_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
+
+    def _on_request(self) -> None:
+        try:
+            data = self._socket.recv(self._codec.max_bytes)
+        except ConnectionError:
+            data = b""
+        if not data:
+            return self._end()
+        if data[0] != protocol.COMMAND:
+            return self._on_rare_request(data)
+        number, self._prefetch_ns, values = self._codec.unpack_command(data)
+        self._supervisor.command(values, self._now())
+        now_ns = self._now()
+        self._reaction_ns = now_ns - self._acted_on_ns
+        self._await_tick(number, now_ns)
+
+    def _await_tick(self, number: int, now_ns: int) -> None:
+        pacer, sync = self._pacer, self._sync
+        self._overrun_ns = pacer.skip_missed(now_ns)
+        if self._supervisor.stalled:
+            pacer.restart()
+        period_ns = sync.pace.period_ns if self._ticks_on_sample and not sync.never_stale else None
+        pacer.plan(now_ns, period_ns, sync.paced_ns)
+        self._owed, self._job = number, None
+        lead_ns = _LEAD_NS + self._draining.ns + self._prefetch_ns
+        self._wake_ns = min(pacer.gate_ns, (pacer.due_ns or 0) - lead_ns)
+        if self._wake_ns - now_ns < _LEAST_NAP_NS and not self._cameras:
+            self._wake_ns = NEVER  # the caches stay warm, and a timer would cost more than it saves
+
+    def _get_ready(self) -> None:
+        self._wake_ns, began_ns = NEVER, time.monotonic_ns()
+        self._drain()
+        self._draining.add(time.monotonic_ns() - began_ns)
+        if self._is_tick(self._now()):
+            return
+        self._announce_tick()
+        if self._checks.would_be_long(wall_ns := time.monotonic_ns()):
+            mid_step_ns = min(ns(self._wiring.config.dt), _CHECK_INTERVAL_NS) // 2
+            self._next_check_ns = wall_ns + mid_step_ns
+        elif self._next_check_ns - wall_ns < _CHECK_INTERVAL_NS // 2:
+            self._run_checks()  # now it delays nothing, and needs no wake of its own
+
+    def _announce_tick(self) -> None:
+        self._send_snapshot(protocol.SOON, self._owed or 0, self._now())
+
+    def _on_frame(self, drain: Callable[[], None]) -> None:
+        drain()
+        if self._attentive and not self._job:
+            self._announce_tick()
+
+    def _tick(self, now_ns: int) -> None:
+        self._answer(now_ns, self._overrun_ns, self._reaction_ns)
+        self._pacer.tick(self._sync.paced_ns)
+        self._reaction_ns = 0
+
+    def _on_rare_request(self, data: bytes) -> None:
+        kind, number = protocol.HEADER.unpack_from(data)
+        supervisor, now_ns = self._supervisor, self._now()
+        if kind == protocol.WAIT:
+            self._await_tick(number, now_ns)
+        elif kind == protocol.FAIL:
+            supervisor.fail(fault := RobotFault(protocol.unpack_text(data)), now_ns)
+            if self._job:
+                self._answer_fault(fault)
+        elif kind == protocol.CONFIRM:
+            self._operator.confirmed = True
+        elif job := self._job_for(kind, number, data):
+            self._pacer.restart()
+            self._drain()
+            self._owed, self._job, self._wake_ns = number, job, NEVER
+            self._advance(job)
+        elif kind == protocol.STOP:
+            supervisor.stop_agent(now_ns)
+            self._pacer.restart()
+            self._owed, self._job, self._wake_ns = None, None, NEVER
+            self._send_snapshot(protocol.SNAPSHOT, number, now_ns)
+        else:
+            self._peek(number, ends_step=kind == protocol.CATCH_UP)
+
+    def _job_for(self, kind: int, number: int, data: bytes) -> Job | None:
+        match kind:
+            case protocol.CONNECT:
+                return self._resetter.connect()
+            case protocol.PREPARE:
+                return self._resetter.prepare(partial(self._send, protocol.HEADER.pack(protocol.ASK, number)))
+            case protocol.SETTLE:
+                return self._resetter.settle()
+            case protocol.BEGIN:
+                return self._resetter.begin(refresh=bool(data[-1]))
+        return None
+
+    def _peek(self, number: int, ends_step: bool) -> None:
+        supervisor = self._supervisor
+        self._drain()
+        now_ns = self._now()
+        if supervisor.fault:
+            return self._send(_pack_fault(number, supervisor.fault))
+        self._send_snapshot(protocol.SNAPSHOT, number, now_ns)
+        if ends_step:
+            self._pacer.skip_missed(now_ns)
+            if supervisor.stalled:
+                self._pacer.restart()
+            supervisor.end_step()
+            self._acted_on_ns = self._sync.newest[1]
+
+    def _advance(self, job: Job) -> None:
+        try:
+            next(job)
+        except StopIteration:
+            self._checks.connected()
+            self._choose_fds()
+            self._answer(self._now())
+        except RobotFault as fault:
+            if not self._supervisor.watching:  # otherwise a person may still drive it back into bounds
+                self._supervisor.fail(fault, self._now())
+            self._answer_fault(fault)
+
+    def _answer(self, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
+        self._send_snapshot(protocol.SNAPSHOT, self._owed or 0, now_ns, overrun_ns, reaction_ns)
+        self._owed = self._job = None
+        self._acted_on_ns = self._sync.newest[1]
+        self._supervisor.end_step()
+
+    def _answer_fault(self, fault: RobotFault) -> None:
+        self._send(_pack_fault(self._owed or 0, fault))
+        self._owed, self._job, self._wake_ns = None, None, NEVER
+
+    def _send_snapshot(
+        self, kind: int, number: int, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0
+    ) -> None:
+        snapshot = self._supervisor.snapshot(now_ns, self._ros_time(), overrun_ns, reaction_ns)
+        self._answered_ns = time.monotonic_ns()
+        self._send(self._codec.pack_snapshot(kind, number, snapshot, self._answered_ns))
+
+    def _send(self, data: bytes) -> None:
+        try:  # noqa: SIM105 (this is the hot path)
+            self._socket.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+        except OSError:  # the agent is dead, which select will show, or deaf, and the watchdog will stop it
+            pass
+
+    def _drain(self) -> None:
+        for subscriber in self._subscribers:
+            subscriber.drain()
+        self._supervisor.check_samples(self._now())
+
+    def _run_checks(self) -> None:
+        wall_ns = time.monotonic_ns()
+        self._next_check_ns = wall_ns + _CHECK_INTERVAL_NS
+        self._checks.run(wall_ns)
+        if self._owed is not None and wall_ns - self._answered_ns > _KEEPALIVE_NS:
+            self._answered_ns = wall_ns
+            self._send(protocol.HEADER.pack(protocol.ALIVE, self._owed))
+
+    def _choose_fds(self) -> None:
+        """The order is that of handling: a bound that was left must be seen before the next command."""
+        urgent = [subscriber.fd for subscriber in self._subscribers if subscriber.urgent]
+        stop_agent = [subscriber.fd for subscriber in self._subscribers if not subscriber.urgent]
+        self._urgent_fds = [*urgent, *self._control_fds]
+        self._all_fds = [*urgent, *stop_agent, *self._control_fds]
+
+    def _on_operator(self) -> None:
+        clear_eventfd(self._operator.fd)
+        self._checks.check_emergency()
+
+    def _end(self) -> None:
+        self._supervisor.stop_all(self._now())
+        self._supervisor.watching = self._running = False
+
+
+def _pack_fault(number: int, fault: RobotFault) -> bytes:
+    return protocol.pack_text(
+        protocol.EMERGENCY if isinstance(fault, EmergencyStop) else protocol.FAULT, number, str(fault)
+    )
+
+
+def main() -> None:
+    signals = signals_as_fd()
+    parent = adopt()
+    settings = parent.settings
+    config = load_config(settings["config"])
+    claim_cpu(config, inherit=True)
+    sensors = len(config.sensors)
+    captures = iter([Capture(MessageQueue(fd=fd)) for fd in parent.fds[sensors:]])
+    agents_files = dds_files.held_by(os.getppid())
+    new_node = partial(open_node_near_robot, namespace=config.namespace, config=config)
+    with contextlib.ExitStack() as stack:
+        stack.callback(dds_files.sweep, agents_files)
+        node = stack.enter_context(new_node(NODE_NAME, participant="commands"))
+        spun_node = stack.enter_context(new_node("rtrl_panel", participant="commands"))
+        camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras", participant="frames")))
+        nodes = node, spun_node, camera_node
+        wiring = Wiring(config, *nodes, parent.fds[:sensors], captures, settings["shared_topics"])
+        operator = stack.enter_context(
+            contextlib.closing(OperatorServices(spun_node, settings["scopes"], not config.simulated))
+        )
+        stack.callback(wiring.close)
+        ownership = CommandOwnership(node, settings["targets"])
+        ask_for_short_slices()
+        gc.freeze()  # a full collection would otherwise walk every module, between a sample and its tick
+        Communicators(parent, wiring, operator, ownership, [*parent.pidfds, signals]).run()
+
+
+if __name__ == "__main__":
+    main()

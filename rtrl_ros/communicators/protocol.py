@@ -1,0 +1,95 @@
+"""What the environment and its communicators say to one another, one datagram each.
+
+Samples travel in the rings. A command is so small that sending it with its wake-up is quicker.
+"""
+
+import struct
+from collections.abc import Sequence
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.backend import Snapshot
+
+HEADER = struct.Struct("<BI")  # kind, and the number of the request
+_MAX_TEXT_BYTES = 4000
+
+# Requests that are answered by a SNAPSHOT, a FAULT or an EMERGENCY.
+COMMAND = 1  # send these values, then answer at the tick; with how long the agent takes to prefetch
+WAIT = 2  # answer at the tick
+PEEK = 3
+CATCH_UP = 4  # a PEEK in place of a tick that was read too late
+STOP = 5
+CONNECT = 6
+PREPARE = 7
+BEGIN = 8  # one byte: whether to wait for new windows
+SETTLE = 9  # a bound was left during a reset: forgive it, if the robot was only coasting
+# Requests with no answer.
+FAIL = 10  # text: stop, and raise this
+CONFIRM = 11  # a person pressed Enter
+
+# Answers.
+SNAPSHOT = 12
+FAULT = 13  # text
+EMERGENCY = 14  # text
+ANSWERS = SNAPSHOT, FAULT, EMERGENCY
+# Said while an answer is owed.
+SOON = 15  # an early snapshot: the tick is near
+ASK = 16  # a person's confirmation is needed
+ALIVE = 17
+
+
+class Codec:
+    def __init__(self, config: TaskConfig) -> None:
+        sensors = len(config.sensors)
+        self._ends, self._latest = slice(9, 9 + sensors), slice(9 + sensors, 9 + 2 * sensors)
+        self._applied = slice(9 + 2 * sensors, None)
+        values = config.command_size
+        self._command = struct.Struct(f"<BIq{values}d")
+        self._snapshot = struct.Struct(f"<BI5q2?{2 * sensors}q{values}d")
+        self.max_bytes = self._snapshot.size + _MAX_TEXT_BYTES
+        if values > 3000:
+            raise config.error(f"{values} values are above the limit of 3000", "actuators")
+
+    def pack_command(self, number: int, prefetch_ns: int, values: Sequence[float]) -> bytes:
+        return self._command.pack(COMMAND, number, prefetch_ns, *values)
+
+    def unpack_command(self, data: bytes) -> tuple[int, int, Sequence[float]]:
+        items = self._command.unpack(data)
+        return items[1], items[2], items[3:]
+
+    def pack_snapshot(self, kind: int, number: int, snapshot: Snapshot, monotonic_ns: int) -> bytes:
+        times = (
+            monotonic_ns,
+            snapshot.time_ns,
+            snapshot.ros_time_ns,
+            snapshot.overrun_ns,
+            snapshot.reaction_ns,
+        )
+        head = self._snapshot.pack(
+            kind,
+            number,
+            *times,
+            snapshot.stalled,
+            snapshot.takeover,
+            *snapshot.ends,
+            *snapshot.latest_ns,
+            *snapshot.applied,
+        )
+        return head + snapshot.breach.encode() if snapshot.breach else head
+
+    def unpack_snapshot(self, data: bytes) -> tuple[Snapshot, int]:
+        """The snapshot, and the monotonic time at which it was sent."""
+        items = self._snapshot.unpack_from(data)
+        _, _, sent_ns, time_ns, ros_ns, overrun_ns, reaction_ns, stalled, takeover = items[:9]
+        lists = items[self._ends], items[self._latest], items[self._applied]
+        snapshot = Snapshot(time_ns, ros_ns, *lists, overrun_ns, reaction_ns, stalled, takeover)
+        if len(data) > self._snapshot.size:
+            snapshot.breach = data[self._snapshot.size :].decode()
+        return snapshot, sent_ns
+
+
+def pack_text(kind: int, number: int, text: str) -> bytes:
+    return HEADER.pack(kind, number) + text.encode(errors="replace")[:_MAX_TEXT_BYTES]
+
+
+def unpack_text(data: bytes) -> str:
+    return data[HEADER.size :].decode(errors="ignore")

@@ -1,0 +1,285 @@
+"""The loop: windows → step, action → packets. Every run mode, lock-step and replay run this one class."""
+
+import copy
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from rtrl_ros.core.backend import Backend, Snapshot
+from rtrl_ros.core.contract import checked_action, finite_values, own_observation, packet_values
+from rtrl_ros.core.reporter import Reporter
+from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.core.task import Packets, StepResult, Task
+from rtrl_ros.core.windows import Windows
+from rtrl_ros.errors import ConfigError, RobotFault
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _stops_on_error(method: Callable[Concatenate["Loop", _P], _R]) -> Callable[Concatenate["Loop", _P], _R]:
+    """The robot is stopped first, then the agent is told."""
+
+    @wraps(method)
+    def guarded(loop: "Loop", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return method(loop, *args, **kwargs)
+        except BaseException as error:
+            loop.pause()
+            if isinstance(error, RobotFault):
+                loop._refusal = type(error)(*error.args)
+            raise
+
+    return guarded
+
+
+class Loop:
+    def __init__(self, task: Task, backend: Backend) -> None:
+        self.task, self.backend, self._config = task, backend, task.config
+        self._windows = Windows(task.config, task.layouts, backend)
+        self._reporter = Reporter(task, backend)
+        # The defaults need neither checks nor copies, and they are what most steps run.
+        self._own_actuate = _overrides(task, "actuate") or _overrides(task, "action_space")
+        self._own_observe = _overrides(task, "observe") or _overrides(task, "observation_space")
+        self._own_reset = _overrides(task, "reset")
+        self._action_shape = (task.config.command_size,)
+
+        self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
+        self._steps = 0
+        self._action: Any = None
+        self._formed: tuple[list[float], Any] | None = None
+        self._sensors = Sensors()
+        self._early_end: StepResult | None = None
+        self.moving = self._acted = self._has_begun = False
+
+    @_stops_on_error
+    def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        self._refusal = ResetNeeded("the last reset() did not finish")
+        self._action = self._early_end = self._formed = None
+        self._steps, self.moving, self._acted = 0, False, False
+        self._reporter.note_reset(seed, options)
+
+        snapshot = self.backend.prepare(seed)
+        self._windows.restart()
+        if self._own_reset:
+            self._advance(snapshot)
+            driver = self.task.reset(self._sensors, np.random.default_rng(seed), options)
+            if isinstance(driver, Generator):
+                self._drive(driver)
+        snapshot = self._advance(self.backend.begin(refresh=self._own_reset))
+
+        observation, info = self._observe(self.task, self._sensors), _info(snapshot, self._sensors)
+        self._has_begun, self._refusal = True, None
+        self._reporter.report(
+            0, snapshot, StepResult(observation, 0.0, False, False, info), None, self._windows.take_marks()
+        )
+        return observation, info
+
+    def _drive(self, driver: Generator[Packets, Sensors, None]) -> None:
+        timeout_s = self._config.reset.timeout
+        deadline_s = self._sensors.time + timeout_s
+        try:
+            packets = next(driver)
+            while self._sensors.time < deadline_s:
+                self.backend.send(
+                    packet_values(self._config, {} if packets is None else packets, may_omit=True)
+                )
+                snapshot = self._advance(self.backend.wait(self._prefetch))
+                if snapshot.breach:
+                    raise RobotFault(f"the reset drove the robot further out of bounds: {snapshot.breach}")
+                packets = driver.send(self._sensors)
+        except StopIteration:
+            return
+        finally:
+            driver.close()
+        raise RobotFault(f"the Task's reset timed out after {timeout_s:g} s. Is the robot blocked?")
+
+    @_stops_on_error
+    def step(self, action: Any) -> StepResult:
+        self._form(action)
+        self._send()
+        return self._sense_wait()
+
+    @_stops_on_error
+    def act(self, action: Any) -> None:
+        self._form(action)
+        self._send()
+
+    @_stops_on_error
+    def form(self, action: Any) -> None:
+        self._form(action)
+
+    @_stops_on_error
+    def send(self) -> None:
+        self._send()
+
+    @_stops_on_error
+    def sense_wait(self) -> StepResult:
+        return self._sense_wait()
+
+    def _form(self, action: Any) -> None:
+        self._formed = None
+        if self._early_end:
+            return
+        if self._refusal:
+            raise self._refusal.with_traceback(None)
+        if self._own_actuate:
+            action = checked_action(self.task.action_space, asked := action)
+            self._formed = (
+                packet_values(self._config, self.task.actuate(action, self._sensors)),
+                copy.copy(asked),
+            )
+        else:
+            values = finite_values(action, self._action_shape, "the action")
+            self._formed = values, values
+
+    def _send(self) -> None:
+        if self._formed:
+            (values, self._action), self._formed = self._formed, None
+            self.backend.send(values)
+            self.moving = self._acted = True
+
+    def _sense_wait(self) -> StepResult:
+        if self._early_end:
+            result, self._early_end = self._early_end, None
+            return result
+        if self._refusal:
+            raise self._refusal.with_traceback(None)
+        return self._finish_step(self.backend.wait(self._prefetch))
+
+    def _prefetch(self, snapshot: Snapshot) -> None:
+        """Do now what need not wait for the tick, such as copying frames. It also warms the CPU's caches.
+
+        None of the user's code runs, since it may count its calls.
+        """
+        if sensors := self._windows.read_early(snapshot):
+            info = _info(snapshot, sensors)
+            if not self._own_observe:
+                result = StepResult(self.task.observe(sensors), 0.0, False, False, info)
+                if self.backend.wants_steps:
+                    self._reporter.pack(self._steps, snapshot, result, self._action, [])
+
+    def _finish_step(self, snapshot: Snapshot) -> StepResult:
+        snapshot = self._advance(snapshot)
+        self._steps += 1
+        result = self._judge(self.task, snapshot, self._sensors)
+        if result.info["cause"]:
+            self.pause()
+            self._refusal = ResetNeeded("the episode has ended: call reset()")
+        action, self._acted = self._action if self._acted else None, False
+        self._reporter.report(self._steps, snapshot, result, action, self._windows.take_marks())
+        return result
+
+    @_stops_on_error
+    def sense(self) -> StepResult:
+        if not self._has_begun or isinstance(self._refusal, RobotFault):
+            raise self._refusal or ResetNeeded()
+        return self._judge(_scratch_copy(self.task), *self._windows.read(self.backend.peek(), advance=False))
+
+    @_stops_on_error
+    def check(self) -> None:
+        self.backend.peek()
+
+    @_stops_on_error
+    def watch(self) -> None:
+        """While the agent is busy: end the episode now if the Task would, and keep that step for it."""
+        snapshot, sensors = self._windows.read(self.backend.peek(), advance=False)
+        if np.any(_evaluate(_scratch_copy(self.task), sensors)[1]):
+            self._early_end = self._finish_step(snapshot)
+
+    def pause(self) -> None:
+        self.moving, self._formed = False, None
+        self.backend.stop()
+
+    def render(self) -> np.ndarray | None:
+        if not self._sensors:
+            raise ResetNeeded("call reset() before render()")
+        return self.task.render(self._sensors)
+
+    def close(self) -> None:
+        self._refusal = ResetNeeded("the environment is closed: call reset() to connect again")
+        self.moving = False
+        try:
+            self.backend.close()
+        finally:
+            self.task.close()
+
+    def _advance(self, snapshot: Snapshot) -> Snapshot:
+        snapshot, self._sensors = self._windows.read(snapshot, advance=True)
+        return snapshot
+
+    def _observe(self, task: Task, sensors: Sensors) -> Any:
+        observation = task.observe(sensors)
+        return (
+            own_observation(task.observation_space, observation, sensors)
+            if self._own_observe
+            else observation
+        )
+
+    def _judge(self, task: Task, snapshot: Snapshot, sensors: Sensors) -> StepResult:
+        observation = self._observe(task, sensors)
+        reward, terminated = _evaluate(task, sensors)
+        is_scalar = isinstance(reward, float) or not np.ndim(reward)
+        reward = float(reward) if is_scalar else np.array(reward, np.float64)
+        ended = terminated
+        if type(terminated) is not bool:
+            ended = bool(np.any(terminated))
+            terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
+
+        info, truncated = _info(snapshot, sensors), False
+        if self._action is not None:
+            info["applied_action"] = self.task.applied_action(self._action, info["applied"])
+        if snapshot.breach:
+            info["cause"] = f"bounds: {snapshot.breach}"
+            if self._config.bounds_penalty is None:
+                truncated = not ended
+            else:
+                reward, terminated = reward - abs(self._config.bounds_penalty), terminated | True
+        elif ended:
+            info["cause"] = "task"
+        elif self._steps == self._config.episode_steps:
+            info["cause"], truncated = "step limit", True
+        return StepResult(observation, reward, terminated, truncated, info)
+
+
+def _evaluate(task: Task, sensors: Sensors) -> Sequence[Any]:
+    verdict = task.evaluate(sensors)
+    if not isinstance(verdict, (tuple, list)) or len(verdict) != 2:
+        raise ConfigError(f"Task.evaluate must return (reward, terminated), not {verdict!r:.80}")
+    return verdict
+
+
+def _info(snapshot: Snapshot, sensors: Sensors) -> dict[str, Any]:
+    return {
+        "age": {name: sensor.age for name, sensor in sensors.items()},
+        "applied": np.array(snapshot.applied),
+        "overrun": snapshot.overrun_ns / 1e9,
+        "reaction": snapshot.reaction_ns / 1e9,
+        "stalled": snapshot.stalled,
+        "takeover": snapshot.takeover,
+        "cause": "",
+    }
+
+
+def _scratch_copy(task: Task) -> Task:
+    """For a snapshot between steps, which must leave alone what the Task keeps from one to the next.
+
+    Not a deep copy: a Task may hold a model, a renderer or a lock.
+    """
+    scratch = copy.copy(task)
+    for name, value in vars(task).items():
+        if isinstance(value, list | dict | set | deque | np.ndarray):
+            vars(scratch)[name] = copy.copy(value)
+        elif isinstance(value, np.random.Generator):
+            vars(scratch)[name] = copy.deepcopy(value)
+    return scratch
+
+
+def _overrides(task: Task, name: str) -> bool:
+    if name.endswith("_space"):
+        return getattr(task, name) != getattr(Task, name).func(task)
+    return getattr(type(task), name) is not getattr(Task, name)

@@ -1,0 +1,87 @@
+"""Tells others of the loop's steps: a bag and listeners of each one, and the log of late ones."""
+
+import json
+import logging
+import time
+from typing import Any
+
+import numpy as np
+
+from rtrl_ros.core.backend import Backend, Snapshot
+from rtrl_ros.core.step_record import SnapshotMarks, StepRecord
+from rtrl_ros.core.step_spaces import numbers
+from rtrl_ros.core.task import StepResult, Task
+
+_log = logging.getLogger("rtrl_ros")
+_WARNING_INTERVAL_S = 10.0
+
+
+class Reporter:
+    def __init__(self, task: Task, backend: Backend) -> None:
+        self._task, self._backend = task, backend
+        self._episode, self._seed, self._options, self._time_ns = -1, 0, "", 0
+        self._late_steps, self._warned_at = 0, -_WARNING_INTERVAL_S
+
+    def note_reset(self, seed: int, options: dict[str, Any]) -> None:
+        """Before the Task gets `options`, which it may change."""
+        self._seed, self._options = seed, json.dumps(options, default=_jsonable, skipkeys=True)
+
+    def report(
+        self, index: int, snapshot: Snapshot, result: StepResult, action: Any, snapshots: list[SnapshotMarks]
+    ) -> None:
+        """Step 0 is a reset. `action` is None if the step had none, `snapshots` empty if nobody wants it."""
+        if index == 0:
+            self._episode, self._time_ns = self._episode + 1, snapshot.time_ns
+        elif snapshot.overrun_ns:
+            self._warn_late(snapshot)
+        if snapshots:
+            self._backend.report(self.pack(index, snapshot, result, action, snapshots))
+        self._time_ns = snapshot.time_ns
+
+    def pack(
+        self, index: int, snapshot: Snapshot, result: StepResult, action: Any, snapshots: list[SnapshotMarks]
+    ) -> bytes:
+        """The `StepRecord` that `report` would send now."""
+        observation, reward, terminated, truncated, info = result
+        action_space = self._task.action_space
+        record = StepRecord(
+            snapshot.ros_time_ns,
+            self._episode,
+            index,
+            numbers(self._task.observation_space, observation),
+            b"" if action is None else numbers(action_space, action),
+            numbers(action_space, info["applied_action"]) if "applied_action" in info else b"",
+            reward if type(reward) is float else reward.ravel().tolist(),
+            terminated if type(terminated) is bool else terminated.ravel().tolist(),
+            truncated,
+            info["cause"],
+            snapshot.stalled,
+            snapshot.takeover,
+            (snapshot.time_ns - self._time_ns) / 1e9,
+            info["overrun"],
+            info["reaction"],
+            list(info["age"].values()),
+            self._seed,
+            "" if index else self._options,
+            snapshots,
+        )
+        return record.pack()
+
+    def _warn_late(self, snapshot: Snapshot) -> None:
+        self._late_steps += 1
+        if (now := time.monotonic()) - self._warned_at >= _WARNING_INTERVAL_S:
+            _log.warning(
+                "the agent overran its step of %g ms by %.1f ms%s (late steps so far: %d)",
+                self._task.config.dt * 1e3,
+                snapshot.overrun_ns / 1e6,
+                ", and the robot was stopped meanwhile" if snapshot.stalled else "",
+                self._late_steps,
+            )
+            self._warned_at = now
+
+
+def _jsonable(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        return repr(value)
+    values = value.tolist()
+    return {"numpy": value.dtype.name, "values": values} if value.dtype.kind in "biuf" else values

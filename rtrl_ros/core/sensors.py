@@ -1,0 +1,73 @@
+"""What a Task sees: each sensor as it stood at one instant."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rtrl_ros.core.layout import Layout, Sample
+from rtrl_ros.errors import did_you_mean
+from rtrl_ros.ipc.buffer import SharedBuffer
+
+
+class Sensor(Sample):
+    """One sensor at one step. Its latest sample is in `values`, and by field: `sensor.position`."""
+
+    window: np.ndarray
+    """The last `window` samples, oldest first."""
+
+    age: float
+    """Seconds since the latest sample arrived."""
+
+    def __init__(self, buffer: SharedBuffer, layout: Layout, size: int, first_new: int, end: int) -> None:
+        self.columns, self.window = layout.columns, buffer.data(end - size, end)
+        self.buffer, self.new_range = buffer, (first_new, end)
+        # A camera's ring is too short to be asked later.
+        self._packed_times = buffer.marks(end - size, end)[0] if len(layout.shape) == 3 else b""
+
+    @property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        return self.window[-1]
+
+    @property
+    def indices(self) -> np.ndarray:
+        """The running number of each sample of the window."""
+        end = self.new_range[1]
+        return np.arange(end - len(self.window), end)
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """When each sample of the window arrived, in seconds on the step clock."""
+        end = self.new_range[1]
+        packed = self._packed_times or self.buffer.marks(end - len(self.window), end)[0]
+        return np.frombuffer(packed, np.int64) / 1e9
+
+    @cached_property
+    def stacked(self) -> np.ndarray:
+        """A camera's window as one image, with the frames along the channels."""
+        return self.window[0] if len(self.window) == 1 else np.concatenate(self.window, axis=2)
+
+    @cached_property
+    def since_last_step(self) -> np.ndarray:
+        """Every sample since the last step, oldest first; maybe none. A camera gives at most its window."""
+        start, end = self.new_range
+        if end - start <= len(self.window):
+            return self.window[len(self.window) - (end - start) :]
+        return self.buffer.data(start, end)
+
+
+class Sensors(dict[str, Sensor]):
+    """The sensors by name, in file order."""
+
+    time: float
+    """Seconds on the step clock."""
+
+    applied_values: Sequence[float]
+
+    def __missing__(self, name: str) -> Sensor:
+        raise KeyError(f"no sensor '{name}'." + did_you_mean(str(name), self))
+
+    @property
+    def applied(self) -> np.ndarray:
+        """What the actuators were last sent, in file order: after limits, a stop or a takeover."""
+        return np.array(self.applied_values)

@@ -1,0 +1,146 @@
+"""What a user subclasses to say what the robot should do."""
+
+from collections.abc import Generator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.code import load_code
+from rtrl_ros.core.contract import clipped
+from rtrl_ros.core.layout import Layout, actuator_columns
+from rtrl_ros.core.reward import compile_reward
+from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.errors import ConfigError
+
+Packets = Mapping[str, ArrayLike]
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class StepResult(NamedTuple):
+    """What `step` returns."""
+
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: bool
+    info: dict[str, Any]
+
+
+class Task:
+    """Sensor windows in, observations and rewards out; actions in, packets out.
+
+    Every method and both spaces have a default that comes from the task file. Set a space as a class
+    attribute, a property, or in `__init__`, which takes no arguments and may read `self.config`.
+
+    A Task that takes its randomness from `rng` and its time from `sensors.time` gives the same results
+    live, in lock-step and on a bag.
+    """
+
+    config: TaskConfig
+    layouts: Mapping[str, Layout]
+
+    def reset(
+        self, sensors: Sensors, rng: np.random.Generator, options: dict[str, Any]
+    ) -> Generator[Packets, Sensors, None] | None:
+        """Begin an episode. To drive the robot, write `sensors = yield {actuator: packet}` for each step.
+
+        Actuators that are left out get their stop command.
+        """
+        return None
+
+    def observe(self, sensors: Sensors) -> Any:
+        """The observation: a new array, or a dict of them."""
+        rows = [sensors[name].window for name in self._state_sensors]
+        if len(rows) == 1:
+            state = rows[0].astype(np.float32).ravel()
+        else:
+            state = np.concatenate(rows or [np.empty(0)], axis=None, dtype=np.float32)
+        if not self._cameras:
+            return state
+        observation = {"state": state} if rows else {}
+        for name in self._cameras:
+            observation[name] = sensors[name].stacked
+        return observation
+
+    def evaluate(self, sensors: Sensors) -> tuple[Any, Any]:
+        """The reward, and whether the task has ended. Either may be a vector; any end ends the episode."""
+        return self._reward(sensors), False
+
+    def actuate(self, action: Any, sensors: Sensors) -> Packets:
+        """The values for each actuator, in its own units. Limits are applied afterwards."""
+        return {name: action[columns] for name, columns in self._actuators.items()}
+
+    def applied_action(self, action: Any, applied: np.ndarray) -> Any:
+        """The action that would have sent `applied`: the inverse of `actuate`, for learners.
+
+        A Task with its own `actuate` should override it. Otherwise its asked `action` is reported,
+        clipped to the action space.
+        """
+        if type(self).actuate is Task.actuate:
+            return applied
+        space = self.action_space
+        return clipped(space, action) if isinstance(space, spaces.Box) else action
+
+    def render(self, sensors: Sensors) -> np.ndarray | None:
+        """An RGB picture of the robot as `sensors` show it. By default, the first colour camera's."""
+        for name in self._cameras:
+            if self.layouts[name].shape[2] == 3:
+                return sensors[name].values.copy()
+        return None
+
+    def close(self) -> None:
+        """Free what the Task holds, such as a renderer."""
+
+    @cached_property
+    def observation_space(self) -> Space:
+        windows = {name: sensor.window for name, sensor in self.config.sensors.items()}
+        size = sum(windows[name] * self.layouts[name].shape[0] for name in self._state_sensors)
+        state = spaces.Box(-_FLOAT32_MAX, _FLOAT32_MAX, (size,), np.float32)
+        if not self._cameras:
+            return state
+        if "state" in self._cameras:
+            raise self.config.error("'state' names the other sensors' values: rename it", "sensors", "state")
+        entries: dict[str, Space] = {"state": state} if size else {}
+        for name in self._cameras:
+            (height, width, channels), dtype = self.layouts[name].shape, np.dtype(self.layouts[name].dtype)
+            high = 255 if dtype == np.uint8 else _FLOAT32_MAX
+            entries[name] = spaces.Box(0, high, (height, width, channels * windows[name]), dtype.type)
+        return spaces.Dict(entries)
+
+    @cached_property
+    def action_space(self) -> Space:
+        actuators = self.config.actuators.values()
+        low = np.array([value for actuator in actuators for value in actuator.low], np.float32)
+        high = np.array([value for actuator in actuators for value in actuator.high], np.float32)
+        return spaces.Box(low, high)
+
+    def _bind(self, config: TaskConfig, layouts: Mapping[str, Layout]) -> None:
+        self.config, self.layouts = config, layouts
+        self._cameras = [name for name, layout in layouts.items() if layout.is_image]
+        self._state_sensors = [name for name in layouts if name not in self._cameras]
+        self._actuators = actuator_columns(config)
+        self._reward = compile_reward(config, layouts)
+
+
+def make_task(config: TaskConfig, layouts: Mapping[str, Layout]) -> Task:
+    """The Task that `config` names, or the default one."""
+    try:
+        cls = load_code(config.task) if config.task else Task
+    except ConfigError as error:
+        raise config.error(str(error), "task") from error.__cause__
+    if not (isinstance(cls, type) and issubclass(cls, Task)):
+        raise config.error(f"'{config.task}' is no subclass of rtrl_ros.Task", "task")
+    task = cls.__new__(cls)
+    task._bind(config, layouts)  # first, so that __init__ can read the config and need not call super
+    task.__init__()  # type: ignore[misc]
+    shape = (config.command_size,)
+    if cls.actuate is Task.actuate and task.action_space.shape != shape:
+        message = (
+            f"its action_space is {task.action_space}, but the actuators take {shape}: give it an `actuate`"
+        )
+        raise config.error(message, "task")
+    return task

@@ -1,0 +1,43 @@
+"""From a task file to its Task and its loop. Nothing here touches a robot."""
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.backend import Backend
+from rtrl_ros.core.layout import Layout
+from rtrl_ros.core.loop import Loop
+from rtrl_ros.core.task import Task, make_task
+from rtrl_ros.env.live import LiveBackend
+from rtrl_ros.ros.codec import make_decoder, make_encoder, make_requirement
+from rtrl_ros.ros.devices import find_devices
+from rtrl_ros.safety.actuator import held_field
+from rtrl_ros.safety.bounds import Bound
+
+
+def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
+    """Each sensor's layout. Raises `ConfigError` for all that the communicators would stumble on."""
+    layouts = {name: make_decoder(config, name).layout for name in config.sensors}
+    for name, sensor in config.sensors.items():
+        for bound in sensor.bounds:
+            Bound(config, name, bound, layouts[name])
+    for name in config.actuators:
+        make_encoder(config, name)
+        held_field(config, name, layouts)
+    for index in range(len(config.require)):
+        make_requirement(config, index)
+    find_devices(config)
+    return layouts
+
+
+def build_task(config: TaskConfig) -> Task:
+    return make_task(config, checked_layouts(config))
+
+
+def build_loop(task: Task, ros_args: list[str], bag_begun: bool = False) -> Loop:
+    config = task.config
+    backend: Backend
+    if config.lockstep:
+        from rtrl_ros.sim.lockstep import LockstepBackend  # only here, since it loads MuJoCo
+
+        backend = LockstepBackend(task, bag_begun)
+    else:
+        backend = LiveBackend(task, ros_args, bag_begun)
+    return Loop(task, backend)

@@ -1,0 +1,276 @@
+"""The back end for a live robot: it starts the other processes, and keeps watch over them."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NoReturn
+
+from rtrl_ros.communicators import protocol
+from rtrl_ros.core.backend import Prefetch, Snapshot
+from rtrl_ros.core.rings import make_buffer
+from rtrl_ros.core.task import Task
+from rtrl_ros.env.communicator_client import CommunicatorClient, Gone, Hung
+from rtrl_ros.env.node import EnvironmentNode
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.ipc.buffer import SharedBuffer
+from rtrl_ros.record.recorder.client import Recording
+from rtrl_ros.ros import names
+from rtrl_ros.system.process import Child, new_eventfd, wait_readable
+from rtrl_ros.system.scheduling import DEFAULT_SLICE_NS, SHORT_SLICE_NS, claim_cpu, set_slice
+
+_PUBLISH_INTERVAL_S, _IDLE_INTERVAL_S = 0.05, 0.5
+_INTERRUPTED = "the environment was interrupted: call reset()"
+_CLOSED = "the environment is closed: call reset()"
+
+
+class LiveBackend:
+    """Touches nothing until `prepare`."""
+
+    def __init__(self, task: Task, ros_args: list[str], bag_begun: bool = False) -> None:
+        self._task, self._config, self._layouts = task, task.config, task.layouts
+        self._ros_args, self._bag_begun = ros_args, bag_begun
+        self.buffers: Mapping[str, SharedBuffer] = {}
+        self.wants_steps = False
+        self._node: EnvironmentNode | None = None
+        self._recording: Recording | None = None
+        self._simulator: Child | None = None
+        self._communicators: Child | None = None
+        self._client: CommunicatorClient | None = None
+        self._guard: _Guard | None = None
+        self._hurried_thread = 0
+        """Has a short time slice while it drives the robot. Not for longer, as children inherit it."""
+        self._has_listeners = self._may_be_moving = self._in_episode = self._interrupted = False
+
+    def prepare(self, seed: int) -> Snapshot:
+        self._interrupted = False
+        self._end_hurry()
+        if self._node and not self._node.is_alive():
+            self.close()
+        children = (self._communicators, self._simulator, self._recording and self._recording.child)
+        if not self._guard or not all(child.alive() for child in children if child):
+            self._start(seed)
+        assert self._node
+        self._node.set_status("resetting")
+        self._in_episode = False
+        if self._node.why_it_could_not_stop():
+            self._ask(protocol.CONNECT)  # if the robot is missing, this says so best
+            deadline = time.monotonic() + self._config.connect_timeout
+            while problem := self._node.why_it_could_not_stop():
+                if time.monotonic() > deadline:
+                    raise RobotFault(problem)
+                time.sleep(0.01)
+        snapshot = self._ask(protocol.PREPARE)
+        if not self._may_be_moving:
+            self._may_be_moving = True  # the robot is ours now, and so is the duty to stop it
+            for child in filter(None, (self._communicators, self._simulator)):
+                child.note_dds_files()
+        self._note_listeners()
+        return snapshot
+
+    def _start(self, seed: int) -> None:
+        """Start whatever is not running."""
+        self._end_guard()
+        if not self._node:
+            self._node = EnvironmentNode(self._config, self._ros_args)
+            self._description = self._node.describe(self._task, seed)
+        node, config = self._node, self._node.config
+        if config.record and not self._recording:
+            topics = {
+                "step_topic": node.step_topic,
+                "task_topic": node.task_topic,
+                "sensor_topics": node.sensor_topics,
+            }
+            self._recording = Recording(config, self._layouts, {"description": self._description, **topics})
+        if config.simulated and not _is_running(self._simulator):
+            settings = {
+                "config": self._config.as_plain(),
+                "prefix": node.prefix,
+                "parent_topics": [node.task_topic],
+            }
+            self._simulator = Child("rtrl_ros.sim.main", settings)
+        if not _is_running(self._communicators):
+            self._start_communicators(node)
+        if self._recording:
+            self._recording.ensure_running(self._bag_begun)
+            self._bag_begun = True
+
+        deaths: dict[int, Callable[[], None]] = {}
+        for child, react in (
+            (self._communicators, self._stop_in_their_place),
+            (self._simulator, self._simulator_died),
+            (self._recording and self._recording.child, self._recorder_died),
+        ):
+            if child:
+                deaths[child.pidfd] = react
+        self._guard = _Guard(deaths, self._publish_steps)
+        claim_cpu(config)
+
+    def _start_communicators(self, node: EnvironmentNode) -> None:
+        config = node.config
+        self._may_be_moving = False
+        self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
+        rings = [*self.buffers.values(), *(self._recording.queues[1:] if self._recording else ())]
+        settings = {
+            "config": config.as_plain(),
+            "shared_topics": node.shared_topics,
+            "targets": names.targets(config),
+            "scopes": names.stop_scopes(self._config, config),
+        }
+        self._communicators = Child(
+            "rtrl_ros.communicators.main", settings, [ring.fileno() for ring in rings]
+        )
+        self._client = CommunicatorClient(self._communicators.socket, config)
+
+    def _stop_in_their_place(self) -> None:
+        if self._node and self._may_be_moving:
+            self._node.stop_robot(self._layouts, self.buffers)
+            self._may_be_moving = False
+
+    def _publish_steps(self) -> bool:
+        """Returns whether there may soon be more."""
+        if self._node:
+            self._node.publish_steps()
+        return self._has_listeners
+
+    def _simulator_died(self) -> None:
+        if self._client and self._simulator:
+            self._client.fail(f"the simulated robot {self._simulator.how_it_ended()}")
+
+    def _recorder_died(self) -> None:
+        if self._client and self._recording:
+            self._client.fail(self._recording.last_words())
+
+    def begin(self, refresh: bool) -> Snapshot:
+        snapshot = self._ask(protocol.BEGIN, bytes([refresh]))
+        assert self._node
+        self._node.set_status("running")
+        self._in_episode = True
+        return snapshot
+
+    def send(self, values: Sequence[float]) -> None:
+        if self._interrupted or not self._client:
+            raise RobotFault(_INTERRUPTED)
+        try:
+            self._client.command(values)
+        except Gone as gone:
+            self._communicators_are_gone(gone)
+        if not self._hurried_thread and self._in_episode:
+            self._hurried_thread = threading.get_native_id()
+            set_slice(self._hurried_thread, SHORT_SLICE_NS)
+
+    def wait(self, prefetch: Prefetch) -> Snapshot:
+        if not (client := self._client):
+            raise RobotFault(_CLOSED)
+        if self._in_episode:  # a reset is reported with all its snapshots, or not at all
+            self._note_listeners()
+        try:
+            snapshot = client.tick(prefetch)
+        except Gone as gone:
+            self._communicators_are_gone(gone)
+        return self._ask(protocol.SETTLE) if snapshot.breach and not self._in_episode else snapshot
+
+    def peek(self) -> Snapshot:
+        return self._ask(protocol.PEEK)
+
+    def stop(self) -> None:
+        if self._guard:
+            with contextlib.suppress(RobotFault):
+                self._ask(protocol.STOP)
+        if self._node:
+            self._node.set_status("stopped")
+        self._end_hurry()
+
+    def _end_hurry(self) -> None:
+        if self._hurried_thread:
+            set_slice(self._hurried_thread, DEFAULT_SLICE_NS)
+            self._hurried_thread = 0
+
+    def interrupt(self) -> None:
+        self._interrupted = True  # the communicators may not be there yet, and a PREPARE forgives all
+        if client := self._client:
+            client.fail(_INTERRUPTED)
+
+    def report(self, step: bytes) -> None:
+        if self._recording:
+            self._recording.add_step(step)
+        if self._node and self._has_listeners:
+            self._node.unpublished.append(step)
+
+    def _note_listeners(self) -> None:
+        self._has_listeners = bool(self._node and self._node.listeners())
+        self.wants_steps = self._has_listeners or self._recording is not None
+
+    def _ask(self, kind: int, body: bytes = b"") -> Snapshot:
+        if not self._client:
+            raise RobotFault(_CLOSED)
+        if self._interrupted and kind != protocol.STOP:
+            raise RobotFault(_INTERRUPTED)
+        try:
+            return self._client.ask(kind, body)
+        except Gone as gone:
+            self._communicators_are_gone(gone)
+
+    def _communicators_are_gone(self, gone: Gone) -> NoReturn:
+        if not (child := self._communicators):  # by a signal handler, in mid-call
+            raise RobotFault(_CLOSED) from None
+        if isinstance(gone, Hung) or not wait_readable([child.pidfd], 2.0):
+            child.kill()
+        ending = child.how_it_ended()
+        self._end_guard()
+        self._stop_in_their_place()
+        ending = "hung" if isinstance(gone, Hung) else ending
+        raise RobotFault(f"the communicators' process {ending}, and the robot was stopped") from None
+
+    def _end_guard(self) -> None:
+        if self._guard:
+            self._guard.close()
+            self._guard = None
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as stack:  # one failure must not skip the others
+            stack.callback(self._forget)
+            for part in (self._node, self._recording, self._simulator, self._communicators):
+                if part:
+                    stack.callback(part.close)
+            stack.callback(self._end_guard)
+            self.stop()
+
+    def _forget(self) -> None:
+        self._node = self._recording = self._simulator = self._communicators = self._client = None
+        self._may_be_moving, self.buffers = False, {}
+
+
+def _is_running(child: Child | None) -> bool:
+    """A child that is not is cleaned up."""
+    if child and not child.alive():
+        child.close()
+        return False
+    return child is not None
+
+
+class _Guard:
+    """A thread that reacts to a child's death while the agent computes, and does `chore` now and then."""
+
+    def __init__(self, deaths: dict[int, Callable[[], None]], chore: Callable[[], bool]) -> None:
+        self._deaths, self._chore, self._quit = deaths, chore, new_eventfd()
+        self._thread = threading.Thread(target=self._run, name="rtrl guard", daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        is_busy = False
+        while True:
+            ready = wait_readable(
+                [*self._deaths, self._quit], _PUBLISH_INTERVAL_S if is_busy else _IDLE_INTERVAL_S
+            )
+            for fd in ready:
+                if fd == self._quit:
+                    return
+                self._deaths.pop(fd)()
+            is_busy = self._chore()
+
+    def close(self) -> None:
+        os.eventfd_write(self._quit, 1)
+        self._thread.join()
+        os.close(self._quit)

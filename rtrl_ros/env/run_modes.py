@@ -1,0 +1,272 @@
+"""Where the loop runs. Each runner takes calls to the loop's methods by name."""
+
+import contextlib
+import os
+import queue
+import select
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from rtrl_ros.config import load_config
+from rtrl_ros.core.loop import Loop
+from rtrl_ros.core.task import Task
+from rtrl_ros.env.build import build_loop, build_task
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.ipc import wire
+from rtrl_ros.ipc.mailbox import Mailbox
+from rtrl_ros.system.process import Child, adopt, clear_eventfd, new_eventfd, wait_readable
+
+Answer = tuple[Any, BaseException | None]
+Call = tuple[str, tuple[Any, ...], Callable[[Answer], None]]  # method, arguments, where the answer goes
+
+_INSIST_S = 0.02  # an interrupt may come too early for the call that it is meant for
+_PATIENCE_S = 10.0  # with a Task that is stuck in code of its own
+_STEPPING = ("step", "act", "form", "sense_wait")
+
+
+class Runner(ABC):
+    def __init__(self) -> None:
+        self._turn = threading.RLock()
+        self._calls_under_way = 0
+        """More than one only while a signal handler calls in the middle of another."""
+
+    def call(self, method: str, *args: Any) -> Any:
+        """Threads take turns. A signal handler cannot wait for its turn, so its `pause` interrupts."""
+        with self._turn:
+            if (others := self._calls_under_way) and method == "pause":
+                return self.interrupt()
+            try:
+                self._calls_under_way = others + 1
+                return self._run(method, *args)
+            finally:
+                self._calls_under_way = others
+
+    @abstractmethod
+    def _run(self, method: str, *args: Any) -> Any: ...
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """From any thread: stop the robot, and make the call in progress raise."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def make_runner(task: Task, ros_args: list[str]) -> Runner:
+    modes: dict[str, Callable[[Task, list[str]], Runner]] = {
+        "singlethread": InStep,
+        "multithread": OnThread,
+        "multiprocess": InProcess,
+    }
+    return modes[task.config.run_mode](task, ros_args)
+
+
+class InStep(Runner):
+    def __init__(self, task: Task, ros_args: list[str]) -> None:
+        super().__init__()
+        self._loop = build_loop(task, ros_args)
+
+    def _run(self, method: str, *args: Any) -> Any:
+        return getattr(self._loop, method)(*args)
+
+    def interrupt(self) -> None:
+        self._loop.backend.interrupt()
+
+    def close(self) -> None:
+        self._loop.close()
+
+
+def serve(loop: Loop, next_call: Callable[[float | None], Call | None]) -> None:
+    """Run calls until `close`. While the robot moves and the agent is busy, keep up with the sensors."""
+    config = loop.task.config
+    untold: Exception | None = None  # it has stopped the robot, and the next step may not meet it again
+    while True:
+        call = next_call(config.dt if loop.moving and not config.lockstep else None)
+        if call is None:
+            try:
+                loop.watch()
+            except Exception as error:
+                untold = error
+            continue
+        method, args, answer = call
+        try:
+            if untold and method in _STEPPING:
+                raise untold
+            answer((getattr(loop, method)(*args), None))
+        except BaseException as error:
+            answer((None, error))
+        if method in (*_STEPPING, "reset"):
+            untold = None
+        if method == "close":
+            return
+
+
+class OnThread(Runner):
+    def __init__(self, task: Task, ros_args: list[str]) -> None:
+        super().__init__()
+        self._loop = build_loop(task, ros_args)
+        self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+
+    def _run(self, method: str, *args: Any) -> Any:
+        if not self._thread:
+            arguments = (self._loop, self._next_call)
+            self._thread = threading.Thread(target=serve, args=arguments, name="rtrl loop", daemon=True)
+            self._thread.start()
+        try:
+            result, error = self._submit(method, *args).get()
+        except BaseException:  # Ctrl-C: a reset must not drive on without its caller
+            self._cut_short()
+            raise
+        if error:
+            raise error
+        return result
+
+    def _submit(self, method: str, *args: Any) -> queue.SimpleQueue[Answer]:
+        answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._calls.put((method, args, answers.put))
+        return answers
+
+    def _cut_short(self) -> None:
+        paused, deadline = self._submit("pause"), time.monotonic() + _PATIENCE_S
+        while self._thread and paused.empty() and time.monotonic() < deadline:
+            self.interrupt()
+            time.sleep(_INSIST_S)
+
+    def _next_call(self, timeout_s: float | None) -> Call | None:
+        try:
+            return self._calls.get(timeout=timeout_s)
+        except queue.Empty:
+            return None
+
+    def interrupt(self) -> None:
+        self._loop.backend.interrupt()
+
+    def close(self) -> None:
+        if thread := self._thread:
+            if self._calls_under_way:  # from a signal handler, or another thread
+                self._cut_short()
+            try:
+                self._run("close")
+            finally:
+                self._thread = None
+            thread.join()
+
+
+class InProcess(Runner):
+    def __init__(self, task: Task, ros_args: list[str]) -> None:
+        super().__init__()
+        self._config, self._ros_args = task.config, ros_args
+        if "<local>" in (task.config.task or ""):
+            message = "in multiprocess mode the Task must be importable: not local, nor in __main__"
+            raise task.config.error(message, "task")
+        self._child: Child | None = None
+        self._bag_begun = False
+
+    def _run(self, method: str, *args: Any) -> Any:
+        if self._calls_under_way > 1:  # the mailbox holds one message
+            raise RuntimeError(
+                f"in multiprocess mode a signal handler may pause() or close(), not {method}()"
+            )
+        if method == "reset" and not (self._child and self._child.alive()):
+            self._start()
+        if not (child := self._child):
+            raise RobotFault("the Task's process has ended: call reset()")
+        try:
+            request = wire.pack((method, args))
+        except ValueError:
+            self._run("pause")
+            raise
+        try:
+            self._mailbox.send(request)
+            result, error = self._mailbox.receive()
+        except ConnectionError:
+            self._end_child()
+            raise RobotFault(
+                f"the Task's process {child.how_it_ended()}, and the robot was stopped"
+            ) from None
+        except BaseException:  # Ctrl-C: a reset must not drive on without its caller
+            self._end_child()
+            raise
+        if error:
+            raise wire.rebuild_error(error)
+        if method == "reset":
+            self._bag_begun = True
+            child.note_dds_files()
+        return result
+
+    def _start(self) -> None:
+        self._end_child()
+        self._interrupts = new_eventfd()
+        settings = {
+            "config": self._config.as_plain(),
+            "ros_args": self._ros_args,
+            "bag_begun": self._bag_begun,
+        }
+        keyboard = [0] if self._config.reset.confirm else []
+        memfd = os.memfd_create("rtrl_ros mailbox")
+        self._child = Child(__name__, settings, [memfd, self._interrupts, *keyboard])
+        self._mailbox = Mailbox(self._child.socket, memfd)
+
+    def interrupt(self) -> None:
+        if self._child:
+            os.eventfd_write(self._interrupts, 1)
+
+    def close(self) -> None:
+        try:
+            if self._child and self._child.alive() and not self._calls_under_way:
+                self.call("close")
+        finally:
+            self._end_child()
+
+    def _end_child(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.close(_PATIENCE_S)
+            self._mailbox.close()
+            os.close(self._interrupts)
+
+
+def _main() -> None:
+    parent = adopt()
+    settings, (memfd, interrupts, *keyboard) = parent.settings, parent.fds
+    if keyboard:
+        os.dup2(keyboard[0], 0)
+    task = build_task(load_config(settings["config"]))
+    loop = build_loop(task, settings["ros_args"], settings["bag_begun"])
+    mailbox = Mailbox(parent.socket, memfd)
+
+    def pass_on_interrupts() -> None:
+        """An agent that has hung up or died interrupts too, until the loop has closed."""
+        poll = select.poll()
+        poll.register(mailbox, select.POLLRDHUP)
+        for fd in (interrupts, *parent.pidfds):
+            poll.register(fd, select.POLLIN)
+        while poll.poll():
+            asked = clear_eventfd(interrupts)
+            loop.backend.interrupt()
+            time.sleep(0 if asked else _INSIST_S)
+
+    def answer(answer: Answer) -> None:
+        result, error = answer
+        data = wire.pack((result, error and wire.describe_error(error)))
+        with contextlib.suppress(OSError):
+            mailbox.send(data)
+
+    def next_call(timeout_s: float | None) -> Call | None:
+        ready = wait_readable([mailbox.fileno(), *parent.pidfds], timeout_s)
+        if ready == [mailbox.fileno()]:
+            with contextlib.suppress(OSError):
+                method, args = mailbox.receive()
+                return method, args, answer
+        return ("close", (), answer) if ready else None
+
+    threading.Thread(target=pass_on_interrupts, daemon=True).start()
+    serve(loop, next_call)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,1 @@
+"""Training on robots at several hosts, through Ray."""

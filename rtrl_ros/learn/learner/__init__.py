@@ -1,0 +1,1 @@
+"""The learner's process (`main`), and the actor's hold on it (`client`)."""

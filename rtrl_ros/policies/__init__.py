@@ -1,0 +1,1 @@
+"""What chooses the actions: agents in Python, and trained policies."""

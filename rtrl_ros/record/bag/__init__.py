@@ -1,0 +1,1 @@
+"""Reads, writes and repairs the files of a rosbag2 folder."""

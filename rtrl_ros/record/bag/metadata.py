@@ -1,0 +1,85 @@
+"""A bag's `metadata.yaml`, and the QoS of its topics, as Jazzy's rosbag2 reads them."""
+
+import io
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from rtrl_ros.record.bag.reader import METADATA, Bag
+from rtrl_ros.record.bag.storage import BagError, Contents, Topic
+from rtrl_ros.system.files import replacing
+
+_FOREVER = {"sec": 9223372036, "nsec": 854775807}
+
+
+def qos_text(reliable: bool, latched: bool) -> str:
+    profile = {
+        "history": "keep_last",
+        "depth": 1 if latched else 100,
+        "reliability": "reliable" if reliable else "best_effort",
+        "durability": "transient_local" if latched else "volatile",
+        "deadline": {**_FOREVER},  # copies, or YAML would write aliases
+        "lifespan": {**_FOREVER},
+        "liveliness": "automatic",
+        "liveliness_lease_duration": {**_FOREVER},
+        "avoid_ros_namespace_conventions": False,
+    }
+    return _yaml([profile])
+
+
+def write_metadata(folder: Path) -> None:
+    """Of the files that the folder has now."""
+    bag = Bag(folder)
+    parts = [file.contents for file in bag.files]
+    counts = sum((Counter(part.counts) for part in parts), Counter())
+    filled = [part for part in parts if any(part.counts.values())] or [Contents()]
+    whole = Contents({}, counts, min(part.start_ns for part in filled), max(part.end_ns for part in filled))
+    information = {
+        "version": 9,
+        "storage_identifier": "mcap",
+        **_extent(whole),
+        "topics_with_message_count": [
+            {"topic_metadata": _topic_metadata(topic), "message_count": counts[name]}
+            for name, topic in sorted(bag.topics.items())
+        ],
+        "compression_format": "",  # that of whole files or messages; chunks are MCAP's own affair
+        "compression_mode": "",
+        "relative_file_paths": [file.path.name for file in bag.files],
+        "files": [{"path": file.path.name, **_extent(file.contents)} for file in bag.files],
+        "custom_data": {"rtrl_dropped_messages": str(bag.dropped_messages())},
+        "ros_distro": os.environ.get("ROS_DISTRO", "jazzy"),
+    }
+    with replacing(folder / METADATA) as draft:
+        draft.write_text(_yaml({"rosbag2_bagfile_information": information}), "utf-8")
+
+
+def _extent(contents: Contents) -> dict[str, Any]:
+    return {
+        "duration": {"nanoseconds": contents.end_ns - contents.start_ns},
+        "starting_time": {"nanoseconds_since_epoch": contents.start_ns},
+        "message_count": sum(contents.counts.values()),
+    }
+
+
+def _topic_metadata(topic: Topic) -> dict[str, Any]:
+    try:
+        profiles = YAML(typ="safe", pure=True).load(topic.qos)
+    except (YAMLError, RecursionError):
+        raise BagError(f"the QoS of {topic.name} is damaged") from None
+    return {
+        "name": topic.name,
+        "type": topic.type_name,
+        "serialization_format": "cdr",
+        "offered_qos_profiles": profiles or [],
+        "type_description_hash": topic.type_hash,
+    }
+
+
+def _yaml(value: Any) -> str:
+    yaml, text = YAML(pure=True), io.StringIO()
+    yaml.width = 4096
+    yaml.dump(value, text)
+    return text.getvalue()

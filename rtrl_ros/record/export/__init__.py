@@ -1,0 +1,1 @@
+"""Writes episodes as a dataset, one module for each format."""

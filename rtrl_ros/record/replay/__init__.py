@@ -1,0 +1,1 @@
+"""Runs a Task again over a bag."""

@@ -1,0 +1,186 @@
+"""Topics in: a raw subscription whose QoS follows the publishers, and a descriptor to wait on."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.subscription import Subscription
+
+from rtrl_ros.ros import graph
+from rtrl_ros.ros.capture import Capture, Gaps
+from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros.codec import interface_class
+from rtrl_ros.ros.rcl import Taker, signal_messages
+from rtrl_ros.safety.sensor_monitor import SensorMonitor
+from rtrl_ros.system.process import clear_eventfd, new_eventfd, wait_readable
+
+Sink = Callable[[Any, int], None]
+
+_LONGEST_DRAIN_NS = 20_000_000  # messages may come faster than they are read, and the watchdog needs its turn
+
+
+class Subscriber:
+    """Hands each message of a topic, with its time of arrival, to `sinks`, whenever it is drained."""
+
+    depth = 2000  # a quarter of a second at 8 kHz; it is drained five times as often
+    _is_large = False
+
+    def __init__(
+        self, node: Node, topic: str, type_name: str, clocks: Clocks, capture: Capture | None
+    ) -> None:
+        self.topic, self.type_name = topic, type_name
+        self._node, self._clocks, self._capture = node, clocks, capture
+        self._class = interface_class(type_name)
+        self.sinks: list[Sink] = []
+        self.monitors: list[SensorMonitor] = []
+        self.urgent = False
+        """Its messages cannot wait for the next tick."""
+        self.fd = self._arrivals = new_eventfd()
+        """Readable when there is something to drain."""
+        self._subscription: Subscription | None = None
+        self._taker = Taker(self._is_large)
+        self._qos: tuple[bool, bool] | None = None
+        self._record: Sink | None = None
+        self._gaps = capture and Gaps(capture, topic, self.peer_count)
+        self._last_ns = 0
+        self._publishers: graph.Endpoints = ()
+        self._peers = graph.Peers()
+        self._was_matched = False
+
+    def feed(self, monitor: SensorMonitor) -> None:
+        self.monitors.append(monitor)
+        self.sinks.append(monitor.receive)
+
+    def subscribe(self, reliable: bool, latched: bool) -> None:
+        self.unsubscribe()
+        self._qos = reliable, latched
+        for monitor in self.monitors:
+            monitor.subscribed(latched)
+        if self._capture:
+            self._record = self._capture.topic(self.topic, self.type_name, reliable, latched)
+        profile = graph.qos(reliable, latched, self.depth)
+        self._subscription = self._node.create_subscription(
+            self._class, self.topic, _unused, profile, raw=True
+        )
+        self._taker.attach(self._subscription)
+        signal_messages(self._subscription, self._arrivals)
+
+    def unsubscribe(self) -> None:
+        if self._subscription:
+            signal_messages(self._subscription, None)
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None
+
+    def drain(self) -> None:
+        if clear_eventfd(self.fd) and self._subscription:
+            until_ns = time.monotonic_ns() + _LONGEST_DRAIN_NS
+            while self._deliver_next():
+                if time.monotonic_ns() > until_ns:
+                    return os.eventfd_write(self.fd, 1)
+
+    def _deliver_next(self) -> bool:
+        """Returns whether there was a message."""
+        if (payload := self._taker.take()) is None:
+            return False
+        info = self._taker.info
+        if not (received_ns := info.received_ns):  # this RMW does not stamp arrivals: only waking at once can
+            self.urgent = True
+        self._last_ns, ros_ns = self._clocks.arrival(received_ns, self._last_ns)
+        if self._record and self._gaps:  # first: no Step may name a message that the bag has not been given
+            self._gaps.see(info.number, ros_ns)
+            self._record(payload, ros_ns)
+        for sink in self.sinks:
+            sink(payload, self._last_ns)
+        return True
+
+    def follow_graph(self) -> str:
+        """Subscribe as the publishers need it. Returns why no message can arrive, if none can."""
+        self._publishers, problem = graph.publishers(self._node, self.topic, self.type_name)
+        if self._publishers and (offer := graph.offered(self._publishers)) != self._qos:
+            self.subscribe(*offer)
+        if self._subscription and self._subscription.get_publisher_count():
+            self._was_matched = True
+            return ""
+        if self._was_matched and self.monitors and all(monitor.never_stale for monitor in self.monitors):
+            return ""
+        return problem or f"the publisher of {self.topic} does not answer"
+
+    def remember_peers(self) -> None:
+        # With no sensor it is a requirement or the clock, whose publisher must stay.
+        streams = not self.monitors or not all(monitor.never_stale for monitor in self.monitors)
+        if self._gaps and self._peers.have_left(self._publishers):
+            self._gaps.forget()
+        self._peers = graph.Peers(self._publishers if streams else ())
+
+    def trouble(self) -> str:
+        """What has gone wrong in the graph since `remember_peers`."""
+        self.follow_graph()
+        if self._peers.have_left(self._publishers) or self._peers.have_a_double(self._publishers):
+            return f"the driver that publishes {self.topic} has stopped or restarted"
+        return ""
+
+    def peer_count(self) -> int:
+        return self._subscription.get_publisher_count() if self._subscription else 0
+
+    def close(self) -> None:
+        self.unsubscribe()
+
+
+class TakeoverSubscriber(Subscriber):
+    """Nobody need publish it. It matches anybody who comes, and hears nothing that is old."""
+
+    def follow_graph(self) -> str:
+        if not self._subscription:
+            self.subscribe(reliable=False, latched=False)
+        problem = graph.publishers(self._node, self.topic, self.type_name)[1]
+        return problem if isinstance(problem, graph.Hopeless) else ""
+
+    def trouble(self) -> str:
+        return self.follow_graph()
+
+
+class CameraSubscriber(Subscriber):
+    """Drains itself on a thread, so that no frame delays a command. `fd` tells of each finished frame."""
+
+    depth = 30  # a second
+    _is_large = True
+
+    def __init__(
+        self, node: Node, topic: str, type_name: str, clocks: Clocks, capture: Capture | None
+    ) -> None:
+        super().__init__(node, topic, type_name, clocks, capture)
+        self.fd = new_eventfd()
+        self._lock = threading.RLock()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name=f"rtrl {topic}", daemon=True)
+        self._thread.start()
+
+    def subscribe(self, reliable: bool, latched: bool) -> None:
+        with self._lock:
+            super().subscribe(reliable, latched)
+
+    def drain(self) -> None:
+        clear_eventfd(self.fd)
+
+    def _run(self) -> None:
+        while wait_readable([self._arrivals], None) and not self._closed:
+            os.eventfd_read(self._arrivals)
+            while not self._closed and self._take_one():
+                os.eventfd_write(self.fd, 1)
+
+    def _take_one(self) -> bool:
+        with self._lock:
+            return bool(self._subscription) and self._deliver_next()
+
+    def close(self) -> None:
+        self._closed = True
+        os.eventfd_write(self._arrivals, 1)
+        self._thread.join()
+        super().close()
+
+
+def _unused(message: bytes) -> None:
+    """rclpy wants a callback, but no executor ever spins this node."""

@@ -1,0 +1,149 @@
+"""Start one of our modules as a child process, and be such a child."""
+
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rtrl_ros.system import dds_files
+
+_MAX_FDS = 250
+
+
+class Child:
+    """`python -m module`, which calls `adopt()` to get `settings`, `fds` and its end of `socket`.
+
+    It is started by exec, since fork is unsafe beside DDS and CUDA, and in a session of its own, so
+    that Ctrl-C and Ctrl-Z never reach it. It must end when `socket` closes or one of its owners dies.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        settings: Mapping[str, Any],
+        fds: Sequence[int] = (),
+        *,
+        env: Mapping[str, str] = {},
+        kind: socket.SocketKind = socket.SOCK_SEQPACKET,
+    ) -> None:
+        self.socket, far_end = socket.socketpair(socket.AF_UNIX, kind)
+        self.socket.setblocking(True)  # whatever socket.setdefaulttimeout says
+        far_end.setblocking(True)
+        owners = [os.pidfd_open(os.getpid()), *_owners]
+        greeting = os.memfd_create("rtrl_ros settings")
+        try:
+            os.write(greeting, json.dumps({"settings": settings, "path": sys.path}).encode())
+            # Sent, not inherited: they then get low numbers there, as select() needs.
+            socket.send_fds(self.socket, [bytes([len(owners)])], [greeting, *owners, *fds])
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module],
+                stdin=far_end.fileno(),
+                stdout=2,  # the parent's standard output may be data
+                env={**os.environ, "PYTHONPATH": _python_path(), "OPENBLAS_NUM_THREADS": "1", **env},
+                start_new_session=True,
+            )
+        finally:
+            os.close(greeting)
+            os.close(owners[0])
+            far_end.close()
+        self.pid = self._process.pid
+        self.pidfd = os.pidfd_open(self.pid)
+        """Readable once the child has died."""
+        self._dds_files: set[str] = set()
+
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def how_it_ended(self) -> str:
+        code = self._process.wait()
+        return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+
+    def note_dds_files(self) -> None:
+        """Remember what Fast DDS would leave behind if the child were killed."""
+        self._dds_files |= dds_files.held_by(self.pid)
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self, patience_s: float = 5.0) -> None:
+        """Ask the child to end, and kill it if it does not."""
+        if self.socket.fileno() < 0:
+            return
+        self.socket.shutdown(socket.SHUT_RDWR)  # a forked copy of the socket must not hide this
+        if not wait_readable([self.pidfd], patience_s):
+            self.note_dds_files()
+            self.kill()
+        self._process.wait()
+        self.socket.close()
+        os.close(self.pidfd)
+        dds_files.sweep(self._dds_files)
+
+
+def _python_path() -> str:
+    """Where the child finds this very package, if that is not a place that it searches anyway."""
+    home = str(Path(__file__).absolute().parents[2])
+    extra = [] if home.endswith("-packages") else [home]
+    return os.pathsep.join(filter(None, [*extra, os.environ.get("PYTHONPATH")]))
+
+
+def wait_readable(fds: Sequence[int], timeout_s: float | None) -> list[int]:
+    """Like `select`, but for descriptors of any number."""
+    poll = select.poll()
+    for fd in fds:
+        poll.register(fd, select.POLLIN)
+    return [fd for fd, _ in poll.poll(None if timeout_s is None else max(timeout_s, 0) * 1e3)]
+
+
+def new_eventfd() -> int:
+    return os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+
+
+def clear_eventfd(fd: int) -> bool:
+    """Whether it had been signalled."""
+    try:
+        return bool(os.eventfd_read(fd))
+    except BlockingIOError:
+        return False
+
+
+def signals_as_fd() -> int:
+    """A descriptor that SIGTERM, SIGINT and SIGHUP make readable, which is then all that they do."""
+    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writable)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    return readable
+
+
+@dataclass
+class Parent:
+    settings: dict[str, Any]
+    fds: list[int]
+    socket: socket.socket
+    pidfds: list[int]
+    """Of the parent and of its own owners. Unlike a pipe's end, a fork cannot keep one alive."""
+
+
+_owners: list[int] = []
+
+
+def adopt() -> Parent:
+    """In a `Child`: take over what the parent sent."""
+    connection = socket.socket(fileno=os.dup(0))
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    count, (greeting, *fds), _, _ = socket.recv_fds(connection, 1, _MAX_FDS)
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    content = json.loads(os.pread(greeting, os.fstat(greeting).st_size, 0))
+    os.close(greeting)
+    sys.path[:] = content["path"]
+    _owners[:] = fds[: count[0]]
+    return Parent(content["settings"], fds[count[0] :], connection, _owners)

@@ -1,0 +1,1 @@
+"""`rtrl check`: tries a task on the robot, and moves nothing."""

@@ -1,0 +1,181 @@
+"""Whether a task can run on the robot that is there. It subscribes to sensors and publishes nothing."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from gymnasium.spaces import Dict, Space
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.clock import SECOND, Pacer, ns
+from rtrl_ros.core.rings import make_buffer
+from rtrl_ros.core.task import Task
+from rtrl_ros.env.build import build_task
+from rtrl_ros.ros import graph, names
+from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks, why_clock_is_unfit
+from rtrl_ros.ros.codec import make_decoder, make_requirement
+from rtrl_ros.ros.context import open_node
+from rtrl_ros.safety.latch import Latches
+from rtrl_ros.safety.sensor_monitor import SensorMonitor
+from rtrl_ros.safety.supervisor import Supervisor
+from rtrl_ros.system.process import Child
+from rtrl_ros.tools.check.commands import judge_actuator, why_unreachable
+from rtrl_ros.tools.check.report import Report, Row
+from rtrl_ros.tools.watch import Heard, Watch, describe_qos, jitter_s, period_s
+
+_IF_NORMAL = "If that is normal, give it a longer `timeout`"
+
+
+def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> Report:
+    """Wait up to `connect_timeout` for the robot, then listen for `seconds`. Raises `ConfigError`."""
+    task = build_task(config)
+    prefix = names.sim_prefix(config)
+    with ExitStack() as stack:
+        stack.callback(task.close)
+        node = stack.enter_context(
+            open_node(
+                "rtrl_check",
+                prefix or config.namespace,
+                domain_id=config.domain_id,
+                local=config.simulated,
+                ros_args=() if prefix else ros_args,
+            )
+        )
+        if prefix:
+            simulator = Child("rtrl_ros.sim.main", {"config": config.as_plain(), "prefix": prefix})
+            stack.callback(simulator.close)
+            resolved = names.prefixed(config, prefix)
+        else:
+            resolved = names.rename(config, node.resolve_topic_name, node.resolve_service_name)
+        watch = stack.enter_context(closing(Watch(node, Clocks(config))))
+        has_reset = bool(config.reset.service or config.reset.confirm) or type(task).reset is not Task.reset
+        report = _Checkup(resolved, watch, node.resolve_topic_name(f"{prefix}/clock"), has_reset).run(seconds)
+        scopes = [*names.stop_scopes(config, resolved), node.get_namespace()]
+        if latched := Latches(node.context.get_domain_id()).covering(scopes):
+            report.problems.append(
+                f"the emergency stop is latched for {', '.join(latched)}: see `rtrl stop --release`"
+            )
+    report.notes.append(f"observations: {_describe(task.observation_space)}")
+    report.notes.append(f"actions: {_describe(task.action_space)}")
+    return report
+
+
+def _describe(space: Space) -> str:
+    if isinstance(space, Dict):
+        return ", ".join(f"{key} {_describe(part)}" for key, part in space.items())
+    return f"{list(space.shape)} {space.dtype}" if space.shape else str(space)
+
+
+class _Checkup:
+    """Samples pass through the communicators' own `SensorMonitor`s, so it objects to what they would."""
+
+    def __init__(self, config: TaskConfig, watch: Watch, clock_topic: str, has_reset: bool) -> None:
+        self._config, self._watch, self._node, self._now = config, watch, watch.node, watch.clocks.now
+        self._has_reset, self._report = has_reset, Report()
+        self._heard: dict[str, Heard] = {}
+        self._monitors: dict[str, SensorMonitor] = {}
+        self._faults: dict[str, str] = {}
+        """The first trouble of each sensor while it was listened to."""
+        if config.use_sim_time:
+            self._listen("clock", clock_topic, CLOCK_TYPE).sinks.append(watch.clocks.on_clock)
+        for name, spec in config.sensors.items():
+            if spec.topic and spec.type:
+                decoder = make_decoder(config, name)
+                monitor = SensorMonitor(config, name, decoder, make_buffer(config, name, decoder.layout))
+                monitor.start_event(self._now())
+                self._monitors[name] = monitor
+                self._listen(f"sensor {name}", spec.topic, spec.type).feed(monitor)
+        self._supervisor = Supervisor(config, monitors=[], actuators=[])
+        for index, need in enumerate(config.require):
+            compare = self._supervisor.require(need, make_requirement(config, index))
+            self._listen(f"require {index}", need.topic, need.type).sinks.append(compare)
+
+    def _listen(self, role: str, topic: str, type_name: str) -> Heard:
+        heard = self._heard[role] = self._watch.listen(topic, type_name)
+        return heard
+
+    def run(self, seconds: float) -> Report:
+        config, report = self._config, self._report
+        self._watch.run(config.connect_timeout, lambda: not self._why_not_ready())
+        if not self._why_not_ready():
+            self._watch.run(seconds, self._note_faults)
+        report.problems += [*self._why_not_ready(), *self._faults.values()]
+
+        for role, heard in self._heard.items():
+            row = Row(role, heard.topic, heard.type_name)
+            row.qos = describe_qos(graph.publishers(self._node, heard.topic, heard.type_name)[0])
+            if heard.times_ns:
+                row.age_s = (self._now() - heard.times_ns[-1]) / SECOND
+                row.period_s = period_s(heard.times_ns)
+                row.jitter_s = row.period_s and jitter_s(heard.times_ns)
+            report.rows.append(row)
+        for name in config.actuators:
+            judge_actuator(self._node, config, name, report)
+        for name in self._monitors:
+            self._judge_sensor(name)
+        for name, part in (*config.sensors.items(), *config.actuators.items()):
+            if getattr(part, "communicator", None):
+                report.warnings.append(f"'{name}' is a device. Opening it could move it: it was not checked")
+        report.problems, report.warnings = map(_distinct, (report.problems, report.warnings))
+        return report
+
+    def _why_not_ready(self) -> list[str]:
+        config, node = self._config, self._node
+        problems = [
+            graph.with_nearest_topics(h.problem, node, h.topic, h.type_name) for h in self._heard.values()
+        ]
+        clock = self._watch.clocks.sim
+        if clock and (problem := why_clock_is_unfit(clock, config.dt)):
+            problems.append(problem)
+        else:
+            for name, monitor in self._monitors.items():
+                monitor.update_rates()
+                if not self._heard[f"sensor {name}"].problem and name not in self._faults:
+                    problems.append(monitor.why_not_fresh(self._now()))
+        problems += self._supervisor.unmet.values()
+        problems += why_unreachable(node, config)
+        return list(filter(None, problems))
+
+    def _note_faults(self) -> None:
+        for name, monitor in self._monitors.items():
+            monitor.update_rates()
+            if monitor.malformed:
+                self._faults.setdefault(name, f"{monitor.label} is malformed: {monitor.malformed}")
+            elif silence := monitor.silence(self._now(), patient=True):
+                self._faults.setdefault(name, f"{silence}. {_IF_NORMAL}")
+            elif monitor.silence(self._now()):
+                self._report.warnings.append(f"{monitor.label} paused, which stops the robot. {_IF_NORMAL}")
+
+    def _judge_sensor(self, name: str) -> None:
+        monitor, dt, report = self._monitors[name], self._config.dt, self._report
+        for bound in monitor.bounds:
+            if bound.outside and self._has_reset:
+                report.warnings.append(f"{bound.outside}. No episode begins unless the reset brings it back")
+            elif bound.outside:
+                report.problems.append(
+                    f"{bound.outside}. Move the robot back, or give the task a reset that does"
+                )
+        if monitor.never_stale or not monitor.pace.period_ns:
+            return
+        gap_s = monitor.pace.period_ns / SECOND
+        nearest = f"dt: {max(1, round(dt / gap_s)) * gap_s:.3g}"
+        pacer = Pacer(ns(dt), self._config.follow_sensor)
+        pacer.plan(0, monitor.pace.period_ns, 0)
+        if name != self._config.sync_sensor:
+            if gap_s > 1.05 * dt:
+                report.notes.append(f"'{name}' has a new sample every {gap_s / dt:.1f} steps")
+        elif gap_s > 1.05 * dt:
+            report.warnings.append(
+                f"'{name}' is slower than dt, so some steps see the same sample again. "
+                f"Use {nearest}, or `sync` on a faster sensor"
+            )
+        elif pacer.gate_ns == pacer.give_up_ns:  # it would not wait for a sample
+            report.warnings.append(
+                f"dt is {dt / gap_s:.2f} periods of '{name}', so a step acts on a sample that is up to "
+                f"{gap_s * 1e3:.3g} ms old. With {nearest}, steps tick on its samples"
+            )
+        else:
+            report.notes.append(f"dt is {dt / gap_s:.3g} × the period of '{name}': steps tick on its samples")
+
+
+def _distinct(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

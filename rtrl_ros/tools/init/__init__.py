@@ -1,0 +1,1 @@
+"""`rtrl init`: drafts a task file from the live ROS graph."""

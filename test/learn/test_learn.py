@@ -1,0 +1,357 @@
+"""The learner's side, with no robot or with one in lock-step."""
+
+import json
+import os
+import pickle
+import resource
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from learn_support import eventually
+from PIL import Image
+from stable_baselines3.common.logger import Logger
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from rtrl_ros import RealTimeEnv
+from rtrl_ros.cli import main
+from rtrl_ros.learn.folder import RunFolder
+from rtrl_ros.learn.halt import call_person
+from rtrl_ros.learn.interface import Interface
+from rtrl_ros.learn.learner.algorithms import make_algorithm
+from rtrl_ros.learn.policy import Policy, acting_part, load_policy, weights_of
+from rtrl_ros.learn.segment import Segment
+from rtrl_ros.learn.settings import choose_settings
+from rtrl_ros.learn.tensors import save_tensors
+from rtrl_ros.system.files import replacing
+
+LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
+
+
+@pytest.fixture(autouse=True)
+def own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def train(*arguments, task="dxl_reacher"):
+    with mock.patch("rtrl_ros.cli.train.interrupt_on_sigterm"):  # pytest keeps its handlers
+        return main(["train", task, "--lockstep", "--seed", "0", *map(str, arguments)])
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    assert train("--steps", 1200, "--out", folder) == 0
+    return RunFolder(folder)
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    return RunFolder(shutil.copytree(trained.path, tmp_path / "copy"))
+
+
+def mean_return(env, agent, episodes=10):
+    total = 0.0
+    for seed in range(episodes):
+        observation, info = env.reset(seed=seed)
+        while not info["cause"]:
+            observation, reward, _, _, info = env.step(agent(observation))
+            total += reward
+    return total / episodes
+
+
+def segment(positions, rewards=None, stalled=(), takeover=(), terminated=False):
+    steps = np.arange(len(positions) - 1)
+    return Segment(
+        {"state": np.float32(positions)[:, None]},
+        np.zeros((len(steps), 1), np.float32),
+        np.ones(len(steps)) if rewards is None else np.array(rewards),
+        np.isin(steps, stalled),
+        np.isin(steps, takeover),
+        terminated,
+        log_probs=np.full(len(steps), -1.0),
+    )
+
+
+def algorithm(name, interface=LINE, **hyper):
+    made = make_algorithm(interface, choose_settings(name, 0.04, hyper), seed=0, lockstep=True)
+    made.model.set_logger(Logger(None, []))
+    return made
+
+
+def test_learning_improves_the_return(trained):
+    with RealTimeEnv("dxl_reacher", lockstep=True) as env:
+        env.action_space.seed(0)
+        random = mean_return(env, lambda _: env.action_space.sample())
+        assert mean_return(env, load_policy(trained.path, env)) > random / 4  # returns are negative
+
+
+def test_a_run_leaves_its_history_curve_and_tensorboard_log(trained):
+    history = trained.read_history()
+    assert [(row.step, row.length) for row in history] == [(step, 50) for step in range(50, 1201, 50)]
+    logged = EventAccumulator(str(trained.tensorboard)).Reload().Scalars("rollout/return")
+    assert [event.value for event in logged] == pytest.approx([row.total_reward for row in history], rel=1e-4)
+    with Image.open(trained.curve_file) as picture:
+        assert picture.format == "PNG"
+
+
+def test_a_seed_repeats_a_lockstep_run(trained):
+    assert train("--steps", 300) == 0
+    (again,) = os.listdir("runs")
+    returns = [
+        [row.total_reward for row in run.read_history()[:6]] for run in (trained, RunFolder(f"runs/{again}"))
+    ]
+    assert returns[0] == returns[1]
+
+
+def test_resume_goes_on_with_the_weights_and_the_steps(copy, capsys):
+    assert train("--resume", copy.path, "--steps", 1400) == 0
+    output = capsys.readouterr()
+    assert "resumed after 1200 steps: 200 to go" in output.err
+    assert "updates   1400" in output.out
+    history = copy.read_history()
+    assert history[-1].step == 1400
+    assert min(row.total_reward for row in history[-4:]) > -12
+
+
+def test_from_learns_from_another_run_without_counting_its_steps(trained, capsys):
+    hyper = ("--hyper", "updates_per_step=0.1")
+    assert train("--from", trained.path, "--steps", 45, "--out", "new", *hyper) == 0
+    assert "steps     45, in 0 whole episodes\nupdates   124\n" in capsys.readouterr().out
+    assert RunFolder("new").read_manifest().sources == [str(bag) for bag in trained.bags()]
+
+
+def test_a_bag_is_learned_from_once_however_it_is_named(trained, copy):
+    os.symlink(trained.path, "link")
+    assert train("--resume", "copy", "--from", "copy/../copy", "link", trained.path) == 0
+    assert copy.read_manifest().sources == [str(bag) for bag in trained.bags()]
+
+
+def test_the_command_that_a_run_suggests_names_the_same_task(capsys, monkeypatch):
+    remapping = ["--ros-args", "-r", "joint_states:=left_states"]
+    monkeypatch.setattr("sys.argv", ["rtrl", *remapping])
+    task = ["--dt", "0.02", "--namespace", "left", "--sim", "--set", "episode_steps=3"]
+    assert train("--steps", 1, "--out", "my run", *task) == 0
+    suggested = shlex.split(capsys.readouterr().out.splitlines()[-1].removeprefix("policy"))
+    assert suggested == ["rtrl", "run", "dxl_reacher", *task, "--policy", "my run", *remapping]
+
+
+def test_a_source_that_cannot_be_read_does_not_spoil_the_run(copy, tmp_path):
+    (tmp_path / "junk").mkdir()
+    assert train("--resume", copy.path, "--from", "junk") != 0
+    assert copy.read_manifest().sources == []
+
+
+@pytest.mark.parametrize("name", ["sac", "ppo"])
+def test_the_camera_variant_trains_its_convolutions(name):
+    hyper = ["batch_size=8", "learning_starts=8" if name == "sac" else "n_steps=8"]
+    options = ["--algo", name, "--out", "run", *(word for pair in hyper for word in ("--hyper", pair))]
+    assert train("--steps", 1, *options, task="dxl_reacher_camera") == 0
+    before = torch.load("run/policy.pt")
+    assert train("--steps", 12, "--resume", *options, task="dxl_reacher_camera") == 0
+    after = torch.load("run/policy.pt")
+    first_layer = next(key for key in after if "cnn.0.weight" in key)
+    assert not torch.equal(before[first_layer], after[first_layer])
+    with RealTimeEnv("dxl_reacher_camera", lockstep=True) as env:
+        assert env.action_space.contains(load_policy("run", env)(env.reset()[0]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--hyper", "gama=0.9"], "Did you mean 'gamma'?"),
+        (["--hyper", "layers=[100000]"], "--hyper layers"),
+        (["--algo", "ppo", "--from", "."], "--from needs --algo sac"),
+        (["--from", "nowhere"], "no such bag"),
+        (["--resume"], "no run of dxl_reacher"),
+        (["--resume", "nowhere"], "has no run.json"),
+        (["--out", "copy"], "give --resume"),
+        (["--resume", "copy", "--algo", "ppo"], "keeps its algorithm"),
+        (["--resume", "copy", "--dt", "0.02"], "dt 0.04, but this task has 0.02"),
+        (["--ray-address", "host:1"], "goes with --fleet"),
+    ],
+)
+def test_mistakes_are_named_and_leave_nothing_behind(copy, capsys, arguments, message):
+    assert train(*arguments) == 2
+    assert message in capsys.readouterr().err
+    assert os.listdir() == ["copy"]
+
+
+def test_a_task_with_no_reward_is_pointed_out(copy, capsys):
+    assert train("--steps", 1, "--set", "task=null") == 0
+    assert "every reward will be 0" in capsys.readouterr().err
+
+
+def test_two_runs_cannot_share_a_folder(copy, capsys):
+    with copy.claimed():
+        assert train("--resume", copy.path) == 2
+    assert "still writing" in capsys.readouterr().err
+
+
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def spoil_weights(run):
+    torch.save({key: value * np.nan for key, value in torch.load(run.policy_file).items()}, run.policy_file)
+
+
+def edit_manifest(**changes):
+    def edit(run):
+        run.manifest_file.write_text(json.dumps(json.loads(run.manifest_file.read_text()) | changes))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda run: torch.save({"mu.weight": Payload()}, run.policy_file), "policy.pt is damaged"),
+        (lambda run: run.policy_file.write_bytes(pickle.dumps(Payload())), "policy.pt is damaged"),
+        (lambda run: os.truncate(run.policy_file, 1000), "policy.pt is damaged"),
+        (lambda run: torch.save({"mu.weight": torch.zeros(3)}, run.policy_file), "policy.pt is damaged"),
+        (spoil_weights, "not finite"),
+        (lambda run: run.policy_file.unlink(), "policy.pt is missing"),
+        (lambda run: run.manifest_file.write_text("[" * 100_000), "run.json is damaged"),
+        (edit_manifest(format=2), "has format 2, and this release reads format 1"),
+        (edit_manifest(settings={"algorithm": "sac", "gamma": 0.9, "layers": [10**9]}), "layers"),
+        (edit_manifest(interface={"observations": {"state": [5]}}), r"\[5\].* but this task has .*\[4\]"),
+    ],
+)
+def test_a_damaged_or_foreign_policy_is_refused_and_never_run(copy, damage, message):
+    damage(copy)
+    with pytest.raises(ValueError, match=message):
+        load_policy(copy.path, gymnasium.make("rtrl_ros/DxlReacher-v0"))
+    assert not os.path.exists("ran")
+
+
+def test_a_write_that_is_cut_short_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "checkpoint").write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as draft:
+        draft.write_bytes(b"ne")
+        raise KeyboardInterrupt
+    assert path.read_bytes() == b"old"
+    with replacing(path) as draft:
+        draft.write_bytes(b"new")
+    assert os.listdir(tmp_path) == ["checkpoint"]
+
+
+def test_a_checkpoint_that_finds_no_room_is_an_os_error_and_leaves_nothing(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            save_tensors(tmp_path / "checkpoint", {"weights": torch.zeros(1 << 20)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["sac", "ppo"])
+def test_an_observation_that_is_not_finite_is_named(name):
+    policy = Policy(LINE, choose_settings(name, 0.04, {}), explore=True)
+    with pytest.raises(ValueError, match=r"\[nan\]\. Task\.observe must give finite"):
+        policy.draw(LINE.inputs(np.float32([np.nan])))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(ValueError, match="no CUDA device"):
+        algorithm("sac", device="cuda")
+
+
+def test_sac_leaves_out_stalls_and_bootstraps_on_truncation():
+    sac = algorithm("sac")
+    sac.add(segment([0, 1, 2, 3], stalled=[1], takeover=[2]))
+    sac.add(segment([10, 11, 12, 13], rewards=[np.nan, 1, 1], terminated=True))
+    sac.add(segment([20, np.inf, 22]))
+    sampled = sac.model.replay_buffer.sample(200)
+    columns = sampled.observations["state"], sampled.next_observations["state"], sampled.dones
+    assert set(map(tuple, torch.cat(columns, 1).tolist())) == {(0, 1, 0), (2, 3, 0), (11, 12, 0), (12, 13, 1)}
+
+
+def test_ppo_bootstraps_wherever_steps_do_not_follow_on():
+    ppo = algorithm("ppo", n_steps=6, batch_size=6, gamma=0.5, gae_lambda=1)
+    with torch.no_grad():
+        value = ppo.model.policy.predict_values({"state": torch.arange(30.0)[:, None]}).ravel().tolist()
+    ppo.add(segment([0, 1]))
+    ppo.add(segment([1, 2, 3, 4, 5], stalled=[1], takeover=[2]))
+    ppo.add(segment([10, 11, 12], terminated=True))
+    assert not ppo.due
+    ppo.add(segment([20, 21]))
+    ppo.update()
+    reward = 0.5  # 1, scaled by 1 − γ
+    expected = [
+        reward + (reward + value[2] / 2) / 2,
+        reward + value[2] / 2,
+        reward + value[5] / 2,
+        reward + reward / 2,
+        reward,
+        reward + value[21] / 2,
+    ]
+    assert ppo.model.rollout_buffer.returns.ravel() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("actions", [spaces.Box(-1, 1, (2,)), spaces.Discrete(3, start=5)])
+def test_the_actor_draws_as_the_learner_would(actions):
+    interface = Interface(spaces.Box(-1, 1, (3,)), actions)
+    ppo, policy = (
+        algorithm("ppo", interface),
+        Policy(interface, choose_settings("ppo", 0.04, {}), explore=True),
+    )
+    policy.adopt(weights_of(acting_part(ppo.model.policy)))
+    inputs = interface.inputs(np.float32([0.5, -1, 1]))
+    drawn = policy.draw(inputs)
+    batch = ppo.model.policy.obs_to_tensor(inputs)[0]
+    _, log_prob, _ = ppo.model.policy.evaluate_actions(batch, torch.tensor(drawn)[None])
+    assert policy.log_prob() == pytest.approx(log_prob.item(), abs=1e-6)
+    assert actions.contains(interface.to_robot(drawn))
+
+
+def test_unit_actions_span_the_robots_limits():
+    interface = Interface(spaces.Discrete(2), spaces.Box(np.float32([0, -4, 3]), np.float32([10, 2, 3])))
+    assert interface.to_robot(np.float32([-1, 0.5, 1])).tolist() == [0, 0.5, 3]
+    assert interface.to_robot(np.float32([7, -7, 0])).tolist() == [10, -4, 3]
+    assert interface.to_unit([0, 0.5, 3]).tolist() == [-1, 0.5, 0]
+    gears = Interface(spaces.Discrete(2), spaces.Box(0, 3, (2,), np.int64))
+    assert gears.to_robot(np.float32([0.9, -0.9])).tolist() == [3, 0]
+    with pytest.raises(ValueError, match="bounded actions"):
+        Interface(spaces.Discrete(2), spaces.Box(-np.inf, np.inf, (1,)))
+
+
+def test_nested_observations_become_a_state_and_images():
+    frame, thumbnail = (spaces.Box(0, 255, shape, np.uint8) for shape in [(40, 50, 3), (1, 2, 1)])
+    space = spaces.Dict(arm=spaces.Tuple([spaces.Discrete(2), thumbnail]), head=spaces.Dict(eye=frame))
+    picture, interface = frame.sample(), Interface(space, spaces.Discrete(2))
+    inputs = interface.inputs({"arm": (1, np.uint8([[[0], [255]]])), "head": {"eye": picture}})
+    assert interface.input_space.contains(inputs)
+    assert inputs["state"].tolist() == [0, 1, 0, 1]
+    assert np.array_equal(inputs["image2"][2], picture[..., 2])
+
+
+def test_an_observation_that_no_bag_could_give_back_is_refused():
+    with pytest.raises(ValueError, match="fixed size"):
+        Interface(spaces.Dict(order=spaces.Text(9)), spaces.Discrete(2))
+
+
+def test_the_halt_message_is_data(tmp_path):
+    message = "'; touch ran; '\"$(touch ran)\" `touch ran`"
+    call_person('{ cat; printf %s "$RTRL_MESSAGE"; } > part; mv part told', message)
+    eventually((tmp_path / "told").exists)
+    assert (tmp_path / "told").read_text() == f"{message}\n{message}"
+    assert os.listdir() == ["told"]
+
+
+def test_the_manuals_policy_example_runs(trained, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    Path("example.py").write_text(page.partition("```py\n")[2].partition("```")[0])
+    monkeypatch.setattr("sys.argv", ["example.py", str(trained.path)])
+    assert runpy.run_path("example.py")["info"]["cause"] == "step limit"

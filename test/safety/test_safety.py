@@ -1,0 +1,299 @@
+"""Limits, bounds, health and the watchdog, handed the time and the bytes."""
+
+import math
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sensor_msgs.msg import JointState
+
+from rtrl_ros import ConfigError, RobotFault
+from rtrl_ros.config import load_config
+from rtrl_ros.core.clock import ns
+from rtrl_ros.core.rings import make_buffer
+from rtrl_ros.env.build import checked_layouts
+from rtrl_ros.ros.codec import make_decoder, serialize
+from rtrl_ros.safety.actuator import Actuator
+from rtrl_ros.safety.latch import covers
+from rtrl_ros.safety.sensor_monitor import SensorMonitor
+from rtrl_ros.safety.supervisor import Supervisor
+
+HOLD = {"stop": {"hold": "arm.position"}, "max_rate": 1.0}
+BOUNDS = {"bounds": {"position": {"low": -1, "high": 1}}}
+
+
+def reach(sample):
+    return sample.position.sum()
+
+
+def robot(sensor=(), actuator=(), **actuators):
+    state = {"topic": "s", "type": "sensor_msgs/JointState", "joints": ["a", "b"], **dict(sensor)}
+    command = {
+        "topic": "c",
+        "type": "std_msgs/Float64MultiArray",
+        "low": [-1, -2],
+        "high": [1, 2],
+        "stop": "zero",
+    }
+    config = load_config(
+        {"dt": 0.02, "sensors": {"arm": state}, "actuators": {"arm": command | dict(actuator), **actuators}}
+    )
+    layouts, sent = checked_layouts(config), []
+    monitor = SensorMonitor(
+        config, "arm", make_decoder(config, "arm"), make_buffer(config, "arm", layouts["arm"])
+    )
+    actuator = Actuator(
+        config, "arm", layouts, {"arm": monitor.buffer}, lambda values: sent.append(list(values))
+    )
+    supervisor = Supervisor(config, [monitor], [actuator])
+    supervisor.watching = True
+
+    def sense(at_s, **positions):
+        monitor.receive(serialize(JointState(name=list(positions), position=positions.values())), ns(at_s))
+        supervisor.check_samples(ns(at_s))
+
+    return SimpleNamespace(supervisor=supervisor, monitor=monitor, actuator=actuator, sent=sent, sense=sense)
+
+
+@given(st.lists(st.tuples(st.floats(), st.floats(), st.floats(0, 0.1)), max_size=30))
+def test_nothing_outside_the_limits_is_ever_sent(commands):
+    r, now_s = robot(actuator={"max_rate": [5, 10]}), 1.0
+    for a, b, pause_s in commands:
+        now_s += pause_s
+        before = list(r.actuator.sent)
+        r.supervisor.command([a, b], ns(now_s))
+        x, y = r.actuator.sent
+        if math.isfinite(a) and math.isfinite(b):
+            assert abs(x) <= 1 and abs(y) <= 2
+            assert abs(x - before[0]) <= 0.1 + 1e-12 and abs(y - before[1]) <= 0.2 + 1e-12
+        else:
+            assert (x, y) == (0, 0)
+
+
+def test_max_rate_is_whole_despite_jitter_and_holds_against_rapid_commands():
+    r = robot(actuator={"max_rate": 1.0})
+    for at_s in (1, 1.022, 1.038, 1.061, 1.079):
+        r.supervisor.command([1, 1], ns(at_s))
+    assert [values[0] for values in r.sent] == pytest.approx([0.02, 0.04, 0.06, 0.08, 0.1])
+    for index in range(100):
+        r.supervisor.command([1, 1], ns(1.08 + index * 0.001))
+    assert r.sent[-1][0] == pytest.approx(0.2, abs=0.011)
+    r.supervisor.stop_agent(ns(2))
+    assert r.sent[-1] == [0, 0]
+
+
+def test_hold_stops_where_the_robot_is_and_starts_from_there():
+    r = robot(actuator=HOLD)
+    r.sense(1, a=0.5, b=-0.5)
+    r.supervisor.command([1, 1], ns(1))
+    r.sense(1.01, a=0.51, b=-0.49)
+    r.supervisor.stop_agent(ns(1.01))
+    r.sense(5, a=0.0, b=0.0)
+    r.supervisor.command([1, -1], ns(5))
+    assert r.sent == [pytest.approx(values) for values in ([0.52, -0.48], [0.51, -0.49], [0.02, -0.02])]
+
+
+@pytest.mark.parametrize("still_talking", [{}, {"b": 0.0}])
+def test_hold_keeps_the_last_command_if_the_measurement_is_old(still_talking):
+    r = robot(actuator=HOLD)
+    for at_s in (0.99, 1):
+        r.sense(at_s, a=0.0)
+        r.sense(at_s, b=0.0)
+    for at_s in (1 + step * 0.02 for step in range(15)):
+        r.sense(at_s, **still_talking)
+        r.supervisor.command([1, 1], ns(at_s))
+    r.supervisor.stop_all(ns(1.3))
+    assert r.sent[-1] == pytest.approx([0.3, 0.3])
+
+
+def test_hold_needs_as_many_values_as_the_actuator():
+    with pytest.raises(ConfigError, match=r"arm\.position has 1 values, but low has 2"):
+        robot({"joints": ["a"]}, HOLD)
+
+
+def test_discrete_values_take_the_nearest():
+    r = robot(actuator={"values": [-1, 0.25, 1]})
+    r.supervisor.command([-0.1, 7], 0)
+    assert r.sent == [[0.25, 1]]
+
+
+def test_the_first_action_arms_the_watchdog_and_rest_disarms_it():
+    r = robot()
+    r.supervisor.check_deadlines(ns(100))
+    r.supervisor.command([1, 1], ns(100))
+    r.supervisor.check_deadlines(ns(100.099))
+    assert (r.sent, r.supervisor.stalled) == ([[1, 1]], False)
+    r.supervisor.check_deadlines(ns(100.1))
+    assert (r.sent, r.supervisor.stalled) == ([[1, 1], [0, 0]], True)
+    r.supervisor.end_step()
+    r.supervisor.command([1, 1], ns(101))
+    r.supervisor.stop_agent(ns(101))
+    r.supervisor.check_deadlines(ns(200))
+    assert not r.supervisor.stalled
+
+
+def test_a_gripper_that_has_no_stop_does_not_shorten_the_arms_timeout():
+    gripper = {"topic": "g", "type": "std_msgs/Bool", "values": [0, 1], "stop": "keep"}
+    r = robot(actuator={"timeout": 2}, gripper=gripper)
+    r.supervisor.command([1, 1, 1], 0)
+    assert r.supervisor.next_deadline_ns == ns(2)
+
+
+def test_one_sample_out_of_bounds_stops_and_the_step_keeps_its_action():
+    r = robot(BOUNDS)
+    r.supervisor.command([1, 1], 0)
+    r.sense(1, a=0.0, b=1.01)
+    r.sense(1, a=0.0, b=0.0)
+    snapshot = r.supervisor.snapshot(0, 0)
+    assert (snapshot.breach, snapshot.applied) == ("arm.position[1] is 1.01, outside [-1, 1]", [1, 1])
+    r.supervisor.command([1, 1], 0)
+    assert r.sent == [[1, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("path", "breached"),
+    [([1.2, 1.22, 1.1, 1.0, 1.01, 0.9], False), ([1.25], True), ([1.1, 1.0, 1.1], True), ([0.0, -1.1], True)],
+)
+def test_a_reset_may_drive_back_in_but_not_further_out(path, breached):
+    r = robot(BOUNDS)
+    r.sense(1, a=1.2, b=0.0)
+    assert r.supervisor.relax_bounds()
+    with pytest.raises(RobotFault, match="after the reset"):
+        r.supervisor.enforce_bounds()
+    for position in path:
+        r.sense(1, a=position, b=0.0)
+    assert bool(r.supervisor.breach) == breached
+
+
+@pytest.mark.parametrize(("other", "breached"), [(1.01, False), (1.05, True)])
+def test_a_value_at_the_edge_has_the_margin_too_while_another_comes_back(other, breached):
+    r = robot(BOUNDS)
+    r.sense(1, a=1.2, b=0.99)
+    r.supervisor.relax_bounds()
+    r.sense(1, a=1.1, b=other)
+    assert bool(r.supervisor.breach) == breached
+
+
+def test_a_bounds_function_that_raises_is_a_fault_that_names_it():
+    r = robot({"bounds": {"reach": {"function": "math:sqrt", "high": 1}}})
+    r.sense(1, a=0.0, b=0.0)
+    assert "the function of arm.reach failed: TypeError" in str(r.supervisor.fault)
+
+
+def test_a_bound_on_a_function():
+    r = robot({"bounds": {"reach": {"function": "test_safety:reach", "high": 1}}})
+    r.sense(1, a=0.5, b=0.4)
+    assert not r.supervisor.breach
+    r.sense(1, a=0.7, b=0.4)
+    assert r.supervisor.breach.startswith("arm.reach[0] is 1.1")
+
+
+@pytest.mark.parametrize(("silent", "talking"), [("a", "b"), ("b", "a")])
+def test_each_part_of_a_shared_topic_has_its_own_silence(silent, talking):
+    r, periods = robot(), {"a": 8, "b": 400}
+    for ms in range(4000):
+        for joint in periods if ms < 2001 else [talking]:
+            if ms % periods[joint] == 0:
+                r.sense(ms / 1e3, **{joint: 0.0})
+        r.supervisor.check_silence(ns(ms / 1e3))
+        if r.supervisor.blind:
+            break
+    assert r.monitor.silence(ns(ms / 1e3)).startswith(f"{silent} of sensor 'arm' (s): silent")
+    assert ms == pytest.approx({"a": 2250, "b": 3200}[silent], abs=2)
+
+
+@pytest.mark.parametrize(
+    ("timeout", "gap_s", "is_fault"), [(None, 0.4, False), (None, 0.8, True), (0.25, 0.4, True)]
+)
+def test_a_short_silence_stops_the_robot_and_only_a_long_one_is_a_fault(timeout, gap_s, is_fault):
+    r = robot({"timeout": timeout}, {"timeout": 60})
+    for at_s in (0.99, 1):
+        r.sense(at_s, a=0.0, b=0.0)
+    for at_s in (1.2, 1.3, 1 + gap_s):
+        r.supervisor.check_silence(ns(at_s))
+        r.supervisor.command([1, 1], ns(at_s))
+    assert r.sent == [[1, 1], [0, 0]]
+    r.sense(1 + gap_s, a=0.0, b=0.0)
+    r.supervisor.check_silence(ns(1 + gap_s))
+    r.supervisor.command([1, 1], ns(1 + gap_s))
+    assert (r.supervisor.fault is not None, r.sent[-1] == [0, 0]) == (is_fault, is_fault)
+    assert is_fault or r.supervisor.stalled
+
+
+def test_a_person_wins_under_the_same_limits_until_they_fall_silent():
+    r = robot(actuator={"takeover": {"topic": "joy", "timeout": 0.25}})
+    r.supervisor.take_over(r.actuator, [5, -5], ns(1))
+    r.supervisor.command([0.5, 0.5], ns(1.01))
+    r.supervisor.check_deadlines(ns(1.2))  # the agent's watchdog does not stop a person
+    assert r.sent == [[1, -2], [1, -2]]
+    assert r.supervisor.snapshot(0, 0).takeover
+    r.supervisor.check_deadlines(ns(1.25))
+    r.supervisor.end_step()
+    r.supervisor.command([0.5, 0.5], ns(1.3))
+    assert r.sent[2:] == [[0, 0], [0.5, 0.5]]
+    assert not r.supervisor.snapshot(0, 0).takeover
+    r.supervisor.fail(RobotFault("any"), ns(2))
+    r.supervisor.take_over(r.actuator, [1, 1], ns(2))
+    assert r.sent[-1] == [0, 0]
+
+
+def test_a_person_keeps_control_across_a_reset_but_no_command_outlasts_its_stop():
+    r = robot(actuator={"takeover": {"topic": "joy", "timeout": 0.25}})
+    r.supervisor.take_over(r.actuator, [1, 0], ns(1))
+    r.supervisor.stop_all(ns(1.01))
+    r.supervisor.clear_fault()
+    r.supervisor.take_over(r.actuator, [1, 0], ns(1.2))
+    r.supervisor.watching = True
+    r.supervisor.check_deadlines(ns(1.4))
+    r.supervisor.command([0.5, 0.5], ns(1.4))
+    assert r.sent == [[1, 0], [0, 0]] and r.supervisor.snapshot(0, 0).takeover
+    r.supervisor.check_deadlines(ns(1.45))
+    r.supervisor.command([0.5, 0.5], ns(1.45))
+    assert r.sent[2:] == [[0.5, 0.5]]
+
+
+def latched():
+    r = robot({"joints": [], "fields": ["position"], "shape": [1]})
+    r.monitor.subscribed(latched=True)
+    return r
+
+
+def test_a_latch_covers_whole_names_below_it():
+    assert covers("/", "/a/b") and covers("/a", "/a/b") and covers("/a/b", "/a/b") and covers("/", "Servo {}")
+    assert not covers("/a", "/ab/c") and not covers("/a/b", "/a")
+
+
+@pytest.mark.parametrize(
+    ("times_s", "streams"),
+    [
+        ([0.7 * index for index in range(8)], True),
+        ([0.01 * index for index in range(40)], True),
+        ([0, 0, 0] + [3 + 0.08 * index for index in range(30)], False),
+    ],
+    ids=["slow stream", "quick stream", "state that changes for a spell"],
+)
+def test_a_latched_topic_goes_stale_only_if_it_streams(times_s, streams):
+    r = latched()
+    for at_s in times_s:
+        r.sense(at_s, a=0.0)
+        r.monitor.update_rates()
+    assert bool(r.monitor.silence(ns(100))) == streams
+
+
+def test_a_slow_stream_that_is_latched_does_not_pass_for_a_state_at_a_reset():
+    r = latched()
+    for at_s in (1 + 0.25 * index for index in range(9)):
+        r.sense(at_s, a=0.0)
+        r.monitor.update_rates()
+        r.monitor.require_fresh(ns(at_s + 0.2))
+        assert r.monitor.why_not_fresh(ns(at_s + 0.2))
+
+
+def test_a_latched_value_that_a_malformed_one_replaced_is_not_observed():
+    r = latched()
+    for at_s, value in enumerate([1.0, math.nan, 2.0]):
+        r.sense(at_s, a=value)
+        r.monitor.require_fresh(ns(at_s + 0.5))
+        problem = r.monitor.why_not_fresh(ns(at_s + 0.5))
+        assert "malformed" in problem if math.isnan(value) else not problem

@@ -1,0 +1,33 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from rtrl_ros.tools.bench import Figures, Scenario
+from rtrl_ros.tools.bench.advice import advise
+
+
+def test_bench_measures_every_subject_and_says_what_is_not_permitted():
+    command = [sys.executable, "-m", "rtrl_ros", "bench", "--seconds=1", "--rate=100", "--cpus=999", "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    figures = json.loads(result.stdout)
+    assert list(figures) == ["rtrl_ros", "plain rclpy", "bare DDS"]
+    assert all(
+        0 < row["reaction_us"] <= row["reaction_p99_us"] and row["cpu_percent"] > 0
+        for row in figures.values()
+    )
+    assert "cpus [999] are not permitted" in result.stderr
+
+
+def test_unsteady_steps_get_advice_on_priority():
+    steady = Figures(300, 400, 100, 0, 0, 0, 5, 180)
+    assert "--priority" not in " ".join(advise(Scenario(), steady, load=0))
+    assert "--priority" in " ".join(advise(Scenario(), steady._replace(jitter_p99_us=900), load=0))
+
+
+def test_a_short_soak():
+    script = Path(__file__).parents[2] / "bench/soak.py"
+    command = [sys.executable, script, "--seconds=1", "--cycles=4", "--no-load"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "agent killed: 1 times" in result.stdout
