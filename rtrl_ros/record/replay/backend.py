@@ -18,8 +18,8 @@ class EndlessReset(Exception):
 class BagBackend:
     """`feeds` gives each sensor's, with the index of the recorded sensor that marks its snapshots.
 
-    A reset may ask for `spare_snapshots` more than were recorded. With `own_bounds`, the feeds say when a bound
-    is left, and not the Steps.
+    A reset may ask for `spare_snapshots` more than were recorded. With `own_bounds`, the feeds say when a
+    bound is left, and not the Steps.
     """
 
     wants_steps = False
