@@ -2,7 +2,8 @@
 
 from rtrl_ros.config.actuator import ActuatorConfig, Hold
 from rtrl_ros.config.load import bundled_tasks, load_config
-from rtrl_ros.config.model import RequireConfig, SensorConfig, TaskConfig
+from rtrl_ros.config.model import TaskConfig
+from rtrl_ros.config.sensor import RequireConfig, SensorConfig
 
 __all__ = [
     "ActuatorConfig",

@@ -1,0 +1,96 @@
+"""What a task file may say of a sensor, its bounds, and what the driver must report."""
+
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from rtrl_ros.config.values import (
+    Code,
+    Count,
+    Mistake,
+    Names,
+    Numbers,
+    RosName,
+    Seconds,
+    Section,
+    Settings,
+    States,
+    Whole,
+    full_type,
+    listed,
+)
+
+
+class Bound(Section):
+    """A range that every sample must stay in. Its name is a field, unless it has a `function`."""
+
+    low: Numbers | None = Field(None, description="One value for all, or one each.")
+    high: Numbers | None = Field(None, description="Likewise.")
+    function: Code | None = Field(None, description="`module:function` from a sample to the values to bound.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.low is None and self.high is None:
+            raise Mistake("needs low, high or both")
+        return self
+
+
+class Event(Section):
+    """A topic that speaks only when something happens."""
+
+    initial: States = Field(description="The sample until the first message.")
+
+
+class SensorConfig(Section):
+    """A topic or a device that is observed."""
+
+    topic: RosName | None = Field(None, description="A relative name follows `namespace`.")
+    type: str | None = Field(None, description="The message type.")
+    communicator: Code | None = Field(
+        None, description="A `Communicator` subclass, in place of topic and type."
+    )
+    options: Settings = Field({}, description="Keywords for the communicator.")
+    fields: Names = Field([], description="Dotted paths into the message, such as `twist.twist.linear.x`.")
+    joints: Names = Field([], description="Joints to pick by name.")
+    shape: Annotated[list[Count], BeforeValidator(listed)] | None = Field(
+        None, description="Of an image, of a scan's sectors, or of a sample with an array of no fixed length."
+    )
+    crop: Annotated[list[Whole], Field(min_length=4, max_length=4)] | None = Field(
+        None, description="`[top, left, height, width]` in pixels, before resizing."
+    )
+    depth: bool | None = Field(
+        None, description="The image is depth in metres. By default it is if its name or topic says `depth`."
+    )
+    window: Count = Field(1, le=100_000, description="How many of the last samples are observed.")
+    timeout: Seconds | None = Field(
+        None, description="Silence that is a fault. By default the largest of 0.25 s, 2 `dt` and 3 periods."
+    )
+    bounds: dict[str, Bound] = Field({}, description="Ranges that every sample must stay in.")
+    event: Event | None = Field(None, description="The topic is never stale.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self._one_of("topic", "communicator") == "communicator":
+            if self.shape is None:
+                raise Mistake("a communicator's samples need a shape")
+        elif self.type is None:
+            raise Mistake("needs a type, such as sensor_msgs/msg/JointState")
+        else:
+            self.type = full_type(self.type, "msg")
+        if self.event and self.timeout:
+            raise Mistake("an event is never stale, so it has no timeout", "timeout")
+        return self
+
+
+class RequireConfig(Section):
+    """A field that must have a value, or else the driver is not ready."""
+
+    topic: RosName = Field(description="The topic.")
+    type: str = Field(description="Its message type.")
+    field: str = Field(description="A dotted path.")
+    equals: bool | float | str = Field(description="The value that it must have.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.type = full_type(self.type, "msg")
+        return self
