@@ -1,6 +1,7 @@
 """The loop: windows → step, action → packets. Every run mode, lock-step and replay run this one class."""
 
 import copy
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from functools import wraps
@@ -47,6 +48,7 @@ class Loop:
         self._own_observe = _overrides(task, "observe") or _overrides(task, "observation_space")
         self._own_reset = _overrides(task, "reset")
         self._action_shape = (task.config.command_size,)
+        self._step_limit = task.config.episode_steps or math.inf
 
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
         self._steps = 0
@@ -55,6 +57,7 @@ class Loop:
         self._sensors = Sensors()
         self._early_end: StepResult | None = None
         self.moving = self._acted = self._has_begun = False
+        self._sensors_are_old = False
 
     @_stops_on_error
     def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -129,6 +132,8 @@ class Loop:
             raise self._refusal.with_traceback(None)
         if self._own_actuate:
             action = checked_action(self.task.action_space, asked := action)
+            if self._sensors_are_old:
+                self._refresh()
             self._formed = (
                 packet_values(self._config, self.task.actuate(action, self._sensors)),
                 copy.copy(asked),
@@ -136,6 +141,11 @@ class Loop:
         else:
             values = finite_values(action, self._action_shape, "the action")
             self._formed = values, values
+
+    def _refresh(self) -> None:
+        """The step goes on, so the samples up to now will still be new to `evaluate` at its end."""
+        _, self._sensors = self._windows.read(self.backend.peek(), advance=False, mark=True)
+        self._sensors_are_old = False
 
     def _send(self) -> None:
         if self._formed:
@@ -192,7 +202,7 @@ class Loop:
             self._early_end = self._finish_step(snapshot)
 
     def pause(self) -> None:
-        self.moving, self._formed = False, None
+        self.moving, self._formed, self._sensors_are_old = False, None, True
         self.backend.stop()
 
     def render(self) -> np.ndarray | None:
@@ -210,6 +220,7 @@ class Loop:
 
     def _advance(self, snapshot: Snapshot) -> Snapshot:
         snapshot, self._sensors = self._windows.read(snapshot, advance=True)
+        self._sensors_are_old = False
         return snapshot
 
     def _observe(self, task: Task, sensors: Sensors) -> Any:
@@ -231,7 +242,9 @@ class Loop:
             terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
 
         info, truncated = _info(snapshot, sensors), False
-        if self._action is not None:
+        if snapshot.takeover and not self.task.has_way_back:
+            info["action_known"] = False
+        elif self._action is not None:
             info["applied_action"] = self.task.applied_action(self._action, info["applied"])
         if snapshot.breach:
             info["cause"] = f"bounds: {snapshot.breach}"
@@ -241,7 +254,7 @@ class Loop:
                 reward, terminated = reward - abs(self._config.bounds_penalty), terminated | True
         elif ended:
             info["cause"] = "task"
-        elif self._steps == self._config.episode_steps:
+        elif self._steps >= self._step_limit:  # it is passed if the last step raised an error
             info["cause"], truncated = "step limit", True
         return StepResult(observation, reward, terminated, truncated, info)
 
@@ -261,6 +274,7 @@ def _info(snapshot: Snapshot, sensors: Sensors) -> dict[str, Any]:
         "reaction": snapshot.reaction_ns / 1e9,
         "stalled": snapshot.stalled,
         "takeover": snapshot.takeover,
+        "action_known": True,
         "cause": "",
     }
 

@@ -78,12 +78,18 @@ class Task:
         """The action that would have sent `applied`: the inverse of `actuate`, for learners.
 
         A Task with its own `actuate` should override it. Otherwise its asked `action` is reported,
-        clipped to the action space.
+        clipped to the action space, and a step that a person took over has no known action.
         """
         if type(self).actuate is Task.actuate:
             return applied
         space = self.action_space
         return clipped(space, action) if isinstance(space, spaces.Box) else action
+
+    @cached_property
+    def has_way_back(self) -> bool:
+        """Whether a person's commands can be told as actions of this Task."""
+        cls = type(self)
+        return cls.actuate is Task.actuate or cls.applied_action is not Task.applied_action
 
     def render(self, sensors: Sensors) -> np.ndarray | None:
         """An RGB picture of the robot as `sensors` show it. By default, the first colour camera's."""

@@ -22,11 +22,12 @@ class Windows:
         ]
         self._early: Mapping[str, Sensor] = {}
         self._seen: Sequence[int] | None = None
+        self._marked: Sequence[int] | None = None
         self._marks: list[SnapshotMarks] = []
 
     def restart(self) -> None:
         """A new episode sees nothing of the last."""
-        self._seen, self._marks, self._early = None, [], {}
+        self._seen, self._marked, self._marks, self._early = None, None, [], {}
 
     def read_early(self, snapshot: Snapshot) -> Sensors | None:
         """Shortly before a tick. The next `read` need not copy what has not changed since."""
@@ -37,14 +38,18 @@ class Windows:
             return sensors
         return None
 
-    def read(self, snapshot: Snapshot, advance: bool) -> tuple[Snapshot, Sensors]:
-        """With `advance`, the samples of this snapshot are no longer new at the next."""
+    def read(self, snapshot: Snapshot, advance: bool, mark: bool = False) -> tuple[Snapshot, Sensors]:
+        """With `advance`, the samples of this snapshot are no longer new at the next.
+
+        With `advance` or `mark`, the snapshot goes into the Step, so that a replay sees it too.
+        """
         while True:
             try:
                 sensors = self._read(snapshot)
+                if (advance or mark) and self._backend.wants_steps:
+                    self._marks.append(self._mark(snapshot, sensors))
+                    self._marked = snapshot.ends
                 if advance:
-                    if self._backend.wants_steps:
-                        self._marks.append(self._mark(snapshot, sensors))
                     self._seen = snapshot.ends
                 return snapshot, sensors
             except Lapped:  # this process was held up for so long that a ring went round
@@ -72,5 +77,10 @@ class Windows:
         return sensors
 
     def _mark(self, snapshot: Snapshot, sensors: Sensors) -> SnapshotMarks:
-        marks = [SensorMarks(s.new_range[1], *s.buffer.marks(*s.new_range)) for s in sensors.values()]
+        marks, marked = [], self._marked
+        for index, sensor in enumerate(sensors.values()):
+            start, end = sensor.new_range
+            if marked and marked[index] > start:  # a Step names each sample once
+                start = marked[index]
+            marks.append(SensorMarks(end, *sensor.buffer.marks(start, end)))
         return SnapshotMarks(snapshot.time_ns, list(snapshot.applied), marks)

@@ -67,6 +67,9 @@ class BagBackend:
         return self._snapshot
 
     def peek(self) -> Snapshot:
+        """What an action saw after a pause: the last snapshot before the one that ends the step."""
+        while self._next < len(self._times_ns) - 1:
+            self._advance()
         return self._snapshot
 
     def _advance(self) -> None:

@@ -170,10 +170,14 @@ class _Player:
 
     def _step(self, step: Any) -> StepResult:
         task = self.loop.task
+        if len(step.look_times) > 1:  # the action was formed from fresh sensors
+            self.loop.pause()
+            self._backend.peek()
         if len(step.action):
             self.loop.act(from_numbers(task.action_space, step.action, exact=True))
         observation, reward, terminated, truncated, info = self.loop.sense_wait()
-        if step.index == task.config.episode_steps and not info["cause"]:  # the loop has missed some Steps
+        limit = task.config.episode_steps
+        if limit and step.index >= limit and not info["cause"]:  # the loop has missed some Steps
             truncated, info["cause"] = True, "step limit"
         return StepResult(observation, reward, terminated, truncated, info)
 
