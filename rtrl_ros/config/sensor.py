@@ -9,6 +9,7 @@ from rtrl_ros.config.values import (
     Count,
     Mistake,
     Names,
+    Number,
     Numbers,
     RosName,
     Seconds,
@@ -83,14 +84,28 @@ class SensorConfig(Section):
 
 
 class RequireConfig(Section):
-    """A field that must have a value, or else the driver is not ready."""
+    """A field that must have a value, or lie in a range, or else the driver is not ready."""
 
     topic: RosName = Field(description="The topic.")
     type: str = Field(description="Its message type.")
     field: str = Field(description="A dotted path.")
-    equals: bool | float | str = Field(description="The value that it must have.")
+    equals: bool | float | str | None = Field(None, description="The value that it must have.")
+    above: Number | None = Field(None, description="It must be greater than this.")
+    below: Number | None = Field(None, description="It must be less than this.")
+    timeout: Seconds | None = Field(
+        None,
+        description="Silence that is a fault. By default, once the topic has streamed, "
+        "the largest of 0.5 s, 2 `dt` and 3 periods.",
+    )
+    state: bool = Field(False, description="The topic is sent only when it changes, so it is never stale.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.type = full_type(self.type, "msg")
+        if (self.equals is None) == (self.above is None and self.below is None):
+            raise Mistake("needs either equals, or above, below or both")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise Mistake(f"no value is above {self.above:g} and below {self.below:g}", "below")
+        if self.state and self.timeout:
+            raise Mistake("a state is never stale, so it has no timeout", "timeout")
         return self

@@ -163,6 +163,9 @@ def make_requirement(config: TaskConfig, index: int) -> Callable[[Payload], bool
         path = resolve(cls, require.field)
         if path.leaf.code in (MESSAGE, WSTRING) or any(f.is_array and item is None for f, item in path.steps):
             raise ConfigError(f"'{require.field}' is not one number, truth value or string")
-    with blame(config, "require", index, "equals"):
-        assign(cls(), require.field, require.equals)  # refuses a value that the field cannot hold
+        if require.equals is None and path.leaf.is_text:
+            raise ConfigError(f"'{require.field}' is a string, so it takes equals, not above or below")
+    if require.equals is not None:
+        with blame(config, "require", index, "equals"):
+            assign(cls(), require.field, require.equals)  # refuses a value that the field cannot hold
     return value_reader(require.type, require.field)
