@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -30,9 +31,20 @@ def task_config(args: argparse.Namespace, **more: Any) -> "TaskConfig":
     """The task that the arguments describe, with those of `more` that are not None."""
     from rtrl_ros.config import load_config
 
+    return load_config(args.task, **task_overrides(args, **more))
+
+
+def task_overrides(args: argparse.Namespace, **more: Any) -> dict[str, Any]:
+    """The top-level keys that the arguments replace, and those of `more` that are not None."""
     overrides = {key: getattr(args, key) for key in ("dt", "namespace", "sim", "use_sim_time")} | more
     given = {key: value for key, value in overrides.items() if value is not None}
-    return load_config(args.task, **given | yaml_settings("--set", args.set))
+    return given | yaml_settings("--set", args.set)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """So that a missing library is a message, and not a traceback."""
+    if missing := [module for module in modules if not find_spec(module)]:
+        raise ValueError(f"this needs {', '.join(missing)}: pip install 'rtrl_ros[{extra}]'")
 
 
 def yaml_settings(flag: str, settings: list[str]) -> dict[str, Any]:

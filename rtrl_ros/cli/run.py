@@ -8,16 +8,14 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, task_config
-from rtrl_ros.config.code import load_code
+from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, require_extra, task_config
 from rtrl_ros.core.run_stats import RunStats
 from rtrl_ros.errors import ConfigError
+from rtrl_ros.system.progress import ProgressLine
 
 if TYPE_CHECKING:
     from rtrl_ros.env import RealTimeEnv
     from rtrl_ros.policies.agents import Agent
-
-_REDRAW_S = 0.2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lockstep", action="store_true", default=None, help="run the simulator inside each step"
     )
-    parser.add_argument("--json", action="store_true", help="print only each episode's steps and return")
+    parser.add_argument("--json", action="store_true", help="print only the episodes' figures, as a list")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -56,16 +54,19 @@ def run(args: argparse.Namespace) -> None:
             _play(env, _choose_agent(args, env), args, stats)
     finally:
         if args.json:
-            print(json.dumps([episode for episode in stats.episodes if episode["steps"]]))
-        elif stats.steps:
+            print(json.dumps(stats.as_plain()))
+        elif stats.episodes:
             print(stats.summary())
 
 
 def _choose_agent(args: argparse.Namespace, env: "RealTimeEnv") -> "Agent":
     from rtrl_ros.policies.agents import Random, load_agent
 
-    if args.policy:  # by name, so that a missing torch is a message and not a traceback
-        return load_code("rtrl_ros.learn.policy:load_policy")(args.policy, env)
+    if args.policy:
+        require_extra("train", "stable_baselines3")
+        from rtrl_ros.learn.policy import load_policy
+
+        return load_policy(args.policy, env)
     reference = args.agent or env.config.agent
     if reference == "random" or (not reference and env.config.simulated):
         return Random(env)
@@ -78,23 +79,17 @@ def _choose_agent(args: argparse.Namespace, env: "RealTimeEnv") -> "Agent":
 
 
 def _play(env: "RealTimeEnv", agent: "Agent", args: argparse.Namespace, stats: RunStats) -> None:
-    live = sys.stderr.isatty() and not args.json
-    drawn_at = 0.0
     for episode in range(args.episodes) if args.episodes else itertools.count():
         observation, info = env.reset(seed=None if episode else args.seed)
         stats.begin_episode()
         stepped_at = time.monotonic()
-        try:
+        with contextlib.closing(ProgressLine()) as line:
             while not info["cause"]:
                 env.act(agent(observation))
-                if live and stepped_at - drawn_at > _REDRAW_S:  # here it delays no command
-                    print(f"\r{stats.progress()}\x1b[K", end="", file=sys.stderr, flush=True)
-                    drawn_at = stepped_at
+                if line.due:  # here it delays no command
+                    line.show(stats.progress())
                 observation, reward, _, _, info = env.sense_wait()
                 began_at, stepped_at = stepped_at, time.monotonic()
                 stats.add_step(reward, info, stepped_at - began_at)
-        finally:
-            if live:
-                print("\r\x1b[K", end="", file=sys.stderr)
         if not args.json:
             print(f"{stats.progress()}  ended by: {info['cause']}", flush=True)

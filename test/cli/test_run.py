@@ -27,7 +27,8 @@ def task(arm, tmp_path):
 
 def test_json_is_all_that_is_printed(arm, task):
     result = run(task, "--agent=mine:go", "--episodes=2", "--dt=0.01", "--json", cwd=task.parent)
-    assert json.loads(result.stdout) == [{"steps": 5, "return": 10}] * 2
+    episode = {"steps": 5, "return": 10, "success": None, "success_rate": None, "takeover_share": 0}
+    assert json.loads(result.stdout) == [episode] * 2
     wait_for(lambda: arm.moves() == [[0.5, 0.5]] * 10)
 
 
