@@ -1,34 +1,19 @@
-"""What the node behind a command topic says of itself, as ros2_control's controllers do."""
+"""Asks the node behind a command topic about itself, and waits for the answer."""
 
-from dataclasses import dataclass, field
-
-from rclpy.node import Node
+from contextlib import closing
 
 from rtrl_ros.ros import graph
-from rtrl_ros.safety.latch import covers
-from rtrl_ros.tools.services import read_parameters
+from rtrl_ros.ros.controllers import Controller, ControllerQuery, owner_of
+from rtrl_ros.ros.queries import ANSWER_S
+from rtrl_ros.tools.watch import Watch
 
 
-@dataclass
-class Controller:
-    name: str
-    joints: list[str] = field(default_factory=list)
-    """In the order of a command's values. Empty if it does not say."""
-    interface: str = ""
-    """What the values are, such as `position`, `velocity` or `effort`. Empty if it does not say."""
-
-
-def find_controller(node: Node, topic: str, type_name: str) -> Controller | None:
+def find_controller(watch: Watch, topic: str, type_name: str) -> Controller | None:
     """None if nobody listens."""
-    names = [graph.full_name(listener) for listener in graph.listeners(node, topic, type_name)[0]]
-    # A node's parameters say something about its own topics only.
-    owner = next((name for name in names if covers(name, topic)), None)
-    if owner is None:
-        return Controller(names[0]) if names else None
-    controller = Controller(owner)
-    parameters = read_parameters(node, owner, ["joints", "interface_name"])
-    if isinstance(joints := parameters.get("joints"), list) and all(isinstance(j, str) for j in joints):
-        controller.joints = joints
-    if isinstance(interface := parameters.get("interface_name"), str):
-        controller.interface = interface
-    return controller
+    if not (listeners := graph.listeners(watch.node, topic, type_name)[0]):
+        return None
+    if not (owner := owner_of(watch.node, topic, type_name)):
+        return Controller(graph.full_name(listeners[0]))
+    with closing(ControllerQuery(watch.node, owner, type_name)) as query:
+        watch.run(ANSWER_S, query.is_over)
+        return query.controller

@@ -1,14 +1,12 @@
 """Service calls from a command that has no executor of its own."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rcl_interfaces.srv import GetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.parameter import parameter_value_to_python
 from std_srvs.srv import Trigger
 
 from rtrl_ros.safety.latch import covers
@@ -68,17 +66,3 @@ def call_everywhere(node: Node, service: str, scope: str, wait_s: float) -> Iter
                 else:
                     yield namespace, False, "it did not answer. It may have just ended"
             executor.spin_once(_POLL_S)
-
-
-def read_parameters(node: Node, owner: str, names: Sequence[str]) -> dict[str, Any]:
-    """Those of `names` that the node `owner` has."""
-    service = f"{owner}/get_parameters"
-    if service not in dict(node.get_service_names_and_types()):
-        return {}
-    # One each: a node that lacks one of the names in a request answers with no values at all.
-    calls = {name: _Call(node, GetParameters, service, GetParameters.Request(names=[name])) for name in names}
-    with _executor(node) as executor:
-        while [call for call in calls.values() if not call.is_over()]:
-            executor.spin_once(_POLL_S)
-    values = {name: call.answer.values for name, call in calls.items() if call.answer}
-    return {name: parameter_value_to_python(value[0]) for name, value in values.items() if value}

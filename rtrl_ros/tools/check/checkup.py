@@ -14,11 +14,12 @@ from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks, why_clock_is_unfit
 from rtrl_ros.ros.codec import make_decoder, make_requirement
 from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.preflight import Preflight
 from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
 from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.system.process import Child
-from rtrl_ros.tools.check.commands import judge_actuator, why_unreachable
+from rtrl_ros.tools.check.commands import judge_actuator, why_no_takeover
 from rtrl_ros.tools.check.report import Report, Row
 from rtrl_ros.tools.watch import Heard, Watch, describe_qos, jitter_s, period_s
 
@@ -71,6 +72,7 @@ class _Checkup:
     def __init__(self, config: TaskConfig, watch: Watch, clock_topic: str, has_reset: bool) -> None:
         self._config, self._watch, self._node, self._now = config, watch, watch.node, watch.clocks.now
         self._has_reset, self._report = has_reset, Report()
+        self._preflight = Preflight(watch.node, config)
         self._heard: dict[str, Heard] = {}
         self._monitors: dict[str, SensorMonitor] = {}
         self._faults: dict[str, str] = {}
@@ -99,6 +101,7 @@ class _Checkup:
         if not self._why_not_ready():
             self._watch.run(seconds, self._note_faults)
         report.problems += [*self._why_not_ready(), *self._faults.values()]
+        report.warnings += self._preflight.doubts
 
         for role, heard in self._heard.items():
             row = Row(role, heard.topic, heard.type_name)
@@ -132,7 +135,10 @@ class _Checkup:
                 if not self._heard[f"sensor {name}"].problem and name not in self._faults:
                     problems.append(monitor.why_not_fresh(self._now()))
         problems += self._supervisor.unmet.values()
-        problems += why_unreachable(node, config)
+        problems += [
+            *map(self._preflight.explain, self._preflight.problems()),
+            *why_no_takeover(node, config),
+        ]
         return list(filter(None, problems))
 
     def _note_faults(self) -> None:

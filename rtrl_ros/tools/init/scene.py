@@ -18,9 +18,10 @@ from rtrl_ros.ros import graph
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.controllers import Controller
 from rtrl_ros.safety.latch import covers
 from rtrl_ros.tools import DISCOVERY_S
-from rtrl_ros.tools.controller import Controller, find_controller
+from rtrl_ros.tools.controller import find_controller
 from rtrl_ros.tools.init.urdf import Limits, read_limits
 from rtrl_ros.tools.watch import Heard, Watch, period_s
 
@@ -85,7 +86,7 @@ def look_around(namespace: str, seconds: float) -> Scene:
             _read_sensor(node, heard) for heard in watch.topics.values() if heard.topic not in commands
         ]
         for topic, type_name in sorted(commands.items()):
-            if controller := find_controller(node, topic, type_name):
+            if controller := find_controller(watch, topic, type_name):
                 scene.commands.append(Command(topic, type_name, controller))
         for action, (type_name, *_) in get_action_names_and_types(node):
             if covers(scene.namespace or "/", action):
