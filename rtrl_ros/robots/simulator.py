@@ -1,6 +1,6 @@
 """A robot and its driver as plain code: it is handed the time and the bytes, and has no node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
-from rclpy.qos import QoSProfile
+from rclpy.qos import QoSProfile, qos_profile_system_default
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
 from rtrl_ros.errors import ConfigError, did_you_mean
-from rtrl_ros.ros.codec import Malformed
+from rtrl_ros.ros.codec import Malformed, Template
 
 _NEVER_NS = 1 << 62
 
@@ -33,6 +33,21 @@ class Output:
     """From a measurement and its stamp to the serialized message."""
     slow: bool = False
     """In real time, `encode` runs on another thread, and messages are skipped while it is busy."""
+
+    @classmethod
+    def of(
+        cls,
+        topic: str,
+        message: Any,
+        fields: Sequence[str],
+        period_ns: int,
+        measure: Callable[[], Sequence[float]],
+        qos: QoSProfile = qos_profile_system_default,
+    ) -> "Output":
+        """Publishes copies of `message`, whose `fields` hold the numbers that `measure` returns."""
+        package = type(message).__module__.partition(".")[0]
+        type_name = f"{package}/msg/{type(message).__name__}"
+        return cls(topic, type_name, period_ns, qos, measure, Template(message, fields).encode)
 
 
 @dataclass(frozen=True)

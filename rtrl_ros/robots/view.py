@@ -14,14 +14,12 @@ from numpy.typing import ArrayLike
 
 
 class View:
-    """A private copy of a model, seen through one of its cameras.
+    """A private copy of a model, seen through its cameras.
 
     An OpenGL context belongs to one thread, so it gets its own, and any thread may call these methods.
     """
 
-    def __init__(
-        self, model_file: Path, camera: str = "view", width: int = 480, height: int = 360, smooth: bool = True
-    ) -> None:
+    def __init__(self, model_file: Path, width: int = 480, height: int = 360, smooth: bool = True) -> None:
         self._model = mujoco.MjModel.from_xml_path(str(model_file))
         self._model.vis.global_.offwidth, self._model.vis.global_.offheight = width, height
         self._model.vis.quality.offsamples = 4 if smooth else 0  # without a GPU it triples the cost
@@ -29,15 +27,16 @@ class View:
         self._scene, self._options = mujoco.MjvScene(self._model, maxgeom=200), mujoco.MjvOption()
         self._camera = mujoco.MjvCamera()
         self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
-        self._camera.fixedcamid = self._model.camera(camera).id
         self._viewport = mujoco.MjrRect(0, 0, width, height)
         self._thread = ThreadPoolExecutor(1, "OpenGL")
         self._thread.submit(self._open).result()
         atexit.register(self.close)  # any later, and the backend's module is gone
 
-    def render(self, joint_positions: ArrayLike, target: ArrayLike | None = None) -> np.ndarray:
+    def render(
+        self, joint_positions: ArrayLike, target: ArrayLike | None = None, camera: str = "view"
+    ) -> np.ndarray:
         """An RGB picture. `target` is where to put the model's one mocap body."""
-        return self._thread.submit(self._draw, joint_positions, target).result()
+        return self._thread.submit(self._draw, joint_positions, target, camera).result()
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -52,8 +51,9 @@ class View:
         self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
-    def _draw(self, joint_positions: ArrayLike, target: ArrayLike | None) -> np.ndarray:
+    def _draw(self, joint_positions: ArrayLike, target: ArrayLike | None, camera: str) -> np.ndarray:
         model, data = self._model, self._data
+        self._camera.fixedcamid = model.camera(camera).id
         data.qpos[:] = joint_positions
         if target is not None:
             data.mocap_pos[0] = target

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 MODEL = Path(__file__).with_name("model.xml")
+ROOM_MODEL = Path(__file__).with_name("room.xml")
 
 WHEEL_BASE_M = 0.235
 MAX_ACTION = 0.15

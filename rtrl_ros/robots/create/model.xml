@@ -1,14 +1,6 @@
-<!-- A Create 2 in an arena of 1.2 m by 1 m. It slides in the plane under three velocity servos, which
-     stand in for its wheels: forward, sideways (always zero: the tyres' grip) and turning. -->
+<!-- A Create 2 in an arena of 1.2 m by 1 m. -->
 <mujoco model="create">
-  <include file="../scene.xml"/>
-  <option timestep="0.005" integrator="implicitfast" gravity="0 0 0"/>
-  <default>
-    <geom contype="0" conaffinity="0" condim="1" mass="0"/>
-    <default class="wall">
-      <geom type="box" contype="1" group="1" rgba="0.85 0.76 0.6 1"/>
-    </default>
-  </default>
+  <include file="robot.xml"/>
   <worldbody>
     <camera name="view" pos="-0.25 -1.1 1.75" xyaxes="1 -0.22 0 0.19 0.84 0.55" fovy="36"/>
     <geom type="plane" size="0.6 0.5 1.2" material="floor"/>
@@ -18,21 +10,5 @@
     <geom class="wall" pos="0 -0.52 0.06" size="0.6 0.02 0.06"/>
     <site name="dock" type="box" pos="0.6 0 0.065" size="0.01 0.06 0.065" material="target"/>
     <geom type="box" pos="0.54 0 0.003" size="0.06 0.06 0.003" material="dark"/>
-    <body name="base" pos="0 0 0.05">
-      <joint name="x" type="slide" axis="1 0 0"/>
-      <joint name="y" type="slide" axis="0 1 0"/>
-      <joint name="heading" axis="0 0 1"/>
-      <site name="axle" size="0.001"/>
-      <!-- Unseen. Against a wall a sphere is as good as a disc, and makes just one contact. -->
-      <geom name="hull" size="0.17" conaffinity="1" group="3"/>
-      <geom type="cylinder" size="0.17 0.035" mass="3.5" material="dark"/>
-      <geom type="cylinder" pos="-0.01 0 0.035" size="0.13 0.002" material="blue"/>
-      <geom type="cylinder" pos="0.15 0 0.04" size="0.014 0.01" material="orange"/>
-    </body>
   </worldbody>
-  <actuator>
-    <velocity site="axle" gear="1 0 0 0 0 0" kv="100" forcerange="-10 10"/>
-    <velocity site="axle" gear="0 1 0 0 0 0" kv="300"/>
-    <velocity site="axle" gear="0 0 0 0 0 1" kv="1.5" forcerange="-1.2 1.2"/>
-  </actuator>
 </mujoco>

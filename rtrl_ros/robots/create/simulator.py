@@ -1,20 +1,28 @@
 """The create_robot driver, with `loop_hz` at the robot's own rate, and standard types for its own."""
 
 from collections.abc import Callable, Sequence
-from math import atan2, cos, hypot, radians, remainder, sin, tau
+from math import atan2, cos, hypot, pi, radians, remainder, sin, tau
 from typing import Any
 
 import mujoco
 import numpy as np
 from nav_msgs.msg import Odometry
-from rclpy.qos import QoSProfile
+from rclpy.qos import QoSProfile, qos_profile_sensor_data
+from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Float32, UInt16, UInt16MultiArray
 
-from rtrl_ros.robots.create import BEAM_BASE, FORCE_FIELD, GREEN_BUOY, MODEL, RED_BUOY, WHEEL_BASE_M
+from rtrl_ros.robots.create import (
+    BEAM_BASE,
+    FORCE_FIELD,
+    GREEN_BUOY,
+    MODEL,
+    RED_BUOY,
+    ROOM_MODEL,
+    WHEEL_BASE_M,
+)
 from rtrl_ros.robots.simulator import Input, Output, Simulator
-from rtrl_ros.ros.codec import FieldReader, Template
+from rtrl_ros.ros.codec import FieldReader
 
-PERIOD_NS = 15_000_000
 COMMAND_TIMEOUT_NS = 200_000_000
 MAX_WHEEL_SPEED = 0.5
 RADIUS_M = 0.17
@@ -30,6 +38,7 @@ _ODOMETRY_PATHS = [
 
 class Create(Simulator):
     model_file = MODEL
+    period_ns = 15_000_000
 
     def connect(self) -> None:
         self._dock_x, self._dock_y, _ = self.model.site("dock").pos.tolist()
@@ -37,10 +46,10 @@ class Create(Simulator):
         odometry = Odometry(child_frame_id="base_footprint")
         odometry.header.frame_id = "odom"
         self.outputs = [
-            _output("bumper", UInt16MultiArray(data=[0] * 8), ["data"], self._bumper),
-            _output("ir_omni", UInt16(), ["data"], lambda: [self._infrared_character()]),
-            _output("battery/current", Float32(), ["data"], lambda: [1.25 if self._docked() else -0.25]),
-            _output("odom", odometry, _ODOMETRY_PATHS, self._odometry),
+            self._output("bumper", UInt16MultiArray(data=[0] * 8), ["data"], self._bumper),
+            self._output("ir_omni", UInt16(), ["data"], lambda: [self._infrared_character()]),
+            self._output("battery/current", Float32(), ["data"], lambda: [1.25 if self._docked() else -0.25]),
+            self._output("odom", odometry, _ODOMETRY_PATHS, self._odometry),
         ]
         self.inputs = [Input("cmd_vel", "geometry_msgs/msg/Twist", QoSProfile(depth=100), self._drive)]
 
@@ -52,6 +61,11 @@ class Create(Simulator):
     def before_physics(self) -> None:
         if self.time_ns - self._commanded_ns >= COMMAND_TIMEOUT_NS:
             self.data.ctrl[:] = 0
+
+    def _output(
+        self, topic: str, message: Any, fields: list[str], measure: Callable[[], Sequence[float]]
+    ) -> Output:
+        return Output.of(topic, message, fields, self.period_ns, measure, QoSProfile(depth=30))
 
     def _drive(self, payload: bytes) -> None:
         forward, turn = self._twists.read(payload)
@@ -102,7 +116,38 @@ class Create(Simulator):
         return ahead < 0.05 and abs(left) < 0.03 and abs(remainder(self.data.qpos[2], tau)) < radians(20)
 
 
-def _output(topic: str, message: Any, paths: list[str], measure: Callable[[], Sequence[float]]) -> Output:
-    package = type(message).__module__.partition(".")[0]
-    type_name = f"{package}/msg/{type(message).__name__}"
-    return Output(topic, type_name, PERIOD_NS, QoSProfile(depth=30), measure, Template(message, paths).encode)
+class CreateWithLidar(Create):
+    """The Create with `loop_hz` at 50 and a lidar on top, in a room with pillars."""
+
+    model_file = ROOM_MODEL
+    period_ns = 20_000_000
+    beams = 360
+
+    def connect(self) -> None:
+        super().connect()
+        step = tau / self.beams
+        scan = LaserScan(angle_min=-pi, angle_max=pi - step, angle_increment=step, scan_time=0.1)
+        scan.range_min, scan.range_max, scan.ranges = 0.15, 12.0, [0.0] * self.beams
+        scan.header.frame_id = "laser"
+        lidar = Output.of("scan", scan, ["ranges"], 100_000_000, self._scan, qos_profile_sensor_data)
+        self.outputs.insert(0, lidar)
+
+    def place(self) -> None:
+        """Anywhere that is a hand's breadth from everything."""
+        super().place()
+        pillars = self.model.body("pillars").id == self.model.geom_bodyid
+        while True:
+            self.data.qpos[:] = self.rng.uniform(-1, 1, 3) * (1.6, 1.6, pi)
+            if np.linalg.norm(self.model.geom_pos[pillars, :2] - self.data.qpos[:2], axis=1).min() > 0.35:
+                return
+
+    def _scan(self) -> list[float]:
+        x, y, heading = self.data.qpos.tolist()
+        angles = heading + np.linspace(-pi, pi, self.beams, endpoint=False)
+        rays = np.stack([np.cos(angles), np.sin(angles), np.zeros(self.beams)], axis=1)
+        ranges, hits = np.empty(self.beams), np.empty(self.beams, np.int32)
+        origin = np.array([x, y, 0.11])
+        mujoco.mj_multiRay(
+            self.model, self.data, origin, rays.ravel(), _WALLS, True, -1, hits, ranges, None, self.beams, 12
+        )
+        return (ranges + self.rng.normal(0, 0.005, self.beams)).tolist()

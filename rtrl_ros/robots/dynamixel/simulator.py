@@ -1,17 +1,12 @@
 """The servo under a joint_state_broadcaster and an effort controller, alone or with a webcam."""
 
 import math
-from array import array
 
-import numpy as np
-from rclpy.qos import QoSProfile
-from sensor_msgs.msg import Image
-
+from rtrl_ros.robots.camera import camera_driver
 from rtrl_ros.robots.dynamixel import MODEL
 from rtrl_ros.robots.ros2_control import forward_command_controller, joint_state_broadcaster
-from rtrl_ros.robots.simulator import Output, Simulator
+from rtrl_ros.robots.simulator import Simulator
 from rtrl_ros.robots.view import View
-from rtrl_ros.ros.codec import serialize
 
 # The resolution of the servo's registers.
 POSITION_UNIT = math.tau / 4096
@@ -38,25 +33,8 @@ class ServoWithCamera(Servo):
 
     def connect(self) -> None:
         super().connect()
-        self._view = View(MODEL, "webcam", self.width, self.height, smooth=False)
-        self._view.render(self.data.qpos)  # the first picture takes long: draw it before the clock starts
-        camera = Output(
-            "image_raw",
-            "sensor_msgs/msg/Image",
-            40_000_000,
-            QoSProfile(depth=10),
-            measure=self.data.qpos.copy,
-            encode=self._frame,
-            slow=True,
-        )
-        self.outputs.insert(0, camera)
+        self._view = View(MODEL, self.width, self.height, smooth=False)
+        self.outputs.insert(0, camera_driver(self, self._view, "webcam", "image_raw", 40_000_000))
 
     def close(self) -> None:
         self._view.close()
-
-    def _frame(self, joint_positions: np.ndarray, stamp_ns: int) -> bytes:
-        image = Image(height=self.height, width=self.width, encoding="rgb8", step=3 * self.width)
-        image.header.frame_id = "camera"
-        image.header.stamp.sec, image.header.stamp.nanosec = divmod(stamp_ns, 10**9)
-        image.data = array("B", self._view.render(joint_positions).tobytes())
-        return serialize(image)

@@ -9,6 +9,14 @@ from rtrl_ros.robots.ur5 import MODEL
 from rtrl_ros.ros.codec import serialize
 
 UPRIGHT = (0, -1.571, 0, -1.571, 0, 0)  # where a task that has no home finds the arm
+PROGRAM_RUNNING = Output(
+    "io_and_status_controller/robot_program_running",
+    "std_msgs/msg/Bool",
+    None,
+    QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+    measure=lambda: Bool(data=True),
+    encode=lambda message, stamp_ns: serialize(message),
+)
 
 
 class UR5(Simulator):
@@ -23,16 +31,8 @@ class UR5(Simulator):
         def joint_states() -> list[float]:
             return [field[index] for field in fields for index in order]
 
-        program_running = Output(
-            "io_and_status_controller/robot_program_running",
-            "std_msgs/msg/Bool",
-            None,
-            QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),
-            measure=lambda: Bool(data=True),
-            encode=lambda message, stamp_ns: serialize(message),
-        )
         self.outputs = [
-            program_running,
+            PROGRAM_RUNNING,
             joint_state_broadcaster("joint_states", names, 8_000_000, joint_states),
         ]
         self.inputs = [forward_command_controller(self, "forward_velocity_controller")]
