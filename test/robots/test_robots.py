@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from rclpy.executors import SingleThreadedExecutor
-from waiting import wait_for
 
 from rtrl_ros.config import load_config
 from rtrl_ros.policies.agents import load_agent
@@ -23,7 +22,9 @@ from rtrl_ros.system.process import Child
 
 
 def make(name, **overrides):
-    """The bundled environment, with time-outs for a loaded machine."""
+    """The bundled environment: in lock-step as it ships, and live with time-outs for a loaded machine."""
+    if overrides.get("lockstep"):
+        return closing(gymnasium.make(f"rtrl_ros/{name}", **overrides))
     config = load_config(BUNDLED[name])
     patient = {
         key: {part: spec.model_copy(update={"timeout": 5.0}) for part, spec in getattr(config, key).items()}
@@ -58,17 +59,12 @@ def test_it_passes_check_env_and_renders(name):
 
 
 def test_the_pendulum_falls_unless_the_regulator_holds_it():
-    with make("DoublePendulum-v0") as env:
+    with make("DoublePendulum-v0", lockstep=True) as env:
         rewards, (*_, terminated, _, _) = episode(env, lambda _: np.zeros(1))
         assert terminated and len(rewards) < 200
-        regulator = scripted(env)
-
-        def ends_upright():
-            rewards, _ = episode(env, regulator)
-            return len(rewards) == 200 and rewards[-1] == pytest.approx(10 - 0.8**2, abs=0.2)
-
-        wait_for(ends_upright, 90)  # on a loaded machine, one long hiccup fells it
-        assert env.observation_space.shape == (11,)
+        rewards, (observation, *_) = episode(env, scripted(env))
+        assert len(rewards) == 200 and observation.shape == (11,)
+        assert rewards[-1] == pytest.approx(10 - 0.8**2, abs=0.05)
 
 
 @pytest.mark.parametrize("name", BUNDLED)
@@ -104,12 +100,18 @@ def test_the_arm_reaches_its_target(name, size):
         assert observation.shape == (size,) and rewards[0] < 2 and rewards[-1] > 4.5
 
 
-def test_leaving_the_box_truncates_and_the_reset_drives_home():
-    with make("URReacher2-v0") as env:
+def test_leaving_the_box_truncates_within_five_centimetres_of_it():
+    with make("URReacher2-v0", lockstep=True) as env:
         home = np.array(env.unwrapped.config.params["home"])
         _, (observation, _, terminated, truncated, info) = episode(env, lambda _: np.full(2, -0.3))
         assert truncated and not terminated and "fingertip" in info["cause"]
-        assert fingertip(home + np.r_[0, observation[:2], 0, 0, 0])[1] == pytest.approx(-0.35, abs=0.051)
+        assert -0.35 < fingertip(home + np.r_[0, observation[:2], 0, 0, 0])[1] < -0.3
+
+
+def test_the_reset_drives_the_arm_home_from_outside_the_box():
+    with make("URReacher2-v0") as env:
+        _, (*_, info) = episode(env, lambda _: np.full(2, -0.3))
+        assert "fingertip" in info["cause"]
         observation, _ = env.reset()
         assert observation[:2] == pytest.approx(0, abs=0.02)
 

@@ -1,4 +1,4 @@
-"""The scripted agents. Each acts on the observation alone and keeps no state, so it can take over at any step."""
+"""The scripted agents. Each sees only the observation and keeps no state, so it can take over at any step."""
 
 from typing import Any
 
