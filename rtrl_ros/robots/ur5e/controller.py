@@ -58,7 +58,7 @@ def _pick(state: np.ndarray, gap: np.ndarray) -> np.ndarray:
         return np.array([0, 0, 1, CLOSE], np.float32)
     aside = np.hypot(gap[0], gap[1])
     hover = np.clip(2 * (aside - 0.01), 0, 0.07)
-    move = np.clip((gap + np.array([0, 0, hover])) / 0.04, -1, 1)
+    move = np.clip((gap + np.array([0, 0, hover])) / 0.03, -1, 1)
     grip = CLOSE if aside < 0.015 and abs(gap[2]) < 0.012 and finger < 0.025 else OPEN
     return np.array([*move, grip], np.float32)
 
@@ -68,4 +68,5 @@ def insert(observation: np.ndarray) -> np.ndarray:
     height_cm, force = observation[2], 10 * observation[3:6]
     push_x, push_y, push_up = -force[1], -force[0], -force[2]  # from the tool's axes to the base's
     down = min((12 - push_up) / 20, 0.6) if height_cm < 0.8 else 1
-    return np.clip([0.04 * push_x, 0.04 * push_y, -down], -1, 1).astype(np.float32)
+    aside = np.clip([0.04 * push_x, 0.04 * push_y], -0.25, 0.25)
+    return np.clip([*aside, -down], -1, 1).astype(np.float32)
