@@ -46,9 +46,11 @@ def quick_discovery():
     """Fast DDS reads its profile once a process. Children must not inherit it: they test the defaults."""
     from rig import Rig
 
+    from rtrl_ros.ros.middleware import RMW
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(
-            "FASTRTPS_DEFAULT_PROFILES_FILE",
+            getattr(RMW, "profile_variable", "FASTDDS_DEFAULT_PROFILES_FILE"),
             os.path.join(os.path.dirname(__file__), "support/quick_discovery.xml"),
         )
         Rig().close()

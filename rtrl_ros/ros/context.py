@@ -14,9 +14,9 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.ros import fast_dds
+from rtrl_ros.ros.middleware import RMW
 
-LOCAL_DISCOVERY = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
+LOCAL_DISCOVERY = dict(RMW.local_discovery)
 _ANSWER_S = 0.2  # a node that was heard shows its topics after 0.11 s
 # Short, since a peer announces itself every 3 s anyway, and on a busy machine retries only add to the load.
 _RETRYING_S = 1.2
@@ -40,12 +40,11 @@ def open_node(
     """A bare node. With `local`, discovery stays on this host.
 
     Each context is a DDS participant, so the nodes of a process share one, unless they name different ones.
-    A `participant` with a name gets `fast_dds.tuning`, which is for our own processes only.
+    A `participant` with a name is for our own processes only: it tunes the middleware of the whole process.
     """
     key = (os.getpid(), domain_id, local, participant)
-    variables = (LOCAL_DISCOVERY if local else {}) | (fast_dds.tuning(local) if participant else {})
     with ExitStack() as stack:
-        with _lock, fast_dds.undisturbed(), _environment(variables):
+        with _lock, RMW.starting(local, own_process=bool(participant)):
             # If the user has called rclpy.init, its signal handler shuts down every context, ours too.
             if not (context := _contexts.get(key)) or not context.ok():
                 context = _contexts[key] = _new_context(domain_id)
@@ -86,7 +85,7 @@ def open_node_near_robot(
 def open_node_near(sees_peer: Callable[[Node], bool], *arguments: Any, **options: Any) -> Iterator[Node]:
     """`open_node`, begun again for a moment while a peer that was there before it does not show.
 
-    With a peer on this host, `fast_dds.undisturbed` still loses its race up to every other time.
+    With a peer on this host, Fast DDS drops the peer's first answer up to every other time.
     """
     until_s = time.monotonic() + _RETRYING_S
     while True:
@@ -123,18 +122,3 @@ def _release(context: Context) -> None:
                 del _contexts[key]
             context.try_shutdown()
             context.destroy()
-
-
-@contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
-    # rclpy has no argument for these: they are read as a context and its first node start.
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

@@ -6,9 +6,11 @@ from itertools import islice
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from rclpy.topic_endpoint_info import TopicEndpointInfo
 
-Endpoints = Sequence[TopicEndpointInfo]
+from rtrl_ros.ros.middleware import RMW
+from rtrl_ros.ros.middleware.release import UNKNOWN_NODE, Endpoint, is_foreign_humble
+
+Endpoints = Sequence[Endpoint]
 
 # Nodes that subscribe to look or to record. A command that only they hear moves nothing.
 _BYSTANDERS = (
@@ -60,6 +62,11 @@ def listeners(node: Node, topic: str, type_name: str) -> tuple[Endpoints, str]:
 def _of_type(
     node: Node, endpoints: Endpoints, topic: str, type_name: str, verb: str
 ) -> tuple[Endpoints, str]:
+    if any(is_foreign_humble(node, endpoint) for endpoint in endpoints):
+        return [], Hopeless(
+            f"a node of ROS 2 Humble, or older, {verb} {topic}, and a newer release on its domain can "
+            "make it abort. Build rtrl_ros with colcon in the robot's own ROS: see docs/install.md"
+        )
     if matching := [endpoint for endpoint in endpoints if endpoint.topic_type == type_name]:
         return matching, ""
     if endpoints:
@@ -95,7 +102,7 @@ def with_nearest_topics(problem: str, node: Node, topic: str, type_name: str) ->
     return f"{problem}. No other topic is in sight: is the driver running, with the same ROS_DOMAIN_ID?"
 
 
-def full_name(endpoint: TopicEndpointInfo) -> str:
+def full_name(endpoint: Endpoint) -> str:
     return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"
 
 
@@ -110,8 +117,9 @@ class Peers:
 
     def have_a_double(self, endpoints: Endpoints) -> bool:
         """A killed node stays in the graph for a while, beside its successor in another participant."""
-        participants = {gid[:12] for gid in self._nodes}
-        names = set(self._nodes.values()) - {"_NODE_NAMESPACE_UNKNOWN_/_NODE_NAME_UNKNOWN_"}
+        participants = set(map(RMW.participant_of, self._nodes))
+        names = {name for name in self._nodes.values() if not name.endswith(UNKNOWN_NODE)}
         return any(
-            full_name(now) in names and bytes(now.endpoint_gid)[:12] not in participants for now in endpoints
+            full_name(now) in names and RMW.participant_of(bytes(now.endpoint_gid)) not in participants
+            for now in endpoints
         )

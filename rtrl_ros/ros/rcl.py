@@ -1,4 +1,4 @@
-"""Two functions of rcl, ROS's C library, that rclpy does not offer."""
+"""Functions of rcl, ROS's C library, that rclpy does not offer, or not in every release."""
 
 import ctypes
 from ctypes import byref, c_int64, c_size_t, c_void_p
@@ -37,6 +37,16 @@ def signal_messages(subscription: Subscription, eventfd: int | None) -> None:
     callback = None if eventfd is None else _eventfd_write
     if _rcl.rcl_subscription_set_on_new_message_callback(subscription.handle.pointer, callback, eventfd):
         raise RuntimeError("this RMW has no new-message callback; Fast DDS, Cyclone DDS and Zenoh have")
+
+
+def publisher_count(subscription: Subscription) -> int:
+    """How many publishers it has matched."""
+    count = c_size_t()
+    with subscription.handle:
+        pointer = c_void_p(subscription.handle.pointer)
+        if code := _rcl_holding_gil.rcl_subscription_get_publisher_count(pointer, byref(count)):
+            raise RuntimeError(f"rcl_subscription_get_publisher_count failed with code {code}")
+    return count.value
 
 
 class Taker:

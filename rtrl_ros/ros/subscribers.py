@@ -13,7 +13,8 @@ from rtrl_ros.ros import graph
 from rtrl_ros.ros.capture import Capture, Gaps
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.codec import interface_class
-from rtrl_ros.ros.rcl import Taker, signal_messages
+from rtrl_ros.ros.middleware import RMW
+from rtrl_ros.ros.rcl import Taker, publisher_count, signal_messages
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
 from rtrl_ros.system.process import clear_eventfd, new_eventfd, wait_readable
 
@@ -36,8 +37,8 @@ class Subscriber:
         self._class = interface_class(type_name)
         self.sinks: list[Sink] = []
         self.monitors: list[SensorMonitor] = []
-        self.urgent = False
-        """Its messages cannot wait for the next tick."""
+        self.urgent = not RMW.stamps_arrivals
+        """Its messages cannot wait for the next tick, if only because waking is what dates them."""
         self.fd = self._arrivals = new_eventfd()
         """Readable when there is something to drain."""
         self._subscription: Subscription | None = None
@@ -86,9 +87,7 @@ class Subscriber:
         if (payload := self._taker.take()) is None:
             return False
         info = self._taker.info
-        if not (received_ns := info.received_ns):  # this RMW does not stamp arrivals: only waking at once can
-            self.urgent = True
-        self._last_ns, ros_ns = self._clocks.arrival(received_ns, self._last_ns)
+        self._last_ns, ros_ns = self._clocks.arrival(info.received_ns, self._last_ns)
         if self._record and self._gaps:  # first: no Step may name a message that the bag has not been given
             self._gaps.see(info.number, ros_ns)
             self._record(payload, ros_ns)
@@ -101,7 +100,7 @@ class Subscriber:
         self._publishers, problem = graph.publishers(self._node, self.topic, self.type_name)
         if self._publishers and (offer := graph.offered(self._publishers)) != self._qos:
             self.subscribe(*offer)
-        if self._subscription and self._subscription.get_publisher_count():
+        if self._subscription and publisher_count(self._subscription):
             self._was_matched = True
             return ""
         if self._was_matched and self.monitors and all(monitor.never_stale for monitor in self.monitors):
@@ -123,7 +122,7 @@ class Subscriber:
         return ""
 
     def peer_count(self) -> int:
-        return self._subscription.get_publisher_count() if self._subscription else 0
+        return publisher_count(self._subscription) if self._subscription else 0
 
     def close(self) -> None:
         self.unsubscribe()

@@ -29,7 +29,10 @@ _MAX_LAG_NS = 100_000_000
 
 
 class RealTimeRobot:
-    """It wakes only when a message is due, and then places each command at the time that it arrived."""
+    """It wakes only when a message is due, and then places each command at the time that it was sent.
+
+    Both ends share this host's clock, and not every middleware tells when a message arrived.
+    """
 
     def __init__(self, simulator: Simulator, node: Node, prefix: str) -> None:
         def private(name: str) -> str:
@@ -72,8 +75,8 @@ class RealTimeRobot:
     def _catch_up(self, now_ns: int, wall_offset_ns: int) -> None:
         simulator = self._simulator
         stamp_offset_ns = 0 if simulator.config.use_sim_time else wall_offset_ns
-        for arrival_ns, topic, payload in sorted(self._take_commands(), key=lambda command: command[0]):
-            next_step_ns = arrival_ns - wall_offset_ns + simulator.timestep_ns - 1
+        for sent_ns, topic, payload in sorted(self._take_commands(), key=lambda command: command[0]):
+            next_step_ns = sent_ns - wall_offset_ns + simulator.timestep_ns - 1
             self._advance(min(next_step_ns, now_ns), stamp_offset_ns)
             simulator.receive(topic, payload)
         self._serve()  # before publishing, so that no sample from before a reset trails its answer
@@ -82,7 +85,7 @@ class RealTimeRobot:
     def _take_commands(self) -> Iterator[tuple[int, str, bytes]]:
         for topic, subscription in self._subscriptions.items():
             while taken := subscription.handle.take_message(subscription.msg_type, True):
-                yield taken[1]["received_timestamp"], topic, taken[0]
+                yield taken[1]["source_timestamp"], topic, taken[0]
 
     def _serve(self) -> None:
         for name, service in self._services.items():

@@ -84,7 +84,9 @@ def test_no_frame_of_a_best_effort_camera_is_lost_while_the_communicators_wait_f
 
 def test_both_profiles_give_writers_the_same_times():
     def times(name):
-        writer = ElementTree.fromstring((files("rtrl_ros.ros") / name).read_text()).find("{*}data_writer")
+        writer = ElementTree.fromstring((files("rtrl_ros.ros.middleware") / name).read_text()).find(
+            "{*}data_writer"
+        )
         return [(element.tag, element.attrib, (element.text or "").strip()) for element in writer.iter()]
 
     assert times("any_network.xml") == times("loopback_udp.xml")
