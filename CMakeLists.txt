@@ -7,17 +7,7 @@ find_package(rosidl_default_generators REQUIRED)
 find_package(builtin_interfaces REQUIRED)
 find_package(std_msgs REQUIRED)
 
-# The PyPI ROS wheels export include paths of their build machine (/opt/python/...).
-# Drop those that do not exist. A no-op on a normal ROS install.
-get_directory_property(imported IMPORTED_TARGETS)
-list(FILTER imported INCLUDE REGEX "__rosidl_generator_py$")
-foreach(target ${imported})
-  get_target_property(dirs ${target} INTERFACE_INCLUDE_DIRECTORIES)
-  if(dirs)
-    list(FILTER dirs EXCLUDE REGEX "^/opt/python/")
-    set_target_properties(${target} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${dirs}")
-  endif()
-endforeach()
+include(rtrl_ros/system/ros_wheels.cmake)  # changes nothing with a ROS from apt
 
 file(GLOB messages RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg)
 rosidl_generate_interfaces(${PROJECT_NAME} ${messages} DEPENDENCIES builtin_interfaces std_msgs)

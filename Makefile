@@ -3,12 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
-BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml $(wildcard msg/* launch/*.py config/* scripts/*)
+requirements = $$($(BIN)/python scripts/requirements.py $(1))
+BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml $(wildcard msg/* launch/*.py config/* scripts/* rtrl_ros/system/ros_wheels.*)
 
 # PyPI's torch for Linux brings several GB of CUDA, which nothing here needs. A torch that is installed is kept.
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: demo train test lint clean
+.PHONY: demo train test test-ros lint clean
 
 demo: $(VENV)/.installed
 	@mkdir -p runs
@@ -21,6 +22,11 @@ train: $(VENV)/.installed-train
 
 test: $(VENV)/.installed-test
 	$(RUN) $(BIN)/python -m pytest -n 3 $(PYTEST_ARGS)
+
+# The tests that depend most on the release of ROS and on the middleware. They need no torch.
+ROS_TESTS := test/ros test/communicators/test_lossy_link.py test/sim/test_sim_node.py
+test-ros: $(VENV)/.installed-pytest
+	$(RUN) $(BIN)/python -m pytest -n 3 $(ROS_TESTS) $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -35,15 +41,15 @@ ifdef ROS_DISTRO
 # A sourced ROS must not be mixed with the ROS wheels: build with colcon, and take only the rest from PyPI.
 RUN := . $(VENV)/ros/setup.sh &&
 VENV_ARGS := --system-site-packages
-requirements = $$($(BIN)/python scripts/requirements.py $(1))
 define build
 	$(PIP) $(call requirements,) colcon-common-extensions
 	$(BIN)/python -m colcon --log-base $(VENV)/log build --paths . --merge-install --symlink-install \
 		--build-base $(VENV)/build --install-base $(VENV)/ros
-	printf '#!/bin/sh\nexec "$(abspath $(BIN))/python" -P -m rtrl_ros "$$@"\n' > $(BIN)/rtrl && chmod +x $(BIN)/rtrl
+	printf '#!/bin/sh\nexec "$(abspath $(BIN))/python" "$(abspath scripts/rtrl)" "$$@"\n' > $(BIN)/rtrl
+	chmod +x $(BIN)/rtrl
 endef
 else
-requirements = $$($(BIN)/python scripts/requirements.py --ros-wheels $(1))
+TEST_MSGS := ros-$(or $(ROS_WHEELS),jazzy)-test-msgs
 define build
 	$(PIP) --editable .
 endef
@@ -63,6 +69,10 @@ $(VENV)/.installed-train: $(VENV)/.installed
 	$(PIP) $(call requirements,train)
 	@touch $@
 
-$(VENV)/.installed-test: $(VENV)/.installed-train
+$(VENV)/.installed-pytest: $(VENV)/.installed
+	$(PIP) $(call requirements,test) $(TEST_MSGS)
+	@touch $@
+
+$(VENV)/.installed-test: $(VENV)/.installed-pytest $(VENV)/.installed-train
 	$(PIP) $(call requirements,dev export fleet)
 	@touch $@

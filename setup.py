@@ -1,45 +1,35 @@
 """pip's entry point: it runs the same CMakeLists.txt as colcon, against the ROS wheels."""
 
-import os
+import runpy
 import shutil
-import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
+from types import SimpleNamespace
 
 from setuptools import Distribution, Extension, setup
 from setuptools.command.build_ext import build_ext
 
 from distutils.command.install_data import install_data  # isort: skip (setuptools provides it)
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
 NAME = "rtrl_ros"
 HERE = Path(__file__).resolve().parent
+wheels = SimpleNamespace(**runpy.run_path(str(HERE / NAME / "system/ros_wheels.py")))
+RELEASE = wheels.chosen_release()
 AMENT = next(iter(distributions(name="ros-ament-cmake")), None)
 
 
 class BuildMessages(build_ext):
-    @property
-    def stage(self) -> Path:
-        return Path(self.build_temp).resolve() / "stage"
-
     def run(self) -> None:
         # Not sys.prefix: pip keeps its build requirements in an overlay beside the environment.
-        prefix = str(Path(AMENT.locate_file("")).resolve().parents[2])
-        env = {**os.environ, "AMENT_PREFIX_PATH": prefix, "CMAKE_PREFIX_PATH": prefix}
-        build = self.stage.with_name("cmake")
+        prefix = Path(AMENT.locate_file("")).resolve().parents[2]
         shutil.rmtree(self.build_temp, ignore_errors=True)  # an old cache names a deleted prefix
-        options = {
-            "Python3_EXECUTABLE": sys.executable,
-            "CMAKE_INSTALL_PREFIX": self.stage,
-            "PYTHON_INSTALL_DIR": "python",
-            "CMAKE_BUILD_TYPE": "Release",
-            "BUILD_TESTING": "OFF",
-        }
-        defines = [f"-D{key}={value}" for key, value in options.items()]
-        subprocess.run(
-            ["cmake", "-S", HERE, "-B", build, "-GNinja", "-Wno-dev", *defines], env=env, check=True
-        )
-        subprocess.run(["cmake", "--build", build, "-t", "install"], env=env, check=True)
+        self.stage = wheels.build(HERE, Path(self.build_temp).resolve(), prefix)
 
         generated = self.stage / "python" / NAME
         target = (HERE if self.inplace else Path(self.build_lib)) / NAME
@@ -52,16 +42,10 @@ class BuildMessages(build_ext):
 
 
 class InstallPrefix(install_data):
-    """Put lib/, share/ and include/ under the environment, as the ROS wheels do."""
-
     def run(self) -> None:
-        stage = self.get_finalized_command("build_ext").stage
-        self.data_files = [
-            (str(file.parent.relative_to(stage)), [str(file)])
-            for top in ("lib", "share", "include")
-            for file in sorted((stage / top).rglob("*"))
-            if file.is_file() and "parent_prefix_path" not in file.parts
-        ]
+        stage = Path(self.get_finalized_command("build_ext").build_temp).resolve() / "stage"
+        files = wheels.files_for_prefix(stage)
+        self.data_files = [(str(file.parent.relative_to(stage)), [str(file)]) for file in files]
         super().run()
 
 
@@ -70,12 +54,21 @@ class DistributionWithData(Distribution):
         return True
 
 
-if AMENT is None:
-    setup()
-else:
-    setup(
-        distclass=DistributionWithData,
-        ext_modules=[Extension(f"{NAME}._interfaces", [])],  # makes it a platform wheel
-        data_files=[(f"share/{NAME}", ["package.xml"])],  # if empty, install_data is skipped
-        cmdclass={"build_ext": BuildMessages, "install_data": InstallPrefix},
-    )
+def where_wheels_exist(requirements: list[str]) -> list[str]:
+    """Elsewhere the package installs without its messages, which is all that a remote agent needs."""
+    return [f"{requirement}; {wheels.WHERE_THEY_EXIST}" for requirement in requirements]
+
+
+needs = tomllib.loads((HERE / "pyproject.toml").read_text("utf-8"))["tool"][NAME]
+options = {"install_requires": needs["dependencies"]}
+if RELEASE:
+    options["install_requires"] += where_wheels_exist(wheels.requirements(RELEASE, needs["ros-packages"]))
+    options["setup_requires"] = where_wheels_exist(["numpy>=2", *wheels.build_requirements(RELEASE)])
+if RELEASE and AMENT:
+    options |= {
+        "distclass": DistributionWithData,
+        "ext_modules": [Extension(f"{NAME}._interfaces", [])],  # makes it a platform wheel
+        "data_files": [(f"share/{NAME}", ["package.xml"])],  # if empty, install_data is skipped
+        "cmdclass": {"build_ext": BuildMessages, "install_data": InstallPrefix},
+    }
+setup(**options)

@@ -1,11 +1,13 @@
 """A live ROS 2 robot as a Gymnasium environment."""
 
+import sys
 from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 from rtrl_ros.errors import ConfigError, EmergencyStop, RobotFault
 from rtrl_ros.registry import register_environments
+from rtrl_ros.system.ros_wheels import MiddlewareCheck
 
 if TYPE_CHECKING:
     from rtrl_ros.core.communicator import Communicator
@@ -46,3 +48,4 @@ def __getattr__(name: str) -> Any:
 
 
 register_environments()
+sys.meta_path.insert(0, MiddlewareCheck())

@@ -1,15 +1,16 @@
 import ast
 import re
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
+import tomli
 
 import rtrl_ros
 
 ROOT = Path(__file__).parents[1]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+DOCUMENT = tomli.loads((ROOT / "pyproject.toml").read_text())
+PROJECT, NEEDS = DOCUMENT["project"], DOCUMENT["tool"]["rtrl_ros"]
 MANIFEST = (ROOT / "package.xml").read_text()
 ON_PYPI_AS = {"PIL": "pillow", "zmq": "pyzmq", "ruamel": "ruamel.yaml"}
 
@@ -26,9 +27,7 @@ def imported():
 
 
 def names_in(requirements):
-    return {
-        re.match(r"[\w.-]+", line)[0].removeprefix("ros-jazzy-").replace("-", "_") for line in requirements
-    }
+    return {re.match(r"[\w.-]+", line)[0].replace("-", "_") for line in requirements}
 
 
 @pytest.mark.parametrize("module", imported())
@@ -36,9 +35,12 @@ def test_what_is_imported_is_declared(module):
     name = ON_PYPI_AS.get(module, module)
     if any(name in names_in(extra) for extra in PROJECT["optional-dependencies"].values()):
         return
-    assert re.search(rf"[-> ]{module.lower()}\b", MANIFEST)
+    assert re.search(rf"[-> ]{module.lower().replace('_', '[-_]')}\b", MANIFEST)
     # On PyPI the names of the launch packages are not ROS's.
-    assert name in names_in(PROJECT["dependencies"]) or module in ("launch", "launch_ros")
+    assert name in names_in(NEEDS["dependencies"] + NEEDS["ros-packages"]) or module in (
+        "launch",
+        "launch_ros",
+    )
 
 
 def test_one_version():

@@ -1,8 +1,9 @@
 """An actuator in a task file: where commands go, their limits, and the stop."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from typing_extensions import Self
 
 from rtrl_ros.config.values import (
     Code,

@@ -1,8 +1,9 @@
 """What a task file may say. The reference page is made from the descriptions here."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from typing_extensions import Self
 
 from rtrl_ros.config.actuator import ActuatorConfig
 from rtrl_ros.config.sensor import RequireConfig, SensorConfig

@@ -1,8 +1,9 @@
 """What a task file may say of a sensor, its bounds, and what the driver must report."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator
+from typing_extensions import Self
 
 from rtrl_ros.config.values import (
     Code,

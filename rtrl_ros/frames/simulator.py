@@ -4,10 +4,11 @@ import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from typing_extensions import Self
 
 from rtrl_ros.frames.agent import CallableDriver, Driver, Report, Restart, Step
 

@@ -16,6 +16,7 @@ import msgpack
 import numpy as np
 
 from rtrl_ros import errors
+from rtrl_ros.system.old_python import add_note
 
 MAX_BYTES = 1 << 30
 MAX_INT_BITS = 4096
@@ -162,12 +163,19 @@ def _check_text(array: np.ndarray) -> None:
         raise ValueError("an array's text is not Unicode")
 
 
-_NEED_MORE_THAN_A_MESSAGE = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)
+_NEED_MORE_THAN_A_MESSAGE = (
+    "UnicodeDecodeError",
+    "UnicodeEncodeError",
+    "UnicodeTranslateError",
+    "ExceptionGroup",
+)
 _ERRORS: dict[str, type[Exception]] = {
     f"{kind.__module__}.{kind.__name__}": kind
     for module in (builtins, gymnasium.error, errors)
     for kind in vars(module).values()
-    if isinstance(kind, type) and issubclass(kind, Exception) and kind not in _NEED_MORE_THAN_A_MESSAGE
+    if isinstance(kind, type)
+    and issubclass(kind, Exception)
+    and kind.__name__ not in _NEED_MORE_THAN_A_MESSAGE
 }
 _ERROR_NAMES = {kind: name for name, kind in _ERRORS.items()}
 _MAX_ERROR_CHARACTERS = 50_000
@@ -193,6 +201,6 @@ def rebuild_error(description: Any) -> Exception:
     match description:
         case {"type": str(name), "message": str(message), "traceback": str(trace)}:
             error = _ERRORS.get(name, RuntimeError)(message)
-            error.add_note(f"Raised in another process:\n{trace.rstrip()}")
+            add_note(error, f"Raised in another process:\n{trace.rstrip()}")
             return error
     raise ValueError("malformed message: it does not describe an error")

@@ -6,7 +6,7 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -113,7 +113,7 @@ class RunFolder:
         return sorted(bag for bag in self.path.glob("bags/*") if bag.is_dir())
 
     def new_bag(self, suffix: str = "") -> Path:
-        return self.path / "bags" / f"{datetime.now(UTC):%Y%m%dT%H%M%S_%f}{suffix}"
+        return self.path / "bags" / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S_%f}{suffix}"
 
     def read_history(self) -> list[EpisodeRow]:
         if not self.history_file.exists():

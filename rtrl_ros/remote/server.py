@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import gymnasium
 import zmq
+from typing_extensions import Self
 from zmq.auth.thread import ThreadAuthenticator
 
 from rtrl_ros.remote import protocol

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rtrl_ros.system import dds_files
+from rtrl_ros.system.old_python import python_command
 
 _MAX_FDS = 250
 
@@ -43,7 +44,7 @@ class Child:
             # Sent, not inherited: they then get low numbers there, as select() needs.
             socket.send_fds(self.socket, [bytes([len(owners)])], [greeting, *owners, *fds])
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module],
+                python_command(module),
                 stdin=far_end.fileno(),
                 stdout=2,  # the parent's standard output may be data
                 env={**os.environ, "PYTHONPATH": _python_path(), "OPENBLAS_NUM_THREADS": "1", **env},

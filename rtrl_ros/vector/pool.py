@@ -13,6 +13,7 @@ from typing import Any
 from gymnasium import Env
 
 from rtrl_ros.errors import RobotFault
+from rtrl_ros.system.old_python import add_note
 from rtrl_ros.vector.worker import Inline, Job, Worker
 
 _log = logging.getLogger("rtrl_ros")
@@ -123,7 +124,7 @@ class EnvPool:
             if error.args == (str(error),):
                 error.args = (f"{self.labels[index]}: {error}",)
             else:
-                error.add_note(f"in {self.labels[index]}")
+                add_note(error, f"in {self.labels[index]}")
             raise
 
     def halt(self, patience_s: float = PATIENCE_S) -> bool:

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -15,8 +14,9 @@ from remote_support import address_printed_by, impatient, patient_servo, python,
 from waiting import wait_for
 
 from rtrl_ros import RobotFault, connect
+from rtrl_ros.system.old_python import python_command
 
-SERVE = [sys.executable, "-P", "-m", "rtrl_ros", "serve"]  # -P: as the `rtrl` script sets sys.path
+SERVE = [*python_command("rtrl_ros"), "serve"]  # with sys.path as the `rtrl` script has it
 
 
 @contextmanager

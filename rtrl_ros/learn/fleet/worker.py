@@ -9,7 +9,7 @@ import logging
 import os
 import socket
 import time
-from enum import StrEnum, auto
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +29,16 @@ _MAX_HELD_SEGMENTS = 200  # a task may have no episodes
 _MAX_NEWS = 100
 
 
-class News(StrEnum):
+class News(str, Enum):
     """What a robot's process tells the learner. Each comes with one value."""
 
-    FRESH = auto()  # a segment that the robot has just made
-    RECORDED = auto()  # a segment of an earlier bag
-    HALT = auto()  # why a person is needed
+    FRESH = "fresh"  # a segment that the robot has just made
+    RECORDED = "recorded"  # a segment of an earlier bag
+    HALT = "halt"  # why a person is needed
     # After these, the process ends.
-    LOST = auto()  # why; it may be started again
-    ERROR = auto()  # what it gave up on
-    DONE = auto()  # None; this robot alone has taken all the run's steps
+    LOST = "lost"  # why; it may be started again
+    ERROR = "error"  # what it gave up on
+    DONE = "done"  # None; this robot alone has taken all the run's steps
 
 
 class RolloutWorker:

@@ -1,7 +1,7 @@
 """Lays an overview out as one HTML page, which loads nothing and runs no script."""
 
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Any
 
 import jinja2
@@ -40,7 +40,7 @@ def render(bag: Bag, overview: Overview) -> str:
     is_dated = 10**18 < start_ns < 10**19  # simulated time begins in 1970
     return pages.get_template("page.html").render(
         name=bag.folder.resolve().name,
-        date=is_dated and f"{datetime.fromtimestamp(start_ns / 1e9, UTC):%Y-%m-%d %H:%M} UTC",
+        date=is_dated and f"{datetime.fromtimestamp(start_ns / 1e9, timezone.utc):%Y-%m-%d %H:%M} UTC",
         run=run,
         overview=overview,
         start_ns=start_ns,
