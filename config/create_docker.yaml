@@ -1,4 +1,4 @@
-# Drive an iRobot Create 2 onto its charging dock.
+# Drive an iRobot Create 2 onto its charging dock. Simulator only: see docs/robots.md.
 dt: 0.045
 episode_steps: 666
 task: rtrl_ros.robots.create.task:Docker
@@ -22,10 +22,6 @@ sensors:
     type: std_msgs/msg/UInt16MultiArray
     fields: [data]
     shape: [8]
-    # The real driver has a type of its own. For it, use these in place of the three lines above:
-    # type: create_msgs/msg/Bumper
-    # fields: [is_left_pressed, is_right_pressed, light_signal_left, light_signal_front_left,
-    #          light_signal_center_left, light_signal_center_right, light_signal_front_right, light_signal_right]
   beams:
     topic: ir_omni
     type: std_msgs/msg/UInt16
