@@ -14,8 +14,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rtrl_ros import RealTimeEnv
-from rtrl_ros.learn.curve import RECENT_EPISODES, plot_returns, running_mean
-from rtrl_ros.learn.folder import RunFolder
+from rtrl_ros.learn.curve import plot_returns, running_mean
+from rtrl_ros.learn.folder import RECENT_EPISODES, RunFolder
 from rtrl_ros.learn.policy import load_policy
 from rtrl_ros.policies.agents import Random, load_agent
 

@@ -24,7 +24,7 @@ def steps_a_second(hosts, robots):
         if training.process.wait():
             sys.exit(training.log)
         history = training.run.read_history()
-        steps, _, _, times = np.array(history[len(history) // 4 :]).T
+        steps, times = np.array([(row.step, row.unix_time) for row in history[len(history) // 4 :]]).T
         late = re.search(r"^late +(.*)", training.log, re.MULTILINE)[1]
         return np.polyfit(times - times[0], steps, 1)[0], late  # a slope, since episodes end in bursts
 

@@ -1,30 +1,36 @@
 """`rtrl train`: learn a policy on a robot, a simulator or a fleet."""
 
 import argparse
+import json
 import logging
 import re
 import secrets
 import shlex
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 from rtrl_ros.cli.options import (
     add_task_arguments,
     interrupt_on_sigterm,
     positive,
-    task_config,
+    require_extra,
+    task_overrides,
     yaml_settings,
 )
+from rtrl_ros.config import TaskConfig, load_config
+from rtrl_ros.learn.algorithms import algorithm_names
+from rtrl_ros.learn.folder import RunFolder
+from rtrl_ros.learn.resolved_task import ResolvedTask, task_of_bags
 from rtrl_ros.learn.settings import DEFAULT_STEPS, MAX_SEED
+from rtrl_ros.system.progress import ERASE_LINE
 
 _RUNS = Path("runs")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_task_arguments(parser)
-    parser.add_argument("--algo", choices=["sac", "ppo"], help="default: sac, or ppo for discrete actions")
+    parser.add_argument("--algo", choices=algorithm_names(), help="default: sac, or ppo for discrete actions")
     parser.add_argument(
         "--steps", type=positive, help=f"of the whole run, resumed ones included (default: {DEFAULT_STEPS})"
     )
@@ -39,6 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const="",
         metavar="DIR",
         help="go on with this run, or that of --out, or the task's latest under runs/",
+    )
+    parser.add_argument(
+        "--change-task", action="store_true", help="resume though the task differs from the run's own"
     )
     parser.add_argument(
         "--from",
@@ -74,25 +83,24 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"--retries cannot be negative, and --seed lies between 0 and {MAX_SEED}")
     if args.ray_address and not args.fleet:
         raise ValueError("--ray-address goes with --fleet")
-    _require("train", "stable_baselines3", "tensorboard", "matplotlib")
+    require_extra("train", "stable_baselines3", "tensorboard", "matplotlib")
     if args.fleet:
-        _require("fleet", "ray")
-    from rtrl_ros.env.node import ros_arguments
+        require_extra("fleet", "ray")
     from rtrl_ros.learn.fleet.coordinator import Fleet
-    from rtrl_ros.learn.folder import RunFolder
     from rtrl_ros.learn.run import Plan, train
 
     interrupt_on_sigterm()
-    erase_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
-    logging.basicConfig(format=f"{erase_bar}%(message)s")
-    config, name = task_config(args, lockstep=args.lockstep), Path(args.task).stem
+    logging.basicConfig(format=f"{ERASE_LINE if sys.stderr.isatty() else ''}%(message)s")
+    name = Path(args.task).stem
+    folder = _folder(args, name)
+    config, resolved = _resolve_task(args, RunFolder(folder))
     if not (config.reward or config.task or config.bounds_penalty):  # as `rtrl init` drafts it
         print(f"every reward will be 0: give {args.task} `reward` terms, or a `task`", file=sys.stderr)
     fleet = Fleet(args.fleet, args.ray_address, config) if args.fleet else None
-    folder = _folder(args, name)
     plan = Plan(
         name,
         config,
+        resolved,
         RunFolder(folder),
         resume=args.resume is not None,
         steps=args.steps,
@@ -104,27 +112,44 @@ def run(args: argparse.Namespace) -> None:
         on_halt=args.on_halt,
     )
     train(plan, fleet)
-    command = ["rtrl", "run", *_task_words(args), "--policy", str(folder), *ros_arguments()]
-    print(f"policy    {shlex.join(command)}")
+    print(f"policy    {shlex.join(_command_to_run(args.task, resolved, folder))}")
 
 
-def _task_words(args: argparse.Namespace) -> list[str]:
-    """The arguments that chose the task. Without them, a command might drive another robot."""
-    words = [args.task]
-    for flag, value in ("dt", args.dt), ("namespace", args.namespace):
-        if value is not None:
-            words += [f"--{flag}", str(value)]
-    for flag, chosen in ("sim", args.sim), ("use-sim-time", args.use_sim_time):
-        if chosen is not None:
-            words.append(f"--{flag}" if chosen else f"--no-{flag}")
-    for setting in args.set:
-        words += ["--set", setting]
-    return words
+def _resolve_task(args: argparse.Namespace, folder: RunFolder) -> tuple[TaskConfig, ResolvedTask]:
+    """A resumed run keeps its options. Any change that this command line does not ask for is refused."""
+    from rtrl_ros.env.node import ros_arguments
+
+    kept = folder.read_manifest().resolved if args.resume is not None else None
+    earlier = kept or (task_of_bags(folder.bags()) if args.resume is not None and not args.fleet else None)
+    asked = task_overrides(args)
+    overrides = (earlier.kept_overrides() if earlier else {}) | asked
+    config = load_config(args.task, **overrides | ({"lockstep": True} if args.lockstep else {}))
+    robots = {
+        flag: words for flag, words in [("--fleet", args.fleet), ("--ros-args", ros_arguments()[1:])] if words
+    }
+    resolved = ResolvedTask(config=config.as_plain(), overrides=overrides, robots=robots)
+    if kept and not args.change_task and (unasked := kept.changes_to(resolved, leave_out=[*asked, *robots])):
+        raise ValueError(
+            f"{folder.path} was trained on another task:\n{unasked}\n"
+            "Put that back, or give --change-task to go on with the change"
+        )
+    if earlier and (changes := earlier.changes_to(resolved)):
+        print(f"the run goes on with a changed task:\n{changes}", file=sys.stderr)
+    return config, resolved
 
 
-def _require(extra: str, *modules: str) -> None:
-    if missing := [module for module in modules if not find_spec(module)]:
-        raise ValueError(f"this needs {', '.join(missing)}: pip install 'rtrl_ros[{extra}]'")
+def _command_to_run(task: str, resolved: ResolvedTask, folder: Path) -> list[str]:
+    """With the options that chose the task. Without them, it might drive another robot."""
+    words = ["rtrl", "run", task]
+    for key, value in resolved.overrides.items():
+        if key in ("dt", "namespace") and value is not None:
+            words += [f"--{key}", str(value)]
+        elif key in ("sim", "use_sim_time") and value is not None:
+            words.append(f"--{'' if value else 'no-'}{key.replace('_', '-')}")
+        else:
+            words += ["--set", f"{key}={json.dumps(value)}"]
+    ros_args = resolved.robots.get("--ros-args")
+    return [*words, "--policy", str(folder), *(["--ros-args", *ros_args] if ros_args else [])]
 
 
 def _folder(args: argparse.Namespace, name: str) -> Path:

@@ -46,6 +46,10 @@ class StepStats:
     def takeover_share(self) -> float:
         return self.takeover_steps / max(self.steps, 1)
 
+    def timing_line(self) -> str:
+        share = self.late_steps / self.steps
+        return f"late      {self.late_steps} steps ({share:.2%}), {self.stalls} watchdog stops"
+
 
 def success_rate(successes: Iterable[bool | None]) -> float | None:
     """Among the episodes that have a verdict."""
@@ -141,5 +145,5 @@ class RunStats:
             if any(seconds):
                 median, p99 = np.percentile(seconds, [50, 99]) * 1e3
                 lines.append(f"{name:<9} median {median:.3f} ms, p99 {p99:.3f} ms")
-        lines.append(f"late      {late} steps ({late / steps:.1%}), {self.total('stalls')} watchdog stops")
+        lines.append(StepStats(steps, late_steps=late, stalls=self.total("stalls")).timing_line())
         return "\n".join(lines)

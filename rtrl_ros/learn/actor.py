@@ -4,19 +4,24 @@ import contextlib
 import gc
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
+from rtrl_ros.core.run_stats import StepStats
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import EmergencyStop, RobotFault
+from rtrl_ros.learn.algorithm import weights_of
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Inputs, Interface
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.policy import Policy
+from rtrl_ros.learn.policy import make_policy
 from rtrl_ros.learn.segment import Segment, Weights, stack, sum_objectives
 
 _log = logging.getLogger("rtrl_ros")
@@ -51,32 +56,57 @@ class _Actor:
         self._env, self._learner, self._call_person = env, learner, call_person
         self._steps_left, self._retries = job.steps, job.retries
         self._interface = Interface(env.observation_space, env.action_space)
-        self._policy = Policy(self._interface, job.settings, explore=True)
+        self._policy = make_policy(self._interface, job.settings, explore=True)
+        self._weights = weights_of(self._policy.network)
         self._segment_steps = min(math.ceil(_SEGMENT_S / env.dt), _MAX_SEGMENT_STEPS)
         self._faults = 0
         """Since the robot last finished an episode, or ran well for a while."""
+        self._waits_for_person = job.wait_for_person
+        """Releasing an emergency stop must not start the robot: that takes a second act."""
 
     def run(self, seed: int) -> None:
         torch.manual_seed(seed)
-        held = False
         reset_seed: int | None = seed
         with _collecting_by_hand():
             while self._steps_left > 0:
                 try:
-                    observation, _ = self._env.reset(seed=reset_seed)
-                    if held:
-                        _log.warning("the emergency stop was released: training goes on")
-                    reset_seed, held = None, False
+                    observation = self._reset(reset_seed)
+                    reset_seed, self._waits_for_person = None, False
                     self._play_episode(observation)
                 except EmergencyStop as stop:
-                    if not held:
-                        _log.warning("%s\ntraining waits for that", stop)
-                        self._call_person(str(stop))
-                    held = True
+                    self._note_emergency_stop(stop)
                     self._rest(_FIRST_WAIT_S)
                 except RobotFault as fault:
                     self._wait_out(fault)
                 gc.collect()
+
+    def _note_emergency_stop(self, stop: EmergencyStop) -> None:
+        if not self._waits_for_person:
+            self._waits_for_person = True
+            message = f"{stop}\nTraining goes on once it is released and a person has confirmed the start"
+            _log.warning("%s", message)
+            self._call_person(message)
+
+    def _reset(self, seed: int | None) -> Any:
+        """It may wait long for a person, and must not then move a robot whose learner has gone."""
+        options = {"wait_for_person": True} if self._waits_for_person else None
+        is_over = threading.Event()
+
+        def watch_learner() -> None:
+            try:
+                while not is_over.wait(_SEGMENT_S):
+                    self._adopt_weights()
+            except Exception:
+                self._env.interrupt()
+                raise
+
+        with ThreadPoolExecutor(1) as pool:
+            watching = pool.submit(watch_learner)
+            try:
+                return self._env.reset(seed=seed, options=options)[0]
+            finally:
+                is_over.set()
+                watching.result()
 
     def _wait_out(self, fault: RobotFault) -> None:
         if self._faults == self._retries:
@@ -91,10 +121,17 @@ class _Actor:
         while time.monotonic() < until:
             time.sleep(_SEGMENT_S)
             self._adopt_weights()
+            try:
+                self._env.check()
+            except EmergencyStop as stop:  # it may be released again before the next reset
+                self._note_emergency_stop(stop)
+            except RobotFault:  # the next reset meets it, or mends it
+                pass
 
     def _play_episode(self, observation: Any) -> None:
         env, interface, policy = self._env, self._interface, self._policy
         self._adopt_weights()
+        policy.begin_episode()
         gc.collect(1)  # what the reset left, before any deadline runs
         inputs = interface.inputs(observation)
         episode, cause = _Episode(interface, inputs), ""
@@ -104,12 +141,12 @@ class _Actor:
                 env.act(interface.to_robot(drawn))
 
                 # All other work comes here, where the command is out and the step has time to spare.
-                log_prob = policy.log_prob() if policy.on_policy else None
+                log_prob = policy.log_prob()
                 if len(episode.unsent) >= self._segment_steps:
                     self._learner.take(episode.cut())
                     gc.collect(1)
                 self._adopt_weights()
-                if episode.length >= _HEALTHY_STEPS:
+                if episode.stats.steps >= _HEALTHY_STEPS:
                     self._faults = 0
 
                 observation, reward, terminated, _, info = env.sense_wait()
@@ -124,7 +161,8 @@ class _Actor:
 
     def _adopt_weights(self) -> None:
         if weights := self._learner.new_weights():
-            self._policy.adopt(weights)
+            for name, values in self._weights.items():
+                values[...] = weights[name]
 
 
 class _Taken(NamedTuple):
@@ -144,28 +182,33 @@ class _Episode:
     def __init__(self, interface: Interface, first_inputs: Inputs) -> None:
         self._interface, self._first_inputs = interface, first_inputs
         self.unsent: list[_Taken] = []
-        self.length, self._total_reward = 0, 0.0
+        self.stats = StepStats()
 
     def cut(self) -> Segment:
         drawn, log_probs, inputs, rewards, terminations, infos = zip(*self.unsent, strict=True)
         self.unsent = []
         first_inputs, self._first_inputs = self._first_inputs, inputs[-1]
-        summed_rewards = sum_objectives(rewards)
-        self.length += len(infos)
-        self._total_reward += float(summed_rewards.sum())
+        for reward, info in zip(rewards, infos, strict=True):
+            self.stats.add(reward, info)
         # A likelihood ratio is about the draw: to an on-policy learner the limits are part of the robot.
         on_policy = log_probs[0] is not None
-        actions = drawn if on_policy else [self._interface.to_unit(info["applied_action"]) for info in infos]
+        actions = [
+            action
+            if on_policy or not info["action_known"]
+            else self._interface.to_unit(info["applied_action"])
+            for action, info in zip(drawn, infos, strict=True)
+        ]
         return Segment(
             stack([first_inputs, *inputs]),
             np.array(actions),
-            summed_rewards,
+            sum_objectives(rewards),
             stalled=np.array([info["stalled"] for info in infos], bool),
             takeover=np.array([info["takeover"] for info in infos], bool),
+            action_known=np.array([info["action_known"] for info in infos], bool),
             terminated=bool(np.any(terminations[-1])),
             log_probs=np.array(log_probs) if on_policy else None,
             late_steps=sum(info["overrun"] > 0 for info in infos),
-            episode=(self.length, self._total_reward) if infos[-1]["cause"] else None,
+            episode=asdict(self.stats) if infos[-1]["cause"] else None,
         )
 
 

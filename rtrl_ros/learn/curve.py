@@ -6,10 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rtrl_ros.learn.folder import EpisodeRow, RunFolder
+from rtrl_ros.learn.folder import RECENT_EPISODES, EpisodeRow, RunFolder
 from rtrl_ros.system.files import replacing
-
-RECENT_EPISODES = 20
 
 
 def running_mean(history: Sequence[EpisodeRow]) -> np.ndarray:
@@ -26,7 +24,9 @@ def plot_returns(axes: Axes, history: Sequence[EpisodeRow], label: str) -> None:
     axes.grid(visible=True, alpha=0.3)
 
 
-def save_curve(folder: RunFolder, history: Sequence[EpisodeRow], title: str) -> None:
+def save_curve(folder: RunFolder, title: str) -> None:
+    if not (history := folder.read_history()):
+        return
     figure = Figure((7, 4), layout="constrained")
     axes = figure.subplots()
     plot_returns(axes, history, f"mean of {RECENT_EPISODES} episodes")

@@ -5,7 +5,7 @@ import csv
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,12 +14,16 @@ from pydantic import Field, ValidationError
 
 from rtrl_ros.config.values import Section
 from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.settings import MAX_SEED, Settings
+from rtrl_ros.learn.resolved_task import ResolvedTask
+from rtrl_ros.learn.settings import MAX_SEED, AnySettings
 from rtrl_ros.system.files import replacing
 
-FORMAT = 1
+FORMAT = 2
 """Of the whole folder. Raise it with any change that an earlier release would misread."""
-_MAX_MANIFEST_BYTES = 1 << 20
+RECENT_EPISODES = 20
+"""How many a running mean covers."""
+_MAX_MANIFEST_BYTES = 16 << 20
+_COLUMNS = "step,length,return,unix_time,success,success_rate,takeover_share,unknown_steps"
 
 
 class Manifest(Section):
@@ -29,12 +33,14 @@ class Manifest(Section):
     task: str
     dt: float
     interface: dict[str, Any]
-    settings: Settings = Field(discriminator="algorithm")
+    settings: AnySettings
     steps: int = Field(ge=1)
     """How many the run is to take."""
     seed: int = Field(ge=0, le=MAX_SEED)
     sources: list[str]
     """The bags that `--from` added."""
+    resolved: ResolvedTask | None = None
+    """Format 1 has none."""
 
 
 class EpisodeRow(NamedTuple):
@@ -44,6 +50,13 @@ class EpisodeRow(NamedTuple):
     length: int
     total_reward: float
     unix_time: float
+    success: bool | None = None
+    """The policy's own, so never with a takeover. None if the end had no verdict."""
+    success_rate: float | None = None
+    """Of the recent episodes."""
+    takeover_share: float | None = None
+    """Format 1 did not keep it."""
+    unknown_steps: int | None = None
 
 
 class RunFolder:
@@ -79,7 +92,7 @@ class RunFolder:
             text = file.read(_MAX_MANIFEST_BYTES)
         try:
             content = json.loads(text)
-            if content["format"] == FORMAT:
+            if content["format"] in range(1, FORMAT + 1):
                 return Manifest.model_validate(content)
         except ValidationError as error:
             problem = error.errors()[0]
@@ -88,7 +101,7 @@ class RunFolder:
         except (ValueError, TypeError, KeyError, RecursionError):
             raise ValueError(f"{self.manifest_file} is damaged: it is no JSON object with a format") from None
         raise ValueError(
-            f"{self.path} has format {content['format']!r:.20}, and this release reads format {FORMAT}: "
+            f"{self.path} has format {content['format']!r:.20}, and this release reads up to {FORMAT}: "
             "upgrade rtrl_ros"
         )
 
@@ -120,14 +133,25 @@ class RunFolder:
             return []
         lines = self.history_file.read_text().splitlines()[1:]
         try:
-            return [
-                EpisodeRow(int(step), int(length), float(total_reward), float(unix_time))
-                for step, length, total_reward, unix_time in csv.reader(lines)
-            ]
-        except (ValueError, csv.Error) as error:
+            return [_parse_row(*cells) for cells in csv.reader(lines) if cells]
+        except (ValueError, TypeError, csv.Error) as error:
             raise ValueError(f"{self.history_file} is damaged ({error}): mend or delete it") from None
+
+    def write_history(self, rows: Sequence[EpisodeRow]) -> None:
+        with replacing(self.history_file) as draft:
+            draft.write_text("".join([f"{_COLUMNS}\n", *map(_line, rows)]))
 
     def append_history(self, row: EpisodeRow) -> None:
         with self.history_file.open("a") as file:
-            header = "" if file.tell() else "step,length,return,unix_time\n"
-            file.write(f"{header}{row.step},{row.length},{row.total_reward:.6g},{row.unix_time:.3f}\n")
+            file.write(_line(row) if file.tell() else f"{_COLUMNS}\n{_line(row)}")
+
+
+def _parse_row(step: str, length: str, total_reward: str, unix_time: str, *more: str) -> EpisodeRow:
+    kinds = (lambda cell: bool(int(cell))), float, float, int
+    later: list[Any] = [kind(cell) if cell else None for kind, cell in zip(kinds, more, strict=False)]
+    return EpisodeRow(int(step), int(length), float(total_reward), float(unix_time), *later)
+
+
+def _line(row: EpisodeRow) -> str:
+    formats = "d", "d", ".6g", ".3f", "d", ".6g", ".9g", "d"
+    return ",".join("" if v is None else format(v, spec) for v, spec in zip(row, formats, strict=True)) + "\n"

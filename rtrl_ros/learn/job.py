@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from rtrl_ros.learn.settings import Settings
+from rtrl_ros.learn.settings import AnySettings
 
 
 class Job(BaseModel):
@@ -13,10 +13,12 @@ class Job(BaseModel):
     config: dict[str, Any]
     """The task, as `TaskConfig.as_plain` gives it."""
     folder: str
-    settings: Settings = Field(discriminator="algorithm")
+    settings: AnySettings
     seed: int
     steps: int
     """That are still to take."""
     retries: int
     """How many faults in a row are waited out."""
+    wait_for_person: bool = False
+    """Whether the robot has had an emergency stop, and has not been started since."""
     bag_suffix: str = ""

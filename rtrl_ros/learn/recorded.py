@@ -21,7 +21,7 @@ def own_segments(bag: Path, task: Task) -> Iterator[Segment]:
     """The steps of one of the run's own bags, as they were recorded."""
     has_images = not all(is_stored(part) for part, _ in leaves(task.observation_space))
     try:
-        yield from _segments(bag, task if has_images else None)  # a Step leaves images to the Task
+        yield from _segments(bag, task, replay=has_images)  # a Step leaves images to the Task
     except BagError as error:  # such as that of a start which never reached the robot
         _log.warning("%s. The run goes on without the rest of that bag", error)
 
@@ -29,13 +29,13 @@ def own_segments(bag: Path, task: Task) -> Iterator[Segment]:
 def foreign_segments(bag: Path, task: Task) -> Iterator[Segment]:
     """The steps of any bag, as `task` would have seen and rewarded them."""
     try:
-        yield from _segments(bag, task)
+        yield from _segments(bag, task, replay=True)
     except ValueError as error:
         raise ValueError(f"cannot learn from {bag}: {error}") from error
 
 
-def _segments(bag: Path, task: Task | None) -> Iterator[Segment]:
-    for episode in episodes(bag, task, max_bytes=_MAX_SEGMENT_BYTES):
+def _segments(bag: Path, task: Task, replay: bool) -> Iterator[Segment]:
+    for episode in episodes(bag, task if replay else None, max_bytes=_MAX_SEGMENT_BYTES):
         interface = Interface(episode.observation_space, episode.action_space)
         observations = iterate(batch_space(episode.observation_space), episode.observations)
         yield Segment(
@@ -44,5 +44,6 @@ def _segments(bag: Path, task: Task | None) -> Iterator[Segment]:
             sum_objectives(episode.rewards),
             episode.stalled,
             episode.takeover,
+            ~episode.takeover | task.has_way_back,
             terminated=bool(np.any(episode.terminations[-1])),
         )

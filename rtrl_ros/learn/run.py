@@ -4,7 +4,7 @@ import contextlib
 import logging
 import secrets
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,15 +13,17 @@ from typing import Any
 from gymnasium import spaces
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.core.task import Task
 from rtrl_ros.env.build import build_task
+from rtrl_ros.learn.algorithms import algorithm_named, algorithm_names
 from rtrl_ros.learn.fleet.coordinator import Fleet
-from rtrl_ros.learn.folder import Manifest, RunFolder
+from rtrl_ros.learn.folder import FORMAT, Manifest, RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.learner.client import LearnerProcess
+from rtrl_ros.learn.resolved_task import ResolvedTask
 from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings
+from rtrl_ros.learn.training import Training
 
 _log = logging.getLogger("rtrl_ros")
 
@@ -32,6 +34,7 @@ class Plan:
 
     name: str
     config: TaskConfig
+    resolved: ResolvedTask
     folder: RunFolder
     resume: bool
     steps: int | None
@@ -45,74 +48,67 @@ class Plan:
 
 def train(plan: Plan, fleet: Fleet | None = None) -> None:
     """Carry out the plan. The run is saved and its summary printed, however it ends."""
-    task, folder = build_task(plan.config), plan.folder
-    manifest = _manifest(plan, task)
-    with folder.claimed():
+    with contextlib.ExitStack() as stack:
+        # First, so that both processes import torch at once.
+        process = None if plan.config.lockstep else stack.enter_context(contextlib.closing(LearnerProcess()))
+        from rtrl_ros.learn.actor import gather
+        from rtrl_ros.learn.learner.trainer import TrainerInStep
+
+        task, folder = build_task(plan.config), plan.folder
+        manifest = _manifest(plan, Interface(task.observation_space, task.action_space))
+        stack.enter_context(folder.claimed())
         print(f"training {manifest.settings.algorithm.upper()} in {folder.path}", file=sys.stderr)
         try:
-            if plan.config.lockstep:
-                _train_in_step(plan, manifest, task)
-            else:
-                _train_live(plan, manifest, task, fleet)
+            learner = (
+                process.start(folder, manifest, task) if process else TrainerInStep(folder, manifest, task)
+            )
+            with Training(folder, manifest.steps, learner) as training:
+                if (job := _job(plan, manifest, training.steps)).steps > 0:
+                    (fleet.gather if fleet else gather)(job, training, partial(call_person, plan.on_halt))
         except Exception as error:
             call_person(plan.on_halt, f"training in {folder.path} has ended: {error}")
             raise
 
 
-def _train_in_step(plan: Plan, manifest: Manifest, task: Task) -> None:
-    from rtrl_ros.learn.actor import gather
-    from rtrl_ros.learn.learner.trainer import TrainerInStep
-
-    trainer = TrainerInStep(plan.folder, manifest, task)
-    _gather(plan, manifest, gather, trainer, trainer.earlier_steps)
-
-
-def _train_live(plan: Plan, manifest: Manifest, task: Task, fleet: Fleet | None) -> None:
-    with contextlib.closing(LearnerProcess(plan.folder, manifest, task)) as learner:
-        if fleet:
-            _gather(plan, manifest, fleet.gather, learner, learner.wait_ready())
-        else:
-            from rtrl_ros.learn.actor import gather  # only now, so that both processes import torch at once
-
-            _gather(plan, manifest, gather, learner, learner.wait_ready())
-
-
-def _gather(
-    plan: Plan, manifest: Manifest, gather: Callable[..., None], learner: Any, earlier_steps: int
-) -> None:
-    job = Job(
+def _job(plan: Plan, manifest: Manifest, earlier_steps: int) -> Job:
+    steps = manifest.steps - earlier_steps
+    if plan.resume:
+        rest = f"{steps} to go" if steps > 0 else "give a larger --steps to go on"
+        print(f"resumed after {earlier_steps} steps: {rest}", file=sys.stderr)
+    return Job(
         config=plan.config.as_plain(),
         folder=str(plan.folder.path),
         settings=manifest.settings,
         seed=manifest.seed + earlier_steps,  # or a resumed run would meet the same targets again
-        steps=manifest.steps - earlier_steps,
+        steps=steps,
         retries=plan.retries,
     )
-    if plan.resume:
-        rest = f"{job.steps} to go" if job.steps > 0 else "give a larger --steps to go on"
-        print(f"resumed after {earlier_steps} steps: {rest}", file=sys.stderr)
-    try:
-        if job.steps > 0:
-            gather(job, learner, partial(call_person, plan.on_halt))
-    except BaseException:
-        with contextlib.suppress(ValueError, ChildProcessError):  # the first error is the one to report
-            print(learner.finish())
-        raise
-    print(learner.finish())
 
 
-def _manifest(plan: Plan, task: Task) -> Manifest:
-    interface = Interface(task.observation_space, task.action_space)
+def _manifest(plan: Plan, interface: Interface) -> Manifest:
     manifest = _resumed_manifest(plan, interface) if plan.resume else _new_manifest(plan, interface)
-    if plan.sources and manifest.settings.algorithm == "ppo":
-        raise ValueError("PPO learns only from its own latest steps: --from needs --algo sac")
+    if objection := _objection(manifest.settings.algorithm, plan, interface):
+        fitting = [name for name in algorithm_names() if not _objection(name, plan, interface)]
+        raise ValueError(objection + (f": give --algo {' or '.join(fitting)}" if fitting else ""))
     return manifest.model_copy(
         update={
+            "format": FORMAT,
+            "resolved": plan.resolved,
             "steps": plan.steps or manifest.steps,
             "seed": manifest.seed if plan.seed is None else plan.seed,
             "sources": _sources(plan, manifest.sources),
         }
     )
+
+
+def _objection(name: str, plan: Plan, interface: Interface) -> str:
+    """Why that algorithm cannot carry out the plan, if it cannot."""
+    algorithm = algorithm_named(name)
+    if isinstance(interface.unit_space, spaces.Discrete) and not algorithm.takes_discrete_actions:
+        return f"{name.upper()} needs continuous actions"
+    if plan.sources and not algorithm.learns_from_bags:
+        return f"{name.upper()} learns only from its own latest steps, so not --from bags"
+    return ""
 
 
 def _resumed_manifest(plan: Plan, interface: Interface) -> Manifest:
@@ -130,10 +126,13 @@ def _resumed_manifest(plan: Plan, interface: Interface) -> Manifest:
 def _new_manifest(plan: Plan, interface: Interface) -> Manifest:
     if plan.folder.path.exists() and any(plan.folder.path.iterdir()):
         raise ValueError(f"{plan.folder.path} is not empty: give --resume to go on, or another --out")
-    discrete = isinstance(interface.unit_space, spaces.Discrete)
-    algorithm = plan.algorithm or ("ppo" if discrete else "sac")
-    if discrete and algorithm == "sac":
-        raise ValueError("SAC needs continuous actions: give --algo ppo")
+    algorithm = plan.algorithm or max(
+        algorithm_names(),
+        key=lambda name: (
+            not _objection(name, plan, interface),
+            algorithm_named(name).rank(bool(plan.sources)),
+        ),
+    )
     hyper = {"batch_size": IMAGE_BATCH_SIZE, **plan.hyper} if interface.has_images else plan.hyper
     return Manifest(
         task=plan.name,

@@ -11,7 +11,15 @@ from rtrl_ros.learn.interface import Inputs
 Weights = dict[str, np.ndarray]
 
 
-class Step(NamedTuple):
+class Report(NamedTuple):
+    """What the learner has to show."""
+
+    weights: Weights
+    updates: int
+    figures: dict[str, float]
+
+
+class Transition(NamedTuple):
     inputs: Inputs
     action: np.ndarray
     reward: float
@@ -31,24 +39,30 @@ class Segment:
     rewards: np.ndarray
     stalled: np.ndarray
     takeover: np.ndarray
+    action_known: np.ndarray
+    """False where a person drove in a way that has no action in the Task's terms."""
     terminated: bool
     """By the last step. A truncation is no termination: the learner bootstraps past it."""
     log_probs: np.ndarray | None = None
     late_steps: int = 0
-    episode: tuple[int, float] | None = None
-    """The length and return of the episode, if the last step ended it."""
+    episode: dict[str, Any] | None = None
+    """The fields of the episode's `StepStats`, if the last step ended it."""
 
     def __len__(self) -> int:
         return len(self.rewards)
 
-    def steps(self, with_takeovers: bool) -> Iterator[Step]:
-        """Those that can be learned from. Over a stall, the action was not what moved the robot."""
-        usable = ~self.stalled & np.isfinite(self.rewards) & (with_takeovers | ~self.takeover)
+    def usable(self) -> np.ndarray:
+        """Which steps can be learned from. Over a stall, the action was not what moved the robot."""
+        usable = self.action_known & ~self.stalled & np.isfinite(self.rewards)
         if "state" in self.inputs:
             finite = np.asarray(np.isfinite(self.inputs["state"]).all(axis=1))
             usable &= finite[:-1] & finite[1:]
-        for index in np.flatnonzero(usable):
-            yield Step(
+        return usable
+
+    def steps(self, with_takeovers: bool) -> Iterator[Transition]:
+        """The usable ones."""
+        for index in np.flatnonzero(self.usable() & (with_takeovers | ~self.takeover)):
+            yield Transition(
                 {name: rows[index] for name, rows in self.inputs.items()},
                 self.actions[index],
                 float(self.rewards[index]),

@@ -82,7 +82,8 @@ def test_a_local_fleet_keeps_to_loopback_feeds_the_learner_and_leaves_no_process
     eventually(lambda: all(map(has_ended, processes)))
     history = training.run.read_history()
     assert [(row.step, row.length) for row in history] == [(20 * n, 20) for n in range(1, len(history) + 1)]
-    assert history[-1].step >= 300  # the learner writes the history
+    assert history[-1].step >= 300
+    assert re.search(r"^updates +[1-9]", training.log, re.MULTILINE)
     assert len(training.run.bags()) == 2
     for arm in arms:
         arm.wait_until_stopped()

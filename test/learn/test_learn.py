@@ -1,5 +1,6 @@
 """The learner's side, with no robot or with one in lock-step."""
 
+import csv
 import json
 import os
 import pickle
@@ -7,7 +8,9 @@ import resource
 import runpy
 import shlex
 import shutil
+from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import gymnasium
@@ -17,19 +20,22 @@ import torch
 from gymnasium import spaces
 from learn_support import eventually
 from PIL import Image
-from stable_baselines3.common.logger import Logger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rtrl_ros import RealTimeEnv
 from rtrl_ros.cli import main
+from rtrl_ros.config.load import bundled_tasks
+from rtrl_ros.core.run_stats import StepStats
+from rtrl_ros.learn import algorithms
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.learner.algorithms import make_algorithm
-from rtrl_ros.learn.policy import Policy, acting_part, load_policy, weights_of
+from rtrl_ros.learn.learner.trainer import make_algorithm
+from rtrl_ros.learn.policy import load_policy, make_policy
 from rtrl_ros.learn.segment import Segment
 from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.tensors import save_tensors
+from rtrl_ros.learn.training import Training
 from rtrl_ros.system.files import replacing
 
 LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
@@ -67,7 +73,7 @@ def mean_return(env, agent, episodes=10):
     return total / episodes
 
 
-def segment(positions, rewards=None, stalled=(), takeover=(), terminated=False):
+def segment(positions, rewards=None, stalled=(), takeover=(), unknown=(), terminated=False):
     steps = np.arange(len(positions) - 1)
     return Segment(
         {"state": np.float32(positions)[:, None]},
@@ -75,15 +81,14 @@ def segment(positions, rewards=None, stalled=(), takeover=(), terminated=False):
         np.ones(len(steps)) if rewards is None else np.array(rewards),
         np.isin(steps, stalled),
         np.isin(steps, takeover),
+        ~np.isin(steps, unknown),
         terminated,
         log_probs=np.full(len(steps), -1.0),
     )
 
 
 def algorithm(name, interface=LINE, **hyper):
-    made = make_algorithm(interface, choose_settings(name, 0.04, hyper), seed=0, lockstep=True)
-    made.model.set_logger(Logger(None, []))
-    return made
+    return make_algorithm(interface, choose_settings(name, 0.04, hyper), seed=0, lockstep=True)
 
 
 def test_learning_improves_the_return(trained):
@@ -119,6 +124,95 @@ def test_resume_goes_on_with_the_weights_and_the_steps(copy, capsys):
     history = copy.read_history()
     assert history[-1].step == 1400
     assert min(row.total_reward for row in history[-4:]) > -12
+
+
+def test_resume_keeps_the_options_and_a_change_must_be_asked_for(capsys, caplog):
+    shutil.copy(bundled_tasks()["dxl_reacher"], "servo.yaml")
+    assert (
+        train(
+            "--steps", 1, "--out", "run", "--namespace", "left", "--set", "episode_steps=3", task="servo.yaml"
+        )
+        == 0
+    )
+    assert train("--resume", "run", "--steps", 7, task="servo.yaml") == 0
+    assert "--namespace left --set episode_steps=3 --policy" in capsys.readouterr().out
+    assert [row.length for row in RunFolder("run").read_history()] == [3, 3]
+
+    assert train("--resume", "run", "--namespace", "right", task="servo.yaml") == 0
+    assert 'namespace: was "/left", and is now "/right"' in capsys.readouterr().err
+
+    with open("servo.yaml", "a") as file:
+        file.write("\nconnect_timeout: 7\n")
+    assert train("--resume", "run", task="servo.yaml") == 2
+    assert "connect_timeout: was the default, and is now 7" in capsys.readouterr().err
+    assert train("--resume", "run", "--change-task", task="servo.yaml") == 0
+    assert RunFolder("run").read_manifest().resolved.config["namespace"] == "/right"
+
+    load_policy("run", RealTimeEnv("servo.yaml", episode_steps=3))
+    assert caplog.messages[-1].endswith('on:\n  namespace: was "/right", and is now the default')
+
+
+@pytest.mark.parametrize(
+    ("kept", "message"),
+    [
+        ({"robots": {"--fleet": ["bench/left"]}}, '--fleet: was ["bench/left"]'),
+        ({"robots": {"--ros-args": ["-r", "a:=b"]}}, '--ros-args: was ["-r", "a:=b"]'),
+        ({"overrides": {"task": "strangers.py:Task"}, "config": {"task": "strangers.py:Task"}}, "task: was"),
+    ],
+)
+def test_what_a_run_cannot_take_over_unasked_must_be_given_again(copy, capsys, kept, message):
+    Path("strangers.py").write_text("open('ran', 'w')")
+    edit_manifest(resolved=copy.read_manifest().resolved.model_dump() | kept)(copy)
+    assert train("--resume", copy.path) == 2
+    assert message in capsys.readouterr().err
+    assert not os.path.exists("ran")
+
+
+def test_a_run_of_release_0_1_resumes_on_its_own_robot(capsys):
+    run = RunFolder(shutil.copytree(Path(__file__).parents[1] / "data/run_format_1", "run"))
+    earlier = run.read_history()
+    load_policy("run", RealTimeEnv("dxl_reacher"))
+    assert train("--resume", "run", "--steps", 40, "--set", "episode_steps=10") == 0
+    output = capsys.readouterr()
+    assert "resumed after 20 steps" in output.err
+    assert "updates   40" in output.out and "--namespace /left" in output.out
+    assert run.read_history()[:2] == earlier
+    assert [row["takeover_share"] for row in csv.DictReader(run.history_file.open())] == ["", "", "0", "0"]
+
+
+def test_a_takeover_is_never_the_policys_success_in_any_report(tmp_path, capsys):
+    run, idle = RunFolder(tmp_path), SimpleNamespace(recorded_steps=0, take=lambda *_: None, finish=lambda: 0)
+    for takeovers in [0], [], []:  # each is a start of its own
+        with Training(run, 100, idle) as training:
+            steps = segment([0, 1, 2], takeover=takeovers, unknown=takeovers)
+            steps.episode = asdict(StepStats(2, 1.0, len(takeovers), len(takeovers), is_success=True))
+            training.take(steps)
+    assert capsys.readouterr().out.splitlines()[-3:-1] == [
+        "success   66.7%: 2 of 3 episodes, with no takeover",
+        "takeover  16.7%: 1 of 6 steps; 1 have an unknown action, and are left out of learning",
+    ]
+    rows = [(row["success"], row["takeover_share"]) for row in csv.DictReader(run.history_file.open())]
+    assert rows == [("0", "0.5"), ("1", "0"), ("1", "0")]
+    log = EventAccumulator(str(run.tensorboard)).Reload()
+    rates, shares = (
+        {e.step: e.value for e in log.Scalars(f"rollout/{name}")}
+        for name in ("success_rate", "takeover_share")
+    )
+    assert rates == pytest.approx({2: 0, 4: 1 / 2, 6: 2 / 3})
+    assert shares == {2: 0.5, 4: 0, 6: 0}
+
+
+def test_an_algorithm_is_one_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(
+        algorithms, "__path__", [*algorithms.__path__, str(Path(__file__).parent / "plug_in")]
+    )
+    assert train("--algo", "counting", "--hyper", "gain=0.125", "--steps", 4, "--out", "run") == 0
+    assert train("--resume", "run", "--steps", 6) == 0
+    assert "updates   6" in capsys.readouterr().out
+    env = RealTimeEnv("dxl_reacher")
+    assert load_policy("run", env)(env.observation_space.sample()) == pytest.approx(
+        0.75 * env.action_space.high
+    )
 
 
 def test_from_learns_from_another_run_without_counting_its_steps(trained, capsys):
@@ -168,7 +262,7 @@ def test_the_camera_variant_trains_its_convolutions(name):
     [
         (["--hyper", "gama=0.9"], "Did you mean 'gamma'?"),
         (["--hyper", "layers=[100000]"], "--hyper layers"),
-        (["--algo", "ppo", "--from", "."], "--from needs --algo sac"),
+        (["--algo", "ppo", "--from", "."], "not --from bags: give --algo"),
         (["--from", "nowhere"], "no such bag"),
         (["--resume"], "no run of dxl_reacher"),
         (["--resume", "nowhere"], "has no run.json"),
@@ -221,7 +315,8 @@ def edit_manifest(**changes):
         (spoil_weights, "not finite"),
         (lambda run: run.policy_file.unlink(), "policy.pt is missing"),
         (lambda run: run.manifest_file.write_text("[" * 100_000), "run.json is damaged"),
-        (edit_manifest(format=2), "has format 2, and this release reads format 1"),
+        (edit_manifest(format=3), "has format 3, and this release reads up to 2"),
+        (edit_manifest(settings={"algorithm": "os"}), "'os' is no algorithm"),
         (edit_manifest(settings={"algorithm": "sac", "gamma": 0.9, "layers": [10**9]}), "layers"),
         (edit_manifest(interface={"observations": {"state": [5]}}), r"\[5\].* but this task has .*\[4\]"),
     ],
@@ -257,7 +352,7 @@ def test_a_checkpoint_that_finds_no_room_is_an_os_error_and_leaves_nothing(tmp_p
 
 @pytest.mark.parametrize("name", ["sac", "ppo"])
 def test_an_observation_that_is_not_finite_is_named(name):
-    policy = Policy(LINE, choose_settings(name, 0.04, {}), explore=True)
+    policy = make_policy(LINE, choose_settings(name, 0.04, {}), explore=True)
     with pytest.raises(ValueError, match=r"\[nan\]\. Task\.observe must give finite"):
         policy.draw(LINE.inputs(np.float32([np.nan])))
 
@@ -268,11 +363,12 @@ def test_a_gpu_that_is_not_there_is_refused():
         algorithm("sac", device="cuda")
 
 
-def test_sac_leaves_out_stalls_and_bootstraps_on_truncation():
+def test_sac_leaves_out_stalls_and_unknown_actions_and_bootstraps_on_truncation():
     sac = algorithm("sac")
-    sac.add(segment([0, 1, 2, 3], stalled=[1], takeover=[2]))
-    sac.add(segment([10, 11, 12, 13], rewards=[np.nan, 1, 1], terminated=True))
-    sac.add(segment([20, np.inf, 22]))
+    sac.add(segment([0, 1, 2, 3], stalled=[1], takeover=[2]), "fresh")
+    sac.add(segment([10, 11, 12, 13], rewards=[np.nan, 1, 1], terminated=True), "fresh")
+    sac.add(segment([20, np.inf, 22]), "fresh")
+    sac.add(segment([30, 31], takeover=[0], unknown=[0]), "fresh")
     sampled = sac.model.replay_buffer.sample(200)
     columns = sampled.observations["state"], sampled.next_observations["state"], sampled.dones
     assert set(map(tuple, torch.cat(columns, 1).tolist())) == {(0, 1, 0), (2, 3, 0), (11, 12, 0), (12, 13, 1)}
@@ -282,11 +378,11 @@ def test_ppo_bootstraps_wherever_steps_do_not_follow_on():
     ppo = algorithm("ppo", n_steps=6, batch_size=6, gamma=0.5, gae_lambda=1)
     with torch.no_grad():
         value = ppo.model.policy.predict_values({"state": torch.arange(30.0)[:, None]}).ravel().tolist()
-    ppo.add(segment([0, 1]))
-    ppo.add(segment([1, 2, 3, 4, 5], stalled=[1], takeover=[2]))
-    ppo.add(segment([10, 11, 12], terminated=True))
+    ppo.add(segment([0, 1]), "fresh")
+    ppo.add(segment([1, 2, 3, 4, 5], stalled=[1], takeover=[2]), "fresh")
+    ppo.add(segment([10, 11, 12], terminated=True), "fresh")
     assert not ppo.due
-    ppo.add(segment([20, 21]))
+    ppo.add(segment([20, 21]), "fresh")
     ppo.update()
     reward = 0.5  # 1, scaled by 1 − γ
     expected = [
@@ -305,9 +401,9 @@ def test_the_actor_draws_as_the_learner_would(actions):
     interface = Interface(spaces.Box(-1, 1, (3,)), actions)
     ppo, policy = (
         algorithm("ppo", interface),
-        Policy(interface, choose_settings("ppo", 0.04, {}), explore=True),
+        make_policy(interface, choose_settings("ppo", 0.04, {}), explore=True),
     )
-    policy.adopt(weights_of(acting_part(ppo.model.policy)))
+    policy.network.load_state_dict(ppo.network.state_dict())
     inputs = interface.inputs(np.float32([0.5, -1, 1]))
     drawn = policy.draw(inputs)
     batch = ppo.model.policy.obs_to_tensor(inputs)[0]

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-import signal
+import sys
 import threading
 import time
 
@@ -30,8 +30,12 @@ class Collector:
     """Stands where the learner would. A step asks it for weights once, and `on_call` gets the count."""
 
     def __init__(self, on_call=lambda count: None):
-        self.segments, calls = [], itertools.count(1)
-        self.take, self.new_weights = self.segments.append, lambda: on_call(next(calls))
+        self.segments, self._on_call, self._calls = [], on_call, itertools.count(1)
+        self.take = self.segments.append
+
+    def new_weights(self):
+        if threading.current_thread() is threading.main_thread():  # a reset asks from another
+            self._on_call(next(self._calls))
 
     def steps(self):
         return [step for segment in self.segments for step in segment.steps(with_takeovers=True)]
@@ -55,7 +59,9 @@ def test_it_learns_from_what_was_applied_and_the_bag_holds_the_same(arm, tmp_pat
     assert all(np.isclose(arm.commands, 2 * step.action, atol=1e-6).all(axis=1).any() for step in steps)
     assert not any(step.terminated for step in steps)
     first_return = sum(step.reward for step in steps[:20])
-    assert [s.episode for s in collector.segments if s.episode] == [(20, pytest.approx(first_return))]
+    assert [(s.episode["steps"], s.episode["total_reward"]) for s in collector.segments if s.episode] == [
+        (20, pytest.approx(first_return))
+    ]
 
     refilled = Collector()
     refilled.segments += own_segments(*RunFolder(tmp_path).bags(), build_task(load_config(task)))
@@ -119,11 +125,13 @@ def test_a_killed_run_resumes_with_its_steps_and_a_killed_learner_stops_the_robo
     learner.suspend()  # the robot does not wait for it
     moves = len(arm.moves())
     training.wait_for(lambda: len(arm.moves()) > moves + 60)
-    learner.resume()
     training.process.kill()
     arm.wait_until_stopped()
+    learner.resume()
     eventually(lambda: all(map(has_ended, helpers)))
     moves = len(arm.moves())
+    steps = [row.step for row in training.run.read_history()]
+    assert steps == list(range(20, steps[-1] + 1, 20)) and steps[-1] >= moves - 20
 
     training = closing(Training(tmp_path, task, "--resume"))
     resumed = training.wait_for(lambda: re.search(r"resumed after (\d+) steps: (\d+) to go", training.log))
@@ -141,11 +149,13 @@ def test_a_killed_run_resumes_with_its_steps_and_a_killed_learner_stops_the_robo
 def test_ppo_learns_while_the_robot_goes_on_and_sigterm_saves_the_run(arm, tmp_path, closing):
     task = task_file(tmp_path, arm.task(task="tasks:Homing", episode_steps=10))
     hyper = ("--hyper", "n_steps=16", "--hyper", "batch_size=16", "--hyper", "n_epochs=1")
-    env = os.environ | {"PYTHONPATH": os.path.join(os.path.dirname(__file__), "../support")}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     training = closing(Training(tmp_path, task, "--algo", "ppo", *hyper, env=env))
     training.wait_for_an_update()
-    training.process.send_signal(signal.SIGTERM)
+    for process in [training.process, *training.process.children(recursive=True)]:  # as systemd does
+        process.terminate()
     assert training.status() == 130
     arm.wait_until_stopped()
     assert re.search(r"^updates +[1-9]", training.log, re.MULTILINE)
+    assert f"in {len(training.run.read_history())} whole episodes" in training.log
     assert training.run.curve_file.exists() and not training.halts

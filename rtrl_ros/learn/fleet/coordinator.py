@@ -11,7 +11,7 @@ from rtrl_ros.ipc import wire
 from rtrl_ros.learn.fleet.cluster import connected
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.learner.client import LearnerProcess
+from rtrl_ros.learn.training import Training
 
 if TYPE_CHECKING:
     from rtrl_ros.learn.fleet.robot import FleetRobot
@@ -44,7 +44,7 @@ class Fleet:
                 "real robots on one host need a namespace each, as in --fleet bench/left bench/right"
             )
 
-    def gather(self, job: Job, learner: LearnerProcess, call_person: Callable[[str], None]) -> None:
+    def gather(self, job: Job, learner: Training, call_person: Callable[[str], None]) -> None:
         """Return once the robots together have taken the job's steps."""
         with connected(self._address, [place.resource for place in self._places]):
             from rtrl_ros.learn.fleet.robot import BagLedger, FleetRobot  # `connected` must import Ray first
@@ -74,7 +74,7 @@ def _places(robots: Sequence[str], config: TaskConfig) -> list[_Place]:
     return places
 
 
-def _relay(robots: Sequence["FleetRobot"], steps: int, learner: LearnerProcess) -> None:
+def _relay(robots: Sequence["FleetRobot"], steps: int, learner: Training) -> None:
     weights, attended_at_s = b"", time.monotonic()
     while sum(robot.steps for robot in robots) < steps:
         if all(robot.retired for robot in robots):

@@ -14,8 +14,8 @@ from rtrl_ros.ipc import wire
 from rtrl_ros.learn.fleet.worker import FINISH_S, News, RolloutWorker
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.learner.client import LearnerProcess
 from rtrl_ros.learn.segment import Segment
+from rtrl_ros.learn.training import Training
 
 _log = logging.getLogger("rtrl_ros")
 _MISSED_S = 30.0
@@ -47,7 +47,7 @@ class FleetRobot:
         resource: str,
         job: Job,
         bags: BagLedger,
-        learner: LearnerProcess,
+        learner: Training,
         call_person: Callable[[str], None],
     ) -> None:
         self._name = f"robot {number} ({resource}{job.config.get('namespace', '')})"
@@ -55,7 +55,7 @@ class FleetRobot:
         self._bags, self._learner, self._call_person = bags, learner, call_person
         self.steps = 0
         """That it has made and handed to the learner."""
-        self.joined = self.retired = False
+        self.joined = self.retired = self._waits_for_person = False
         self._starts = self._losses_in_a_row = 0
         self._place()
 
@@ -96,6 +96,7 @@ class FleetRobot:
             # A run's seed has 32 bits and a robot's number fewer than 12, so no two starts share a seed.
             "seed": self._job.seed + (self._number << 32) + (self._starts << 44),
             "bag_suffix": f"{self._bags.mark}{self._number}",
+            "wait_for_person": self._waits_for_person,
         }
         job = self._job.model_copy(update=own)
         self._worker.start.remote(job.model_dump_json(), self._bags.claim(bags_there))
@@ -109,10 +110,11 @@ class FleetRobot:
                     segment = Segment(**content)
                     self._learner.take(segment)
                     self.steps += len(segment)
-                    self._losses_in_a_row = 0
+                    self._losses_in_a_row, self._waits_for_person = 0, False
                 case News.RECORDED:
                     self._learner.take_recorded(Segment(**content))
                 case News.HALT:
+                    self._waits_for_person = True
                     self._halt(content)
                 case News.LOST:
                     return self._lose(content)

@@ -4,21 +4,19 @@ Not in the Ray worker itself: a worker that loses its cluster kills its children
 communicators before they could stop the robot. As grandchildren they outlive that, and send the stop.
 """
 
-import contextlib
 import logging
 import os
-import socket
 import time
-from enum import Enum
+from enum import IntEnum, auto
 from pathlib import Path
 from typing import Any
 
 from rtrl_ros.ipc import wire
+from rtrl_ros.ipc.channel import Channel, PeerEnded, channel_to_parent
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.line import Line
 from rtrl_ros.learn.segment import Segment, Weights
-from rtrl_ros.system.process import Child, adopt
+from rtrl_ros.system.process import Child
 
 LEASE_S = 5.0
 """A robot that has not heard from the learner for this long stops."""
@@ -29,12 +27,12 @@ _MAX_HELD_SEGMENTS = 200  # a task may have no episodes
 _MAX_NEWS = 100
 
 
-class News(str, Enum):
+class News(IntEnum):
     """What a robot's process tells the learner. Each comes with one value."""
 
-    FRESH = "fresh"  # a segment that the robot has just made
-    RECORDED = "recorded"  # a segment of an earlier bag
-    HALT = "halt"  # why a person is needed
+    FRESH = auto()  # a segment that the robot has just made
+    RECORDED = auto()  # a segment of an earlier bag
+    HALT = auto()  # the emergency stop, for which a person is needed
     # After these, the process ends.
     LOST = "lost"  # why; it may be started again
     ERROR = "error"  # what it gave up on
@@ -61,29 +59,31 @@ class RolloutWorker:
 
     def start(self, job_json: str, wanted_bags: list[str]) -> None:
         bags = [str(bag) for bag in self._folder.bags() if bag.name in wanted_bags]
-        self._child = Child(__name__, {"job": job_json, "bags": bags}, kind=socket.SOCK_STREAM)
-        self._line = Line(self._child.socket)
+        self._child = Child(__name__, {"job": job_json, "bags": bags})
+        self._channel = Channel.to_child(self._child, "its process")
 
     def exchange(self, weights: bytes) -> bytes:
         """Renew the lease, pass on any weights, and return the whole episodes and news since last time."""
         self._weights = weights or self._weights
         if self._weights and self._answered:  # or they would pile up while the robot waits for a person
-            self._line.send(time.monotonic(), self._weights)
+            self._channel.send(time.monotonic(), self._weights)
             self._weights, self._answered = b"", False
         else:
-            self._line.send(time.monotonic(), b"")
+            self._channel.send(time.monotonic(), b"")
 
         news: list[tuple[News, Any]] = []
         try:
-            while len(news) < _MAX_NEWS and (message := self._line.receive()):
+            while len(news) < _MAX_NEWS and (message := self._channel.receive()):
                 kind, content = message
                 self._answered = True
                 self._held.append((kind, content))
                 if kind != News.FRESH or content["episode"] or len(self._held) == _MAX_HELD_SEGMENTS:
                     news += self._held
                     self._held = []
-        except EOFError:
-            news += [*self._held, (News.LOST, f"its process {self._child.how_it_ended()}")]
+        except PeerEnded as ending:
+            news += [*self._held, (News.LOST, str(ending))]
+        except Exception as error:
+            news += [*self._held, (News.ERROR, wire.describe_error(error))]
         return wire.pack(news)
 
     def finish(self) -> None:
@@ -92,25 +92,25 @@ class RolloutWorker:
 
 
 class _DistantLearner:
-    """The learner as a fleet's actor sees it. Raises `EOFError` once the worker or the lease has ended."""
+    """The learner as a fleet's actor sees it. Raises `PeerEnded` once the worker or the lease has ended."""
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
-        self._heard_at, self._weights = line.receive(None) or ()
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._heard_at, self._weights = channel.receive(None) or ()
 
     def take(self, segment: Segment) -> None:
-        self._line.send(News.FRESH, vars(segment))
+        self._channel.send(News.FRESH, vars(segment))
 
     def new_weights(self) -> Weights | None:
-        while message := self._line.receive():
+        while message := self._channel.receive():
             self._heard_at, self._weights = message[0], message[1] or self._weights
         if time.monotonic() - self._heard_at > LEASE_S:
-            raise EOFError
+            raise PeerEnded(f"it heard nothing from the learner for {LEASE_S:g} s, and stopped")
         weights, self._weights = self._weights, b""
         return wire.unpack(weights) if weights else None
 
 
-def _work(line: Line, job: Job, bags: list[str]) -> None:
+def _work(channel: Channel, job: Job, bags: list[str]) -> None:
     # Here, since the Ray worker has no use for torch or ROS.
     from rtrl_ros.config import load_config
     from rtrl_ros.env.build import build_task
@@ -119,21 +119,18 @@ def _work(line: Line, job: Job, bags: list[str]) -> None:
 
     for bag in bags:
         for segment in own_segments(Path(bag), build_task(load_config(job.config))):
-            line.send(News.RECORDED, vars(segment))
-    gather(job, _DistantLearner(line), lambda message: line.send(News.HALT, message))
-    line.send(News.DONE, None)
+            channel.send(News.RECORDED, vars(segment))
+            channel.flush(FINISH_S)
+    gather(job, _DistantLearner(channel), lambda message: channel.send(News.HALT, message))
+    channel.send(News.DONE, None)
 
 
 def _main() -> None:
-    parent = adopt()
-    line = Line(parent.socket, parent.pidfds)
-    with contextlib.closing(line):
+    with channel_to_parent() as (parent, channel):
         try:
-            _work(line, Job.model_validate_json(parent.settings["job"]), parent.settings["bags"])
-        except EOFError:
-            line.send(News.LOST, f"it heard nothing from the learner for {LEASE_S:g} s, and stopped")
-        except Exception as error:
-            line.send(News.ERROR, wire.describe_error(error))
+            _work(channel, Job.model_validate_json(parent.settings["job"]), parent.settings["bags"])
+        except PeerEnded as ending:
+            channel.send(News.LOST, str(ending))
 
 
 if __name__ == "__main__":

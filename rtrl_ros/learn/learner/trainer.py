@@ -1,22 +1,31 @@
-"""The learning side of a run: the algorithm, its checkpoints and its reports."""
+"""The learning side of a run: the algorithm, its checkpoints and its curve."""
 
 import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
+import torch
+
 from rtrl_ros.core.task import Task
+from rtrl_ros.learn.algorithm import Algorithm, Origin, are_finite, weights_of
+from rtrl_ros.learn.algorithms import algorithm_named
 from rtrl_ros.learn.curve import save_curve
 from rtrl_ros.learn.folder import Manifest, RunFolder
 from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.learner.algorithms import make_algorithm
-from rtrl_ros.learn.policy import acting_part, are_finite, weights_of
-from rtrl_ros.learn.progress import Progress
 from rtrl_ros.learn.recorded import foreign_segments, own_segments
-from rtrl_ros.learn.segment import Segment, Weights
+from rtrl_ros.learn.segment import Report, Segment, Weights
+from rtrl_ros.learn.settings import Settings
 from rtrl_ros.learn.tensors import loaded_tensors, save_tensors
 
 _CHECKPOINT_S, _CURVE_S = 5.0, 60.0
+
+
+def make_algorithm(interface: Interface, settings: Settings, seed: int, lockstep: bool) -> Algorithm:
+    if settings.device == "cuda" and not torch.cuda.is_available():  # SB3 would quietly use the CPU
+        raise ValueError("torch finds no CUDA device: install a build with CUDA, or give --hyper device=cpu")
+    torch.set_num_threads(settings.threads)
+    return algorithm_named(settings.algorithm)(interface, settings, seed, lockstep)
 
 
 class Trainer:
@@ -29,22 +38,22 @@ class Trainer:
         if folder.checkpoint_file.exists():
             with loaded_tensors(folder.checkpoint_file) as state:
                 self.algorithm.restore(state)
+                self.algorithm.updates = int(state["updates"])
         for source in manifest.sources:
-            steps = self._refill(foreign_segments(Path(source), task))
-            print(f"read {steps} steps from {source}", file=sys.stderr)
-        recorded_steps = sum(self._refill(own_segments(bag, task)) for bag in folder.bags())
+            steps, unknown = self._refill(foreign_segments(Path(source), task), "demonstration")
+            left_out = f"; {unknown} have an unknown action, and are left out" if unknown else ""
+            print(f"read {steps} steps from {source}{left_out}", file=sys.stderr)
+        self.recorded_steps = sum(
+            self._refill(own_segments(bag, task), "recorded")[0] for bag in folder.bags()
+        )
         folder.write_manifest(manifest)  # only now: a source that cannot be read must not stay in it
-        self._progress = Progress(folder, manifest.steps, recorded_steps)
-        self.earlier_steps = self._progress.steps
-        self.algorithm.model.set_logger(self._progress.logger)
-        self._network = acting_part(self.algorithm.model.policy)
+        self.algorithm.pretrain()
         self._handed_out_at = -1
         self._drawn_at = time.monotonic()
         self._save()
 
-    def take(self, segment: Segment) -> None:
-        self.algorithm.add(segment)
-        self._progress.add(segment, self.algorithm.updates)
+    def take(self, segment: Segment, origin: Origin) -> None:
+        self.algorithm.add(segment, origin)
         if time.monotonic() - self._drawn_at >= _CURVE_S:
             self._draw()
 
@@ -56,38 +65,41 @@ class Trainer:
         if time.monotonic() - self._saved_at >= _CHECKPOINT_S:
             self._save()
 
-    def new_weights(self) -> Weights | None:
+    def report(self) -> Report | None:
+        """None if nothing was learned since the last."""
         if self._handed_out_at == self.algorithm.updates:
             return None
         self._handed_out_at = self.algorithm.updates
-        return self._finite_weights()
+        return Report(self._finite_weights(), self.algorithm.updates, self.algorithm.figures())
 
-    def finish(self) -> str:
-        """Save everything, and return a summary."""
+    def finish(self) -> int:
+        """Save everything, and return the number of updates."""
         self._save()
         self._draw()
-        return self._progress.finish(self.algorithm.updates)
+        return self.algorithm.updates
 
-    def _refill(self, segments: Iterable[Segment]) -> int:
-        steps = 0
+    def _refill(self, segments: Iterable[Segment], origin: Origin) -> tuple[int, int]:
+        """How many steps there were, and how many of them had an unknown action."""
+        steps = known = 0
         for segment in segments:
-            self.algorithm.add_recorded(segment)
-            steps += len(segment)
-        return steps
+            self.algorithm.add(segment, origin)
+            steps, known = steps + len(segment), known + int(segment.action_known.sum())
+        return steps, steps - known
 
     def _save(self) -> None:
         self._finite_weights()
-        save_tensors(self._folder.checkpoint_file, self.algorithm.state())
-        save_tensors(self._folder.policy_file, self._network.state_dict())
+        save_tensors(
+            self._folder.checkpoint_file, self.algorithm.state() | {"updates": self.algorithm.updates}
+        )
+        save_tensors(self._folder.policy_file, self.algorithm.network.state_dict())
         self._saved_at = time.monotonic()
 
     def _draw(self) -> None:
-        if self._progress.history:
-            save_curve(self._folder, self._progress.history, self._manifest.task)
+        save_curve(self._folder, self._manifest.task)
         self._drawn_at = time.monotonic()
 
     def _finite_weights(self) -> Weights:
-        weights = weights_of(self._network)
+        weights = weights_of(self.algorithm.network)
         if not are_finite(weights):
             raise self._divergence()
         return weights
@@ -102,7 +114,7 @@ class Trainer:
 class TrainerInStep(Trainer):
     """For lock-step: the simulator waits for every update, so a seed repeats the run."""
 
-    def take(self, segment: Segment) -> None:
-        super().take(segment)
+    def take(self, segment: Segment, origin: Origin) -> None:
+        super().take(segment, origin)
         while self.algorithm.due:
             self.update()
