@@ -1,4 +1,4 @@
-"""The two errors that users catch, and the hint that goes with a mistyped name."""
+"""The errors that cross layers, and the hint that goes with a mistyped name."""
 
 import difflib
 from collections.abc import Iterable
@@ -14,6 +14,10 @@ class RobotFault(RuntimeError):
 
 class EmergencyStop(RobotFault):
     """The emergency stop is latched. Only a person releases it."""
+
+
+class NoReading(ValueError):
+    """A sensor says that it measures nothing just now, which counts as silence."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -1,8 +1,9 @@
 """What a task file may say of a sensor, its bounds, and what the driver must report."""
 
+import math
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from typing_extensions import Self
 
 from rtrl_ros.config.values import (
@@ -26,7 +27,9 @@ from rtrl_ros.config.values import (
 class Bound(Section):
     """A range that every sample must stay in. Its name is a field, unless it has a `function`."""
 
-    low: Numbers | None = Field(None, description="One value for all, or one each.")
+    model_config = ConfigDict(allow_inf_nan=True)
+
+    low: Numbers | None = Field(None, description="One value for all, or one each. `-.inf` is no limit.")
     high: Numbers | None = Field(None, description="Likewise.")
     function: Code | None = Field(None, description="`module:function` from a sample to the values to bound.")
 
@@ -34,6 +37,10 @@ class Bound(Section):
     def _check(self) -> Self:
         if self.low is None and self.high is None:
             raise Mistake("needs low, high or both")
+        if not all(low < math.inf for low in self.low or ()):
+            raise Mistake("must be a number or -.inf", "low")
+        if not all(high > -math.inf for high in self.high or ()):
+            raise Mistake("must be a number or .inf", "high")
         return self
 
 
@@ -68,7 +75,12 @@ class SensorConfig(Section):
         None, description="Silence that is a fault. By default the largest of 0.25 s, 2 `dt` and 3 periods."
     )
     bounds: dict[str, Bound] = Field({}, description="Ranges that every sample must stay in.")
-    event: Event | None = Field(None, description="The topic is never stale.")
+    state: bool = Field(False, description="The topic is sent only when it changes, so it is never stale.")
+    event: Event | None = Field(None, description="Like `state`, with a value until the first message.")
+    stamps: bool = Field(True, description="Judge a sample's age by its stamp too, not only by its arrival.")
+    publisher: Annotated[list[RosName], BeforeValidator(listed)] = Field(
+        [], description="The node, or nodes, to listen to where several publish the topic."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -79,8 +91,12 @@ class SensorConfig(Section):
             raise Mistake("needs a type, such as sensor_msgs/msg/JointState")
         else:
             self.type = full_type(self.type, "msg")
-        if self.event and self.timeout:
-            raise Mistake("an event is never stale, so it has no timeout", "timeout")
+        if (self.event or self.state) and self.timeout:
+            raise Mistake("an event or a state is never stale, so it has no timeout", "timeout")
+        if self.state and self.window > 1 and not self.event:
+            raise Mistake("a state may be sent only once: to fill a window, give it `event`", "window")
+        if self.publisher and self.communicator:
+            raise Mistake("goes with a topic only", "publisher")
         return self
 
 

@@ -20,7 +20,15 @@ class _SerializedMessage(ctypes.Structure):
 
 
 class _MessageInfo(ctypes.Structure):
-    _fields_ = (("source_ns", c_int64), ("received_ns", c_int64), ("number", c_int64), ("rest", c_int64 * 29))
+    _fields_ = (
+        ("source_ns", c_int64),
+        ("received_ns", c_int64),
+        ("number", c_int64),
+        ("reception_number", c_int64),
+        ("rmw_name", c_void_p),
+        ("publisher", ctypes.c_ubyte * 16),
+        ("rest", c_int64 * 25),
+    )
 
 
 _rcutils.rcutils_get_default_allocator.restype = _Allocator

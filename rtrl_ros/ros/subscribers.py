@@ -15,6 +15,8 @@ from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.middleware import RMW
 from rtrl_ros.ros.rcl import Taker, publisher_count, signal_messages
+from rtrl_ros.ros.senders import Senders, picked, why_absent
+from rtrl_ros.safety.requirement import Requirement
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
 from rtrl_ros.system.process import clear_eventfd, new_eventfd, wait_readable
 
@@ -24,7 +26,7 @@ _LONGEST_DRAIN_NS = 20_000_000  # messages may come faster than they are read, a
 
 
 class Subscriber:
-    """Hands each message of a topic, with its time of arrival, to `sinks`, whenever it is drained."""
+    """Hands each message of a topic, with its time of arrival, to its monitors and `sinks`, when drained."""
 
     depth = 2000  # a quarter of a second at 8 kHz; it is drained five times as often
     _is_large = False
@@ -37,6 +39,7 @@ class Subscriber:
         self._class = interface_class(type_name)
         self.sinks: list[Sink] = []
         self.monitors: list[SensorMonitor] = []
+        self._requirements: list[Requirement] = []
         self.urgent = not RMW.stamps_arrivals
         """Its messages cannot wait for the next tick, if only because waking is what dates them."""
         self.fd = self._arrivals = new_eventfd()
@@ -50,16 +53,23 @@ class Subscriber:
         self._publishers: graph.Endpoints = ()
         self._peers = graph.Peers()
         self._was_matched = False
+        self._senders, self._picks_senders = Senders(node, topic), False
 
     def feed(self, monitor: SensorMonitor) -> None:
         self.monitors.append(monitor)
-        self.sinks.append(monitor.receive)
+        monitor.name_publisher = self._senders.name
+        self._picks_senders |= bool(monitor.spec.publisher)
+
+    def require(self, requirement: Requirement) -> None:
+        self._requirements.append(requirement)
+        self.sinks.append(requirement.receive)
+        self.urgent = True
 
     def subscribe(self, reliable: bool, latched: bool) -> None:
         self.unsubscribe()
         self._qos = reliable, latched
-        for monitor in self.monitors:
-            monitor.subscribed(latched)
+        for reader in (*self.monitors, *self._requirements):
+            reader.subscribed(latched)
         if self._capture:
             self._record = self._capture.topic(self.topic, self.type_name, reliable, latched)
         profile = graph.qos(reliable, latched, self.depth)
@@ -88,9 +98,16 @@ class Subscriber:
             return False
         info = self._taker.info
         self._last_ns, ros_ns = self._clocks.arrival(info.received_ns, self._last_ns)
+        monitors, sender = self.monitors, bytes(info.publisher)
+        if self._picks_senders:
+            monitors = [each for each in monitors if self._senders.is_among(sender, each.spec.publisher)]
+            if not (monitors or self.sinks):
+                return True
         if self._record and self._gaps:  # first: no Step may name a message that the bag has not been given
             self._gaps.see(info.number, ros_ns)
             self._record(payload, ros_ns)
+        for monitor in monitors:
+            monitor.receive(payload, self._last_ns, ros_ns, sender)
         for sink in self.sinks:
             sink(payload, self._last_ns)
         return True
@@ -98,21 +115,32 @@ class Subscriber:
     def follow_graph(self) -> str:
         """Subscribe as the publishers need it. Returns why no message can arrive, if none can."""
         self._publishers, problem = graph.publishers(self._node, self.topic, self.type_name)
+        if self._publishers and self._picks_senders:
+            wanted = [name for monitor in self.monitors for name in monitor.spec.publisher]
+            absence = why_absent(wanted, self._publishers, self.topic)
+            if all(monitor.spec.publisher for monitor in self.monitors) and not self._requirements:
+                self._publishers = picked(wanted, self._publishers)  # the others may come and go
+            if absence and (self._needs_publisher or not self._was_matched):
+                return absence
         if self._publishers and (offer := graph.offered(self._publishers)) != self._qos:
             self.subscribe(*offer)
         if self._subscription and publisher_count(self._subscription):
             self._was_matched = True
             return ""
-        if self._was_matched and self.monitors and all(monitor.never_stale for monitor in self.monitors):
+        if self._was_matched and not self._needs_publisher:
             return ""
         return problem or f"the publisher of {self.topic} does not answer"
 
+    @property
+    def _needs_publisher(self) -> bool:
+        """That of a stream, a requirement or the clock must stay. A state outlives its own."""
+        is_state = self.monitors and all(monitor.never_stale for monitor in self.monitors)
+        return bool(self._requirements) or not is_state
+
     def remember_peers(self) -> None:
-        # With no sensor it is a requirement or the clock, whose publisher must stay.
-        streams = not self.monitors or not all(monitor.never_stale for monitor in self.monitors)
         if self._gaps and self._peers.have_left(self._publishers):
             self._gaps.forget()
-        self._peers = graph.Peers(self._publishers if streams else ())
+        self._peers = graph.Peers(self._publishers if self._needs_publisher else ())
 
     def trouble(self) -> str:
         """What has gone wrong in the graph since `remember_peers`."""

@@ -1,8 +1,10 @@
 """The ranges that a sensor's samples must stay in."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from operator import le
 
 import numpy as np
@@ -17,6 +19,9 @@ from rtrl_ros.errors import ConfigError, did_you_mean
 MARGIN = 0.02
 # Likewise: what a robot that has all but stopped may add between two looks.
 CREEP = 0.002
+# Standard deviations: the lowest and the highest of some thousand noisy samples lie about seven apart.
+_NOISE_WIDTH = 9
+_RECENT_SAMPLES = 256
 
 
 class Bound:
@@ -29,6 +34,9 @@ class Bound:
         self._excess: dict[int, float] = {}
         self._allowed_excess: dict[int, float] = {}
         self._excess_when_relaxed: dict[int, float] = {}
+        self._recent: deque[Sequence[float]] = deque(maxlen=_RECENT_SAMPLES)
+        self._noise: dict[int, float] = {}
+        self._was_outside = self._is_relaxed = False
         self._measure: Callable[[Sequence[float]], Sequence[float]]
         self.outside = ""
         """What is wrong with the latest sample, if anything."""
@@ -67,6 +75,7 @@ class Bound:
     def relax(self) -> None:
         """Allow the excess of the latest sample."""
         self._allowed_excess, self._excess_when_relaxed = dict(self._excess), self._excess
+        self._is_relaxed, self._noise = self._was_outside, {}
 
     def has_grown(self) -> bool:
         """Whether the latest sample is further out than the one at `relax`."""
@@ -77,12 +86,14 @@ class Bound:
 
     def tighten(self) -> None:
         self._allowed_excess = {}
+        self._was_outside = self._is_relaxed = False
 
     def is_breached(self, row: Sequence[float]) -> bool:
         values = self._measure(row)
         if len(values) != len(self._low):
             self._fit(len(values))
         self.outside, self._excess = "", {}
+        self._recent.append(values)
         if not (all(map(le, self._low, values)) and all(map(le, values, self._high))):
             return self._note_excess(values)
         if self._allowed_excess:
@@ -91,6 +102,7 @@ class Bound:
 
     def _note_excess(self, values: Sequence[float]) -> bool:
         allowed, breached = self._allowed_excess, False
+        self._was_outside = True
         for index, (value, low, high) in enumerate(zip(values, self._low, self._high, strict=True)):
             if math.isnan(value):
                 raise ValueError(f"{self._name}[{index}] is NaN")
@@ -98,11 +110,28 @@ class Bound:
                 self._excess[index] = excess
                 if not breached:
                     self.outside = f"{self._name}[{index}] is {value:.6g}, outside [{low:.6g}, {high:.6g}]"
-                breached |= not allowed or excess > allowed.get(index, 0.0) + MARGIN * self._span(index)
+                breached |= not self._is_relaxed or self._is_beyond_noise(index, excess)
             if index in allowed:
                 allowed[index] = min(allowed[index], excess)
         return breached
 
+    def _is_beyond_noise(self, index: int, excess: float) -> bool:
+        growth = excess - self._allowed_excess.get(index, 0.0) - MARGIN * self._span(index)
+        if growth > _NOISE_WIDTH * self._noise.get(index, 0.0):  # only then is it worth measuring again
+            # A driver may repeat each reading, and the noise may have begun only with a contact.
+            distinct = [value for value, _ in groupby(values[index] for values in self._recent)]
+            estimates = [_deviation(distinct[-count:]) for count in (12, 48, _RECENT_SAMPLES)]
+            self._noise[index] = max(self._noise.get(index, 0.0), *estimates)
+        return growth > _NOISE_WIDTH * self._noise.get(index, 0.0)
+
     def _span(self, index: int) -> float:
         low, high = self._low[index], self._high[index]
         return high - low if math.isfinite(high - low) else min(abs(low), abs(high)) or 1.0
+
+
+def _deviation(values: Sequence[float]) -> float:
+    """The standard deviation of the noise on `values`. Steady motion and a few jolts do not count."""
+    if len(values) < 8:
+        return 0.0
+    bends = np.abs(np.diff(values, 2))
+    return float(np.median(bends)) / (0.6745 * math.sqrt(6))

@@ -1,30 +1,63 @@
 """One sensor's way from serialized messages into its ring, and its health on the way."""
 
 import math
+from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.core.clock import Rate, ns
+from rtrl_ros.core.clock import SECOND, Rate, ns
 from rtrl_ros.core.layout import Layout
+from rtrl_ros.errors import NoReading
 from rtrl_ros.ipc.buffer import SharedBuffer
 from rtrl_ros.safety.bounds import Bound
+from rtrl_ros.safety.stamps import Stamps
 
 # A latched publisher first replays its history, which says nothing about its rate or its health.
 _HISTORY_NS = ns(0.05)
-# Fast DDS latches by default, so joint_state_broadcaster does too: only time tells a stream from a state.
-_STREAM_TEST_NS = ns(0.35)
 # A healthy driver on Fast DDS may hang for a third of a second when any node starts on its host.
 _PATIENCE_NS = ns(0.5)
+# A lag below this is the jitter of any transport, and the sample's time stays that of its arrival.
+_JITTER_NS = ns(0.005)
+_OLD_FOR_HOLD_NS = ns(0.05)
+# How long a second publisher must have been quiet before the samples are trusted again.
+_RIVAL_QUIET_NS = ns(0.6)
+_MOST_STREAMS = 256
 
 
 class Decoder(Protocol):
     layout: Layout
     part: tuple[str, ...]
 
+    @property
+    def names_heard(self) -> Collection[str]: ...
+
     def decode(self, payload: Any) -> Any: ...
+
+    def stamp_ns(self, payload: Any) -> int: ...
+
+    def forget(self) -> None: ...
+
+
+class _Stream:
+    """The messages in which one publisher sends the same joints, or all of a sensor that has none."""
+
+    def __init__(self, joints: tuple[str, ...], publisher: bytes) -> None:
+        self.joints, self.publisher = frozenset(joints or [""]), publisher
+        self.rate, self.stamps = Rate(), Stamps()
+        self.arrived_ns = self.measured_ns = 0
+        self.is_replaced = False
+        """Another publisher has sent some of its joints since."""
+
+    @property
+    def lag_ns(self) -> int:
+        """How old its last message was on arrival."""
+        return self.arrived_ns - self.measured_ns
+
+    def is_overdue(self, since_ns: int, now_ns: int, least_ns: int) -> bool:
+        return now_ns - since_ns > max(least_ns, 3 * (self.rate.period_ns or 0))
 
 
 class SensorMonitor:
@@ -33,26 +66,33 @@ class SensorMonitor:
         self.label = f"sensor '{name}' ({self.spec.topic or self.spec.communicator})"
         self.layout = decoder.layout
         self.bounds = [Bound(config, name, bound, decoder.layout) for bound in self.spec.bounds]
+        self.never_stale = bool(self.spec.event or self.spec.state)
         self._decoder = decoder
+        self._reads_stamps = self.spec.stamps and not self.never_stale
+        self._shares_clock = config.use_sim_time
         self._least_timeout_ns = ns(max(0.25, 2 * config.dt))
 
         self.newest = (buffer.count, 0)
         """`count` and `latest_ns`, as one value: a camera's thread sets both while the main thread reads."""
         self.paced_ns = 0
-        """When the part that speaks most often last did."""
-        self.malformed = ""
-        self.spoiled = ""
-        """The malformed message that made the wait for a fresh window begin again."""
-        self._last_error = (-1, "")
-        """`count` when the last malformed message came, and what was wrong with it."""
-        self.breach = ""
-        # By the joints that a message carries: an arm and a gripper may share a topic, but not a rate.
-        self._rates: dict[tuple[str, ...], Rate] = {}
+        """When the part that speaks most often last arrived."""
         self.pace = Rate()
         """Of the part that speaks most often."""
-        self._latched = False
+        self.problem = self.malformed = ""
+        """Why a message since `require_fresh` was refused, which is a fault."""
+        self.spoiled = ""
+        """The problem that made the wait for a fresh window begin again."""
+        self.breach = ""
+        self.name_publisher: Callable[[bytes], str] = bytes.hex
+        # By the joints that a message carries: an arm and a gripper may share a topic, but not a rate.
+        self._streams: dict[tuple[str, ...], _Stream] = {}
+        self._unusable = (-1, "")
+        """`count` when the last message came that gave no sample, and why it gave none."""
+        self._rivalry = (0, "")
+        """Until when a second publisher casts doubt on the samples, and the sentence that says so."""
+        self._ros_offset_ns: int | None = None
+        self._history_ns = 0
         self._heard_at_ns: int | None = None
-        self._streams = self._judged = False
         self._fresh_from: tuple[int, int | None] = (0, None)
 
     @property
@@ -61,7 +101,17 @@ class SensorMonitor:
 
     @property
     def latest_ns(self) -> int:
+        """When the newest sample arrived, less the lag that its stamp shows."""
         return self.newest[1]
+
+    @property
+    def clock_offset_ns(self) -> int | None:
+        """The clock of the stamps less our ROS time, short by the quickest sample's delay."""
+        stamped = [stream for stream in self._streams.values() if stream.stamps.offset_ns is not None]
+        if not stamped or self._ros_offset_ns is None:
+            return None
+        newest = max(stamped, key=lambda stream: stream.measured_ns)
+        return (newest.stamps.offset_ns or 0) - self._ros_offset_ns
 
     def start_event(self, now_ns: int) -> None:
         if self.spec.event and not self.count:
@@ -70,120 +120,187 @@ class SensorMonitor:
                 self.newest = self.buffer.write(initial, now_ns) + 1, now_ns
 
     def subscribed(self, latched: bool) -> None:
-        self._latched, self._heard_at_ns, self._judged = latched, None, False
+        self._history_ns, self._heard_at_ns = _HISTORY_NS if latched else 0, None
 
     def forget_rates(self) -> None:
         """For a reset after a fault: the driver may have come back at another rate."""
-        self._rates, self.pace = {}, Rate()
+        for stream in self._streams.values():
+            stream.rate = Rate()
+        self.pace = Rate()
 
-    def receive(self, payload: bytes | memoryview, time_ns: int) -> None:
+    def receive(
+        self, payload: bytes | memoryview, time_ns: int, ros_ns: int | None = None, publisher: bytes = b""
+    ) -> None:
+        """A message that arrived at `time_ns` on the step clock, which is `ros_ns` in ROS time."""
         try:
             row = self._decoder.decode(payload)
+            part = self._decoder.part
+            if row is None and not part:
+                return
+            stream = self._streams.get(part)
+            if stream is None or stream.publisher != publisher or stream.is_replaced:
+                stream = self._admit(part, publisher, time_ns)
+                if stream is None:
+                    return
+            measured_ns = self._note_arrival(stream, payload, time_ns, ros_ns)
             if row is not None:
-                self.newest = self.buffer.write(row, time_ns, xxh3_64_intdigest(payload)) + 1, time_ns
+                measured_ns = max(measured_ns, self.newest[1])
+                self.newest = self.buffer.write(row, measured_ns, xxh3_64_intdigest(payload)) + 1, measured_ns
                 for bound in self.bounds:
                     if bound.is_breached(row):
                         self.breach = self.breach or bound.outside
+        except NoReading as error:
+            self._unusable = self.count, f"{self.label} is blind: {error}"
         except ValueError as error:
-            self.malformed, self._last_error = str(error), (self.count, str(error))
-            return
-        part = self._decoder.part
-        if row is None and not part:
-            return
+            self.malformed, self.problem = str(error), f"{self.label} is malformed: {error}"
+            self._unusable = self.count, self.problem
+
+    def _note_arrival(
+        self, stream: _Stream, payload: bytes | memoryview, time_ns: int, ros_ns: int | None
+    ) -> int:
+        """Returns when the message was measured."""
+        is_new, lag_ns = True, 0
+        if self._reads_stamps and (stamp_ns := self._decoder.stamp_ns(payload)):
+            is_new, lag_ns = not stream.stamps.repeats(stamp_ns), stream.stamps.lag_ns(stamp_ns, time_ns)
+            if ros_ns is not None:
+                self._ros_offset_ns = ros_ns - time_ns
+                if self._shares_clock:  # a late /clock would otherwise leave a lag for good
+                    lag_ns = min(lag_ns, abs(ros_ns - stamp_ns))
+        stream.arrived_ns = time_ns
+        stream.measured_ns = max(stream.measured_ns, time_ns - lag_ns if lag_ns > _JITTER_NS else time_ns)
         if self._heard_at_ns is None:
             self._heard_at_ns = time_ns
-        if self._latched and time_ns - self._heard_at_ns < _HISTORY_NS:
-            return
-        rate = self._rates.get(part)
-        if rate is None:
-            rate = self._add_part(part)
-        rate.add(time_ns)
-        if rate is self.pace:
-            self.paced_ns = time_ns
+        if is_new and time_ns - self._heard_at_ns >= self._history_ns:
+            stream.rate.add(time_ns)
+            if stream.rate is self.pace:
+                self.paced_ns = time_ns
+        return stream.measured_ns
 
-    def _add_part(self, part: tuple[str, ...]) -> Rate:
+    def _admit(self, part: tuple[str, ...], publisher: bytes, time_ns: int) -> _Stream | None:
+        """A publisher may follow one that has fallen silent, but not speak beside it."""
+        new = _Stream(part, publisher)
+        others = [
+            other
+            for other in self._streams.values()
+            if other.publisher != publisher and other.joints & new.joints
+        ]
+        for other in () if self.never_stale else others:
+            if not other.is_overdue(other.arrived_ns, time_ns, self._least_timeout_ns):
+                return self._refuse(new, other, time_ns)
+        if part in self._streams:
+            new.rate = self._streams[part].rate  # so it is watched from its first message
+        for other in others:
+            other.is_replaced = True
+            if other.rate is self.pace and other.rate is not new.rate:
+                self.pace = Rate()
         # Replaced, not changed: a camera's thread gets here while the main thread reads.
-        recent = sorted(self._rates.items(), key=lambda item: item[1].times[-1])[-255:]
-        self._rates = {**dict(recent), part: (rate := Rate())}
-        return rate
+        recent = sorted(self._streams.items(), key=lambda item: item[1].arrived_ns)[1 - _MOST_STREAMS :]
+        self._streams = {**dict(recent), part: new}
+        return new
+
+    def _refuse(self, new: _Stream, old: _Stream, time_ns: int) -> None:
+        self._decoder.forget()  # a merged row would keep the refused values
+        first, second = sorted(self.name_publisher(stream.publisher) for stream in (old, new))
+        what = ", ".join(sorted(old.joints & new.joints)) or "it"
+        self.malformed = self.problem = (
+            f"{self.label} has two publishers: {first} and {second} both send {what}. "
+            "Stop one, or name the right one in the sensor's `publisher`"
+        )
+        self._rivalry = time_ns + _RIVAL_QUIET_NS, self.problem
 
     def update_rates(self) -> None:
-        for rate in self._rates.values():
-            rate.estimate()
-            if (rate.period_ns or math.inf) < (self.pace.period_ns or math.inf):
-                self.pace = rate
-        if self._latched and not self._streams and self._heard_at_ns is not None:
-            # A stream has been steady since it was first heard, or else for long. A state changes in spells.
-            count = self.pace.count
-            if 6 <= count < 256 and not self._judged:
-                self._streams, self._judged = self.pace.is_steady(self._heard_at_ns + _HISTORY_NS), True
-            elif count >= 256:
-                self._streams, self._judged = self.pace.is_steady(), True
-
-    @property
-    def never_stale(self) -> bool:
-        if self.spec.event:
-            return True
-        return self._latched and not (self._streams or self.spec.timeout or self.spec.joints)
+        for stream in self._streams.values():
+            stream.rate.estimate()
+            is_quicker = (stream.rate.period_ns or math.inf) < (self.pace.period_ns or math.inf)
+            if is_quicker and not stream.is_replaced:
+                self.pace = stream.rate
 
     def silence(self, now_ns: int, patient: bool = False) -> str:
-        """What has been silent for too long, if anything. `patient` adds to a default time-out."""
+        """What has had no new sample for too long, if anything. `patient` adds to a default time-out."""
         if self.never_stale:
             return ""
-        rates, patience_ns = self._rates, _PATIENCE_NS if patient and not self.spec.timeout else 0
-        silent = {part: rate for part, rate in rates.items() if self._is_overdue(rate, now_ns - patience_ns)}
-        for part, rate in silent.items():
-            talking = {joint for other in rates if other not in silent for joint in other}
-            joints = [joint for joint in part if joint not in talking]
-            if rate.count > 1 and (joints or not part):
-                who = f"{', '.join(joints)} of {self.label}" if talking else self.label
-                return f"{who}: silent for {(now_ns - rate.times[-1]) / 1e9:.2f} s"
-        return ""
+        then_ns = now_ns - _PATIENCE_NS if patient and not self.spec.timeout else now_ns
+        if not (late := self._find_late(lambda stream: self._is_stale(stream, then_ns))):
+            return ""
+        who, stream = late
+        if blindness := self._why_unusable():
+            return blindness
+        if stream.lag_ns > now_ns - stream.arrived_ns:
+            return self._describe_lag(who, stream)
+        return f"{who}: silent for {(now_ns - stream.arrived_ns) / SECOND:.2f} s"
 
-    def _is_overdue(self, rate: Rate, now_ns: int) -> bool:
-        if not rate.times:
-            return False
-        timeout_ns = ns(self.spec.timeout or 0) or max(self._least_timeout_ns, 3 * (rate.period_ns or 0))
-        return now_ns - rate.times[-1] > timeout_ns
+    def is_old(self, now_ns: int) -> bool:
+        """Whether any part of the newest sample is too old or too doubtful for a `hold` stop."""
+        if now_ns - self.latest_ns > max(_OLD_FOR_HOLD_NS, 3 * (self.pace.period_ns or 0)):
+            return True
+        return now_ns < self._rivalry[0] or bool(
+            self._find_late(lambda stream: stream.is_overdue(stream.measured_ns, now_ns, _OLD_FOR_HOLD_NS))
+        )
+
+    def _find_late(self, is_late: Callable[[_Stream], bool]) -> tuple[str, _Stream] | None:
+        """A late stream with joints that no other has sent in time, and what to call those."""
+        streams = self._streams.values()
+        if not (late := [stream for stream in streams if is_late(stream)]):
+            return None
+        in_time = {joint for stream in streams if stream not in late for joint in stream.joints}
+        for stream in sorted(late, key=lambda stream: -stream.measured_ns):
+            if stream.rate.count > 1 and (joints := stream.joints - in_time):
+                return f"{', '.join(sorted(joints))} of {self.label}" if in_time else self.label, stream
+        return None
+
+    def _is_stale(self, stream: _Stream, now_ns: int) -> bool:
+        if self.spec.timeout:
+            return now_ns - stream.measured_ns > ns(self.spec.timeout)
+        return stream.is_overdue(stream.measured_ns, now_ns, self._least_timeout_ns)
+
+    def _describe_lag(self, who: str, stream: _Stream) -> str:
+        return (
+            f"{who}: its messages arrive, but their stamps stand still or have fallen behind, by "
+            f"{stream.lag_ns / SECOND:.2f} s. A simulator needs `use_sim_time`, "
+            "and a driver whose stamps mean nothing needs `stamps: false`"
+        )
+
+    def _why_unusable(self) -> str:
+        count, why = self._unusable
+        return why if count == self.count else ""
 
     def require_fresh(self, now_ns: int) -> None:
         """From now on, `why_not_fresh` asks for a whole window of newer samples."""
         self._fresh_from = (now_ns, None)
-        self.malformed = self.spoiled = ""
+        self.problem = self.malformed = self.spoiled = ""
 
     def why_not_fresh(self, now_ns: int) -> str:
-        if error := self.malformed:  # a driver may start with a few of them: begin again
-            self.require_fresh(now_ns)
-            self.spoiled = f"{self.label} is malformed: {error}"
-        problem = self._why_not_whole(now_ns)
+        until_ns, rivalry = self._rivalry
+        if problem := self.problem or (rivalry if now_ns < until_ns else ""):
+            self.require_fresh(now_ns)  # a driver may start with a few bad messages: begin again
+            self.spoiled = problem
+        if self.spec.event:
+            return ""
+        problem = self._why_no_state(now_ns) if self.spec.state else self._why_not_whole()
         return problem and (self.spoiled or problem)
 
     def _why_no_state(self, now_ns: int) -> str:
-        """Of a latched topic, whose last message stands for the present."""
-        count, error = self._last_error
-        if count == self.count:
-            return f"{self.label} is malformed: {error}"
-        if self._heard_at_ns is None:
-            return f"{self.label} has sent nothing"
-        if not self._judged and now_ns - self.latest_ns < _STREAM_TEST_NS:
-            return f"{self.label} is latched, and it is too soon to tell whether it streams"
-        return "" if self.count >= self.spec.window else f"{self.label} is latched: its window needs `event`"
+        if why := self._why_unusable():
+            return why
+        if not self.count or self._heard_at_ns is None:
+            return self._why_no_joints(self._streams.values()) or f"{self.label} has sent nothing"
+        is_replaying = now_ns - self._heard_at_ns < self._history_ns
+        return f"{self.label} may still be sending its history" if is_replaying else ""
 
-    def _why_not_whole(self, now_ns: int) -> str:
-        if self.spec.event:
-            return ""
-        if self.never_stale:
-            return self._why_no_state(now_ns)
-
+    def _why_not_whole(self) -> str:
         since_ns, first = self._fresh_from
-        fresh = {
-            part: rate for part, rate in self._rates.items() if rate.count > 1 and rate.times[-1] > since_ns
-        }
-        missing = [joint for joint in self.spec.joints if not any(joint in part for part in fresh)]
-        if not fresh and not missing:
-            return f"{self.label} is silent. If it speaks only when something happens, give it `event`"
-        if missing:
-            return f"{self.label} is silent, or its messages lack the joints {', '.join(missing)}"
+        heard = [stream for stream in self._streams.values() if stream.arrived_ns > since_ns]
+        fresh = [
+            stream
+            for stream in heard
+            if stream.rate.count > 1
+            and stream.measured_ns > since_ns
+            and not self._is_stale(stream, stream.arrived_ns)
+        ]
+        if not fresh or not all(any(joint in s.joints for s in fresh) for joint in self.spec.joints):
+            if lagging := [stream for stream in heard if stream.lag_ns > self._least_timeout_ns // 2]:
+                return self._describe_lag(self.label, lagging[0])
+            return self._why_unusable() or self._why_no_joints(fresh) or self._describe_silence()
         self.spoiled = ""
         if first is None:
             # Only now is a merged row new in every part.
@@ -192,3 +309,19 @@ class SensorMonitor:
         if first < 0 or self.count - first < window:
             return f"{self.label} has sent {self.count - max(first, 0)} of the {window} samples of its window"
         return ""
+
+    def _why_no_joints(self, fresh: Collection[_Stream]) -> str:
+        heard = list(self._decoder.names_heard)
+        if heard and (unheard := [joint for joint in self.spec.joints if joint not in heard]):
+            shown = ", ".join(heard[:40]) + (", …" if len(heard) > 40 else "")
+            return f"the messages of {self.label} lack the joints {', '.join(unheard)}. They have: {shown}"
+        silent = [joint for joint in self.spec.joints if not any(joint in s.joints for s in fresh)]
+        return f"{', '.join(silent)} of {self.label}: silent" if fresh and silent else ""
+
+    def _describe_silence(self) -> str:
+        if self._history_ns and self._heard_at_ns is not None:
+            return (
+                f"{self.label} is silent: a latched message does not show that its driver is alive. "
+                "If it is sent only when it changes, give it `state: true`"
+            )
+        return f"{self.label} is silent. If it speaks only when something happens, give it `event`"

@@ -71,7 +71,7 @@ def test_a_step_waits_out_a_short_silence_with_the_robot_stopped(arm, make):
 def test_a_latched_value_is_seen_and_never_stale(arm, make):
     for topic in ("level", "mode"):
         arm.publisher(topic, Float64, LATCHED).publish(Float64(data=7.0))
-    level = {"topic": "level", "type": "std_msgs/Float64", "fields": ["data"]}
+    level = {"topic": "level", "type": "std_msgs/Float64", "fields": ["data"], "state": True}
     env = make(arm.task(sensors={"level": level, "mode": level | {"topic": "mode", "event": {"initial": 1}}}))
     assert env.reset()[0][2] == 7
     assert step_until(env, lambda *step: step[4]["age"]["level"] > 0.8)[0][2:].tolist() == [7, 7]

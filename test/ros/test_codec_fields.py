@@ -138,7 +138,7 @@ def test_garbage_in_the_padding_does_not_cost_a_new_plan(monkeypatch):
     message.twist.linear.x = 0.5
     reader, payload = FieldReader("geometry_msgs/msg/TwistStamped", ["linear.x"]), serialize(message)
     assert reader.read(payload) == (0.5,)
-    monkeypatch.setattr("rtrl_ros.ros.codec.readers.Survey", None)
+    monkeypatch.setattr("rtrl_ros.ros.codec.readers.MessageMap", None)
     assert reader.read(payload[:19] + b"\xff" + payload[20:]) == (0.5,)
 
 

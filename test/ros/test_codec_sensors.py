@@ -1,19 +1,37 @@
 """What a task file's sensors make of joints, plain fields, devices and scans."""
 
+import struct
+
 import numpy as np
 import pytest
+from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import Transform, Vector3
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy import inf, nan
 from rclpy.serialization import serialize_message
-from sensor_msgs.msg import BatteryState, JointState, Joy, LaserScan, MultiDOFJointState, Range
+from rosidl_parser.definition import NamespacedType, UnboundedSequence
+from sensor_msgs.msg import (
+    BatteryState,
+    Imu,
+    JointState,
+    Joy,
+    LaserScan,
+    MultiDOFJointState,
+    NavSatFix,
+    NavSatStatus,
+    Range,
+)
 from std_msgs.msg import Bool, Float32MultiArray, Float64MultiArray, Header, String
 
 from rtrl_ros.config import TaskConfig, load_config
-from rtrl_ros.errors import ConfigError
-from rtrl_ros.ros.codec import Malformed, make_decoder, make_requirement, serialize
+from rtrl_ros.core.layout import Layout
+from rtrl_ros.errors import ConfigError, NoReading
+from rtrl_ros.ros.codec import Malformed, decoders, make_decoder, make_requirement, sensor_types, serialize
+from rtrl_ros.ros.codec.fields import JointDecoder
+from rtrl_ros.ros.codec.paths import element_names, resolve_numbers
+from rtrl_ros.ros.codec.readers import JointReader
 
 BASE = {"topic": "cmd_vel", "type": "geometry_msgs/Twist", "fields": ["linear.x"], "low": -1, "high": 1}
 
@@ -149,9 +167,85 @@ def test_whole_beams_fall_evenly_whichever_way_angle_max_is_meant(last_degree):
     assert sectors(360, ranges, 0.0, np.radians(last_degree), np.radians(1)) == ranges.tolist()
 
 
-def test_a_sector_that_no_beam_falls_in_is_range_max():
-    assert sectors(4, [1, 2]) == [1, 8, 8, 2]
+def test_a_wall_has_no_holes_where_sectors_are_finer_than_beams():
+    assert sectors(4, [1, 2]) == [1, 1, 2, 2]
+    assert sectors(4, [1, 2], first=1.0, last=-1.0) == [2, 2, 1, 1]
+    assert sectors(360, [3] * 240) == [3] * 360
+
+
+def test_a_sector_that_the_beams_do_not_reach_is_range_max():
     assert sectors(2, [1, 2], increment=0.25) == [1, 8]
+
+
+@pytest.mark.parametrize("ranges", [[0, 0], [nan, nan], [0.125, 0]])
+@pytest.mark.parametrize("nearest", [0.25, 0.125001])
+def test_a_scan_with_no_reading_is_blind_and_an_empty_room_is_not(ranges, nearest):
+    with pytest.raises(NoReading, match="every beam"):
+        sectors(2, ranges, range_min=nearest)
+    assert sectors(2, [inf, inf]) == [8, 8]
+
+
+def test_what_an_imu_does_not_measure_is_not_observed():
+    payload = serialize(Imu(orientation_covariance=[-1.0] + [0.0] * 8, angular_velocity=Vector3(z=2.0)))
+    assert decoder("sensor_msgs/Imu", fields=["angular_velocity.z"]).decode(payload) == (2,)
+    with pytest.raises(Malformed, match="does not measure 'orientation'"):
+        decoder("sensor_msgs/Imu", fields=["orientation.w"]).decode(payload)
+
+
+def test_a_position_with_no_fix_is_no_reading_unless_the_status_is_observed_too():
+    lost, found = (serialize(NavSatFix(status=NavSatStatus(status=s), latitude=50.0)) for s in (-1, 0))
+    receiver = decoder("sensor_msgs/NavSatFix", fields=["latitude"])
+    assert receiver.decode(found) == (50,)
+    with pytest.raises(NoReading):
+        receiver.decode(lost)
+    assert decoder("sensor_msgs/NavSatFix", fields=["latitude", "status.status"]).decode(lost) == (50, -1)
+
+
+def test_the_stamp_is_that_of_the_header():
+    def header(seconds):
+        return Header(stamp=Time(sec=seconds, nanosec=5), frame_id="x" * seconds)
+
+    def stamp(it, message):
+        it.decode(payload := serialize(message))
+        return it.stamp_ns(payload)
+
+    arm = decoder("sensor_msgs/JointState", joints=["a"])
+    assert stamp(arm, JointState(header=header(3), name=["a"], position=[1])) == 3_000_000_005
+    assert stamp(decoder("sensor_msgs/Imu", fields="orientation"), Imu(header=header(2))) == 2_000_000_005
+    assert stamp(decoder("std_msgs/Float64MultiArray", shape=2), Float64MultiArray(data=[1, 2])) == 0
+
+
+class TFMessage:
+    """The definition of tf2_msgs, which the wheels lack."""
+
+    SLOT_TYPES = (UnboundedSequence(NamespacedType(["geometry_msgs", "msg"], "TransformStamped")),)
+
+    @staticmethod
+    def get_fields_and_field_types():
+        return {"transforms": "sequence<geometry_msgs/TransformStamped>"}
+
+
+def test_a_transform_has_a_stamp_of_its_own():
+    payload = struct.pack("<I", 2)
+    for seconds, name in ((1, b"a"), (7, b"b")):
+        payload += struct.pack("<iII4sI2s", seconds, 5, 4, b"map", 2, name)
+        payload += bytes(-len(payload) % 8) + struct.pack("<7d", *[seconds] * 7)
+    payload = b"\0\1\0\0" + payload
+    paths = resolve_numbers(TFMessage, ["transforms.transform.translation.x"])
+    tag = JointDecoder(Layout((1,)), JointReader(TFMessage, element_names(TFMessage, paths), paths, ["b"]))
+    assert (tag.decode(payload), tag.stamp_ns(payload)) == ((7,), 7_000_000_005)
+
+
+def test_a_decoder_is_added_as_one_file(tmp_path, monkeypatch):
+    (tmp_path / "word.py").write_text(
+        "from rtrl_ros.ros.codec.decoder import Decoder, row_layout\n"
+        "TYPES = ('std_msgs/msg/String',)\n"
+        "def make(config, name):\n"
+        "    return Decoder(row_layout(['letters'], [1]), lambda payload: (payload[4] - 1,))\n"
+    )
+    monkeypatch.setattr(sensor_types, "__path__", [*sensor_types.__path__, str(tmp_path)])
+    monkeypatch.setattr(decoders, "_makers_by_type", decoders._makers_by_type.__wrapped__)
+    assert decoder("std_msgs/String").decode(serialize(String(data="four"))) == (4,)
 
 
 @pytest.mark.parametrize(
@@ -200,6 +294,9 @@ def test_a_rangers_infinities_are_its_limits(reading, nearest, distance):
         ("sensor_msgs/Image", {"shape": [8, 8], "crop": [0, 0, 0, 4]}, "leaves no pixel"),
         ("std_msgs/Float64MultiArray", {"shape": 10**9}, "the limit is"),
         ("sensor_msgs/Image", {"shape": [84, 84, 3], "window": 100_000}, "window.*the limit is"),
+        ("sensor_msgs/PointCloud2", {"shape": 12}, "bytes, not metres"),
+        ("sensor_msgs/PointCloud2", {"fields": ["width", "data[0]"]}, "bytes, not metres"),
+        ("sensor_msgs/Image", {"fields": ["width", "data"], "shape": 9}, "a sensor of its own"),
         ("std_msgs/Bool", {"crop": [0, 0, 1, 1]}, "crop.*image only"),
         ("std_msgs/Bool", {"event": {"initial": [0, 0]}}, "initial.*a sample has 1"),
         (None, {"communicator": "a:B", "shape": 3, "fields": ["a", "b"]}, "split evenly"),

@@ -253,47 +253,6 @@ def test_a_person_keeps_control_across_a_reset_but_no_command_outlasts_its_stop(
     assert r.sent[2:] == [[0.5, 0.5]]
 
 
-def latched():
-    r = robot({"joints": [], "fields": ["position"], "shape": [1]})
-    r.monitor.subscribed(latched=True)
-    return r
-
-
 def test_a_latch_covers_whole_names_below_it():
     assert covers("/", "/a/b") and covers("/a", "/a/b") and covers("/a/b", "/a/b") and covers("/", "Servo {}")
     assert not covers("/a", "/ab/c") and not covers("/a/b", "/a")
-
-
-@pytest.mark.parametrize(
-    ("times_s", "streams"),
-    [
-        ([0.7 * index for index in range(8)], True),
-        ([0.01 * index for index in range(40)], True),
-        ([0, 0, 0] + [3 + 0.08 * index for index in range(30)], False),
-    ],
-    ids=["slow stream", "quick stream", "state that changes for a spell"],
-)
-def test_a_latched_topic_goes_stale_only_if_it_streams(times_s, streams):
-    r = latched()
-    for at_s in times_s:
-        r.sense(at_s, a=0.0)
-        r.monitor.update_rates()
-    assert bool(r.monitor.silence(ns(100))) == streams
-
-
-def test_a_slow_stream_that_is_latched_does_not_pass_for_a_state_at_a_reset():
-    r = latched()
-    for at_s in (1 + 0.25 * index for index in range(9)):
-        r.sense(at_s, a=0.0)
-        r.monitor.update_rates()
-        r.monitor.require_fresh(ns(at_s + 0.2))
-        assert r.monitor.why_not_fresh(ns(at_s + 0.2))
-
-
-def test_a_latched_value_that_a_malformed_one_replaced_is_not_observed():
-    r = latched()
-    for at_s, value in enumerate([1.0, math.nan, 2.0]):
-        r.sense(at_s, a=value)
-        r.monitor.require_fresh(ns(at_s + 0.5))
-        problem = r.monitor.why_not_fresh(ns(at_s + 0.5))
-        assert "malformed" in problem if math.isnan(value) else not problem

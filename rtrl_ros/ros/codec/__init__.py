@@ -1,7 +1,8 @@
 """Serialized ROS messages ⇄ arrays, with no message object in between."""
 
 from rtrl_ros.ros.codec.cdr import Malformed
-from rtrl_ros.ros.codec.decoders import Decoder, make_decoder, make_requirement
+from rtrl_ros.ros.codec.decoder import Decoder
+from rtrl_ros.ros.codec.decoders import make_decoder, make_requirement
 from rtrl_ros.ros.codec.encoders import Encoder, make_encoder
 from rtrl_ros.ros.codec.readers import FieldReader
 from rtrl_ros.ros.codec.schema import DEVICE_TYPE, interface_class

@@ -5,18 +5,23 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rtrl_ros.errors import NoReading
 from rtrl_ros.ros.codec.paths import MAX_VALUES, FieldPath, PathPart
 from rtrl_ros.ros.codec.schema import STRING, Field, fields_of, has_fixed_size
 
 Payload = bytes | memoryview
 MAX_FIELDS = 100_000  # that are visited in one message
 SIZES = {code: struct.calcsize("<" + code) for code in "?bBhHiIqQfds"}
-_HEADER = 4  # bytes that name the encoding; alignment counts from their end
+HEADER_BYTES = 4  # bytes that name the encoding; alignment counts from their end
 _Wants = list[tuple[int, tuple[PathPart, ...]]]  # the number of a path, and what is left of it
 
 
 class Malformed(ValueError):
     """A message cannot give a valid sample."""
+
+
+class Blind(Malformed, NoReading):
+    """A sound message from a sensor that measures nothing."""
 
 
 class Run(NamedTuple):
@@ -40,12 +45,13 @@ class MessageMap:
     """
 
     def __init__(self, payload: Payload, cls: Any, paths: Sequence[FieldPath], bulk: bool = False) -> None:
-        if len(payload) < _HEADER or payload[0] or payload[1] > 1:
-            raise Malformed(f"the message is not plain CDR: it starts with '{payload[:_HEADER].hex(' ')}'")
+        if len(payload) < HEADER_BYTES or payload[0] or payload[1] > 1:
+            start = payload[:HEADER_BYTES].hex(" ")
+            raise Malformed(f"the message is not plain CDR: it starts with '{start}'")
         self.payload, self.order = payload, "<" if payload[1] else ">"
         self.runs: list[list[Run]] = [[] for _ in paths]
         self.guards = [Run(0, "s", 2)]
-        self.end = _HEADER
+        self.end = HEADER_BYTES
         self._bulk = paths[-1].leaf if bulk else None
         self.visited, self._limit = 0, MAX_FIELDS
         self._walk(cls, [(number, path.steps) for number, path in enumerate(paths)])
@@ -127,7 +133,7 @@ class MessageMap:
 
     def _take(self, size: int, count: int, name: str) -> int:
         """Step over `count` values of `size` bytes, and the padding before them. Return their offset."""
-        start = self.end + (_HEADER - self.end) % size
+        start = self.end + (HEADER_BYTES - self.end) % size
         self.end = start + size * count
         self.visited += 1
         if self.end > len(self.payload):

@@ -7,14 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtrl_ros.ros.codec.cdr import SIZES, Malformed, MessageMap, Payload, Run, count_values, singles, text
+from rtrl_ros.ros.codec.cdr import (
+    HEADER_BYTES,
+    SIZES,
+    Malformed,
+    MessageMap,
+    Payload,
+    Run,
+    count_values,
+    singles,
+    text,
+)
 from rtrl_ros.ros.codec.paths import FieldPath, joint_widths, resolve, resolve_numbers
 from rtrl_ros.ros.codec.plans import Plans, Unpack, array_unpacker, tuple_unpacker
-from rtrl_ros.ros.codec.schema import message_class
+from rtrl_ros.ros.codec.schema import begins_with_stamp, fields_of, message_class
 
 # A larger value would be infinite in an observation. `hypot(*values) <= LARGEST` clears a whole sample in
 # one call, of NaN too; only a sample that fails it is checked value by value.
 LARGEST = float(np.finfo(np.float32).max)
+_MOST_NAMES = 10_000
 
 
 class FieldReader:
@@ -76,6 +87,7 @@ class JointPlan(NamedTuple):
     unpack: Unpack
     part: tuple[str, ...]  # those of our joints that the message has
     columns: list[int]  # where its values belong in a row of all our joints
+    stamp_at: int | None = None
 
 
 class JointReader:
@@ -91,6 +103,8 @@ class JointReader:
             for joint in joints
             for _ in range(width)
         ]
+        self.names_heard: dict[str, None] = {}
+        self._stamps = _element_stamps(cls, names)
         self.find = Plans(self._compile).find
 
     def read(self, payload: Payload) -> tuple[float, ...]:
@@ -108,10 +122,12 @@ class JointReader:
                 raise Malformed(f"{self._labels[column]} is {value}")
 
     def _compile(self, payload: Payload) -> tuple[MessageMap, JointPlan]:
-        message_map = MessageMap(payload, self._class, [self._names, *self._paths])
+        message_map = MessageMap(payload, self._class, [self._names, *self._paths, *self._stamps])
         message_map.guards += message_map.runs[0]
         names = [text(bytes(payload[run.offset : run.end])) for run in message_map.runs[0]]
         places = {name: place for place, name in enumerate(names)}
+        if len(self.names_heard) < _MOST_NAMES:
+            self.names_heard.update(dict.fromkeys(names))
         part = tuple(joint for joint in self.joints if joint in places)
         counts = Counter(names)
         if twice := [joint for joint in part if counts[joint] > 1]:
@@ -121,7 +137,7 @@ class JointReader:
         picked: list[Run] = []
         columns: list[int] = []
         column = 0
-        for path, width, runs in zip(self._paths, self._widths, message_map.runs[1:], strict=True):
+        for path, width, runs in zip(self._paths, self._widths, message_map.runs[1:], strict=False):
             why = f" for {len(names)} joints, '{part[0]}' among them"
             _check_count(path.text, count_values(runs), width * len(names), why)
             numbers = singles(runs)
@@ -130,7 +146,19 @@ class JointReader:
                     picked += numbers[places[joint] * width : (places[joint] + 1) * width]
                     columns += range(column, column + width)
                 column += width
-        return message_map, JointPlan(tuple_unpacker(message_map.order, picked), part, columns)
+        stamp_at = HEADER_BYTES if begins_with_stamp(self._class) else None
+        if self._stamps:
+            stamp_at = message_map.runs[-1][places[part[0]]].offset
+        return message_map, JointPlan(tuple_unpacker(message_map.order, picked), part, columns, stamp_at)
+
+
+def _element_stamps(cls: Any, names: FieldPath) -> list[FieldPath]:
+    """Where named elements have stamps of their own, as the transforms of a TFMessage do."""
+    array = names.steps[0].field
+    if len(names.steps) == 1 or not array.is_array or not begins_with_stamp(array.element):
+        return []
+    stamp = "header.stamp" if "header" in fields_of(array.element) else "stamp"
+    return [resolve(cls, f"{array.name}.{stamp}.sec")]
 
 
 class BulkReader:

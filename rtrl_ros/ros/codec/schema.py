@@ -110,6 +110,11 @@ def _field(name: str, slot: Any) -> Field:
     return Field(name, code, element, True, getattr(slot, "size", None), getattr(slot, "maximum_size", None))
 
 
+def begins_with_stamp(cls: Any) -> bool:
+    first = next(iter(cls.get_fields_and_field_types().items()), None)
+    return first in (("header", "std_msgs/Header"), ("stamp", "builtin_interfaces/Time"))
+
+
 @cache
 def has_fixed_size(cls: Any) -> bool:
     return all(

@@ -1,0 +1,68 @@
+"""A laser scan, as the nearest return in each sector."""
+
+from functools import lru_cache
+from math import inf, isfinite
+
+import numpy as np
+
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.ros.codec.cdr import Blind, Malformed, Payload
+from rtrl_ros.ros.codec.decoder import Decoder, row_layout
+from rtrl_ros.ros.codec.paths import MAX_VALUES
+from rtrl_ros.ros.codec.readers import BulkReader
+
+TYPES = ("sensor_msgs/msg/LaserScan",)
+MAX_SECTORS = 100_000
+
+
+def make(config: TaskConfig, name: str) -> Decoder | None:
+    sensor = config.sensors[name]
+    if sensor.fields not in ([], ["ranges"]):
+        return None
+    if not sensor.shape or len(sensor.shape) > 1 or sensor.shape[0] > MAX_SECTORS:
+        message = f"a scan needs shape: [sectors], with at most {MAX_SECTORS}"
+        raise config.error(message, "sensors", name, "shape")
+    return Decoder(row_layout(["ranges"], sensor.shape), ScanReader(sensor.shape[0]).read)
+
+
+class ScanReader:
+    """Sectors divide `angle_min` to `angle_max` evenly, and go from the lowest angle to the highest."""
+
+    def __init__(self, sectors: int) -> None:
+        fields = ["angle_min", "angle_max", "angle_increment", "range_min", "range_max", "ranges"]
+        self._read, self._sectors = BulkReader(TYPES[0], fields).read, sectors
+        self._divide = lru_cache(maxsize=32)(self._division)
+
+    def read(self, payload: Payload) -> np.ndarray:
+        (first, last, increment, nearest, farthest), ranges = self._read(payload)
+        if not 0 < len(ranges) <= MAX_VALUES:
+            raise Malformed(f"'ranges' has {len(ranges)} beams, but should have 1 to {MAX_VALUES}")
+        if not 0 <= nearest < farthest < inf:
+            raise Malformed(f"'range_min' and 'range_max' are {nearest} and {farthest}, which is no range")
+        starts, sectors, nearest_run = self._divide(first, last, increment, len(ranges))
+        # LaserScan says to discard readings below range_min. NaN fails both comparisons, and so goes too.
+        is_valid, is_too_near = ranges >= nearest if nearest else ranges > 0, ranges == -inf
+        if not (is_valid.any() or is_too_near.any()):
+            raise Blind("every beam is zero, NaN or below range_min. Is the scanner covered, or not turning?")
+        returns = np.where(is_valid, ranges, farthest)
+        returns[is_too_near] = nearest
+        row = np.full(self._sectors, farthest)
+        row[sectors] = np.minimum(np.minimum.reduceat(returns, starts), farthest)[nearest_run]
+        return row
+
+    def _division(self, first: float, last: float, increment: float, beams: int) -> tuple[np.ndarray, ...]:
+        """Where each run of beams in one sector starts, the sectors that are swept, and the run for each."""
+        if not isfinite(first + last + increment):
+            raise Malformed(
+                f"'angle_min', 'angle_max' and 'angle_increment' are {first}, {last}, {increment}"
+            )
+        # In beams. Drivers differ on whether angle_max is the last beam's angle or one past it.
+        span = max(abs((last - first) / increment) if increment else 0, beams - 1, 1)
+        places = np.arange(beams) if increment >= 0 else span - np.arange(beams)
+        rounding = 1e-6 * beams  # of float32 angles, which must not move a beam off a sector's edge
+        sectors = np.minimum((places + rounding) * (self._sectors / span), self._sectors - 1).astype(np.intp)
+        starts = np.flatnonzero(np.diff(sectors, prepend=-1))
+        # A sector that is narrower than the gap between two beams takes the nearer one: it is no free space.
+        swept, rising = np.arange(sectors.min(), sectors.max() + 1), np.argsort(sectors[starts])
+        ranks = np.interp(swept, sectors[starts][rising], np.arange(len(starts))).round().astype(np.intp)
+        return starts, swept, rising[ranks]
