@@ -34,9 +34,9 @@ class News(IntEnum):
     RECORDED = auto()  # a segment of an earlier bag
     HALT = auto()  # the emergency stop, for which a person is needed
     # After these, the process ends.
-    LOST = "lost"  # why; it may be started again
-    ERROR = "error"  # what it gave up on
-    DONE = "done"  # None; this robot alone has taken all the run's steps
+    LOST = auto()  # why; it may be started again
+    ERROR = auto()  # what it gave up on
+    DONE = auto()  # None; this robot alone has taken all the run's steps
 
 
 class RolloutWorker:
