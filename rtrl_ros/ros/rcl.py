@@ -57,6 +57,13 @@ def publisher_count(subscription: Subscription) -> int:
     return count.value
 
 
+def middleware_data(subscription: Subscription) -> int:
+    """The address of the middleware's own record of it: `rmw_subscription_t.data`."""
+    get_handle = _rcl.rcl_subscription_get_rmw_handle
+    get_handle.restype = ctypes.POINTER(c_void_p)
+    return int(get_handle(c_void_p(subscription.handle.pointer))[1])
+
+
 class Taker:
     """Takes serialized messages into one reused buffer, which is quicker than rclpy's way.
 

@@ -1,7 +1,7 @@
 """Which node has sent a message."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rclpy.node import Node
 
@@ -12,30 +12,34 @@ _UNKNOWN = "_NODE_NAME_UNKNOWN_"
 
 
 class Senders:
-    """Node names by the GID that comes with each message of a topic."""
+    """Node names by the sender that each message of a topic comes with."""
 
-    def __init__(self, node: Node, topic: str) -> None:
-        self._node, self._topic = node, topic
-        self._names: dict[bytes, str] = {}
+    def __init__(self, node: Node, topic: str, graph_gid: Callable[[bytes], bytes]) -> None:
+        self._node, self._topic, self._graph_gid = node, topic, graph_gid
+        self._by_gid: dict[bytes, str] = {}
+        self._by_sender: dict[bytes, str] = {}
         self._next_look = 0.0
 
-    def name(self, gid: bytes) -> str:
-        return self._find(gid) or f"one of [{', '.join(sorted(self._names.values()))}]"
-
-    def is_among(self, gid: bytes, wanted: Sequence[str]) -> bool:
+    def is_among(self, sender: bytes, wanted: Sequence[str]) -> bool:
         """With none wanted, any will do. A sender that the graph does not show yet is not among them."""
-        return not wanted or _matches(self._find(gid), wanted)
+        return not wanted or _matches(self.name(sender), wanted)
 
-    def _find(self, gid: bytes) -> str:
-        if gid not in self._names and time.monotonic() >= self._next_look:
+    def name(self, sender: bytes) -> str:
+        """Empty while the graph does not show it."""
+        if sender in self._by_sender:
+            return self._by_sender[sender]
+        gid = self._graph_gid(sender)
+        if gid not in self._by_gid and time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + _GRAPH_INTERVAL_S
-            endpoints = self._node.get_publishers_info_by_topic(self._topic)
-            self._names = {
+            self._by_sender = {}
+            self._by_gid = {
                 bytes(endpoint.endpoint_gid)[: len(gid)]: graph.full_name(endpoint)
-                for endpoint in endpoints
+                for endpoint in self._node.get_publishers_info_by_topic(self._topic)
                 if endpoint.node_name != _UNKNOWN
             }
-        return self._names.get(gid, "")
+        if name := self._by_gid.get(gid, ""):
+            self._by_sender[sender] = name
+        return name
 
 
 def picked(wanted: Sequence[str], publishers: graph.Endpoints) -> graph.Endpoints:

@@ -23,6 +23,7 @@ from rtrl_ros.system.process import clear_eventfd, new_eventfd, wait_readable
 Sink = Callable[[Any, int], None]
 
 _LONGEST_DRAIN_NS = 20_000_000  # messages may come faster than they are read, and the watchdog needs its turn
+_LONGEST_JOIN_S = 1.0  # a user's function may hang
 
 
 class Subscriber:
@@ -45,6 +46,8 @@ class Subscriber:
         self.fd = self._arrivals = new_eventfd()
         """Readable when there is something to drain."""
         self._subscription: Subscription | None = None
+        self._lock = threading.RLock()
+        """Around the subscription, where a thread of its own takes from it."""
         self._taker = Taker(self._is_large)
         self._qos: tuple[bool, bool] | None = None
         self._record: Sink | None = None
@@ -53,7 +56,7 @@ class Subscriber:
         self._publishers: graph.Endpoints = ()
         self._peers = graph.Peers()
         self._was_matched = False
-        self._senders, self._picks_senders = Senders(node, topic), False
+        self._senders, self._picks_senders = Senders(node, topic, self._graph_gid), False
 
     def feed(self, monitor: SensorMonitor) -> None:
         self.monitors.append(monitor)
@@ -88,21 +91,23 @@ class Subscriber:
     def drain(self) -> None:
         if clear_eventfd(self.fd) and self._subscription:
             until_ns = time.monotonic_ns() + _LONGEST_DRAIN_NS
-            while self._deliver_next():
+            while (payload := self._taker.take()) is not None:
+                self._deliver(payload)
                 if time.monotonic_ns() > until_ns:
                     return os.eventfd_write(self.fd, 1)
 
-    def _deliver_next(self) -> bool:
-        """Returns whether there was a message."""
-        if (payload := self._taker.take()) is None:
-            return False
+    def _graph_gid(self, sender: bytes) -> bytes:
+        with self._lock:
+            return RMW.graph_gid(self._subscription, sender) if self._subscription else sender
+
+    def _deliver(self, payload: memoryview) -> None:
         info = self._taker.info
         self._last_ns, ros_ns = self._clocks.arrival(info.received_ns, self._last_ns)
         monitors, sender = self.monitors, bytes(info.publisher)
         if self._picks_senders:
             monitors = [each for each in monitors if self._senders.is_among(sender, each.spec.publisher)]
             if not (monitors or self.sinks):
-                return True
+                return
         if self._record and self._gaps:  # first: no Step may name a message that the bag has not been given
             self._gaps.see(info.number, ros_ns)
             self._record(payload, ros_ns)
@@ -110,7 +115,6 @@ class Subscriber:
             monitor.receive(payload, self._last_ns, ros_ns, sender)
         for sink in self.sinks:
             sink(payload, self._last_ns)
-        return True
 
     def follow_graph(self) -> str:
         """Subscribe as the publishers need it. Returns why no message can arrive, if none can."""
@@ -169,18 +173,17 @@ class TakeoverSubscriber(Subscriber):
         return self.follow_graph()
 
 
-class CameraSubscriber(Subscriber):
-    """Drains itself on a thread, so that no frame delays a command. `fd` tells of each finished frame."""
+class ThreadedSubscriber(Subscriber):
+    """Drains itself on a thread, so that neither slow work nor a user's code holds up a command or a stop.
 
-    depth = 30  # a second
-    _is_large = True
+    `fd` tells of each finished message.
+    """
 
     def __init__(
         self, node: Node, topic: str, type_name: str, clocks: Clocks, capture: Capture | None
     ) -> None:
         super().__init__(node, topic, type_name, clocks, capture)
         self.fd = new_eventfd()
-        self._lock = threading.RLock()
         self._closed = False
         self._thread = threading.Thread(target=self._run, name=f"rtrl {topic}", daemon=True)
         self._thread.start()
@@ -200,13 +203,22 @@ class CameraSubscriber(Subscriber):
 
     def _take_one(self) -> bool:
         with self._lock:
-            return bool(self._subscription) and self._deliver_next()
+            payload = self._taker.take() if self._subscription else None
+        if payload is not None:
+            self._deliver(payload)
+        return payload is not None
 
     def close(self) -> None:
         self._closed = True
         os.eventfd_write(self._arrivals, 1)
-        self._thread.join()
-        super().close()
+        self._thread.join(_LONGEST_JOIN_S)
+        with self._lock:
+            super().close()
+
+
+class CameraSubscriber(ThreadedSubscriber):
+    depth = 30  # a second
+    _is_large = True
 
 
 def _unused(message: bytes) -> None:

@@ -92,34 +92,36 @@ class Bound:
         values = self._measure(row)
         if len(values) != len(self._low):
             self._fit(len(values))
-        self.outside, self._excess = "", {}
         self._recent.append(values)
         if not (all(map(le, self._low, values)) and all(map(le, values, self._high))):
             return self._note_excess(values)
+        self.outside, self._excess = "", {}
         if self._allowed_excess:
             self._allowed_excess = dict.fromkeys(self._allowed_excess, 0.0)
         return False
 
     def _note_excess(self, values: Sequence[float]) -> bool:
         allowed, breached = self._allowed_excess, False
+        outside, excesses = "", {}  # set at the end: another thread may read them
         self._was_outside = True
         for index, (value, low, high) in enumerate(zip(values, self._low, self._high, strict=True)):
             if math.isnan(value):
                 raise ValueError(f"{self._name}[{index}] is NaN")
             if excess := max(low - value, value - high, 0.0):
-                self._excess[index] = excess
+                excesses[index] = excess
                 if not breached:
-                    self.outside = f"{self._name}[{index}] is {value:.6g}, outside [{low:.6g}, {high:.6g}]"
+                    outside = f"{self._name}[{index}] is {value:.6g}, outside [{low:.6g}, {high:.6g}]"
                 breached |= not self._is_relaxed or self._is_beyond_noise(index, excess)
             if index in allowed:
                 allowed[index] = min(allowed[index], excess)
+        self.outside, self._excess = outside, excesses
         return breached
 
     def _is_beyond_noise(self, index: int, excess: float) -> bool:
         growth = excess - self._allowed_excess.get(index, 0.0) - MARGIN * self._span(index)
         if growth > _NOISE_WIDTH * self._noise.get(index, 0.0):  # only then is it worth measuring again
             # A driver may repeat each reading, and the noise may have begun only with a contact.
-            distinct = [value for value, _ in groupby(values[index] for values in self._recent)]
+            distinct = [value for value, _ in groupby(values[index] for values in list(self._recent))]
             estimates = [_deviation(distinct[-count:]) for count in (12, 48, _RECENT_SAMPLES)]
             self._noise[index] = max(self._noise.get(index, 0.0), *estimates)
         return growth > _NOISE_WIDTH * self._noise.get(index, 0.0)

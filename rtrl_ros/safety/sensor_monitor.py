@@ -24,6 +24,7 @@ _JITTER_NS = ns(0.005)
 _OLD_FOR_HOLD_NS = ns(0.05)
 # How long a second publisher must have been quiet before the samples are trusted again.
 _RIVAL_QUIET_NS = ns(0.6)
+_NAMING_NS = ns(0.4)
 _MOST_STREAMS = 256
 
 
@@ -73,7 +74,7 @@ class SensorMonitor:
         self._least_timeout_ns = ns(max(0.25, 2 * config.dt))
 
         self.newest = (buffer.count, 0)
-        """`count` and `latest_ns`, as one value: a camera's thread sets both while the main thread reads."""
+        """`count` and `latest_ns`, as one value: one thread may set both while another reads."""
         self.paced_ns = 0
         """When the part that speaks most often last arrived."""
         self.pace = Rate()
@@ -88,8 +89,9 @@ class SensorMonitor:
         self._streams: dict[tuple[str, ...], _Stream] = {}
         self._unusable = (-1, "")
         """`count` when the last message came that gave no sample, and why it gave none."""
-        self._rivalry = (0, "")
+        self._doubtful_until_ns, self._rivalry = 0, ""
         """Until when a second publisher casts doubt on the samples, and the sentence that says so."""
+        self._unreported: tuple[_Stream, _Stream, int] | None = None
         self._ros_offset_ns: int | None = None
         self._history_ns = 0
         self._heard_at_ns: int | None = None
@@ -142,23 +144,30 @@ class SensorMonitor:
                 stream = self._admit(part, publisher, time_ns)
                 if stream is None:
                     return
-            measured_ns = self._note_arrival(stream, payload, time_ns, ros_ns)
+            is_new = self._note_arrival(stream, payload, time_ns, ros_ns)
             if row is not None:
-                measured_ns = max(measured_ns, self.newest[1])
-                self.newest = self.buffer.write(row, measured_ns, xxh3_64_intdigest(payload)) + 1, measured_ns
-                for bound in self.bounds:
-                    if bound.is_breached(row):
-                        self.breach = self.breach or bound.outside
+                self._store(row, max(stream.measured_ns, self.newest[1]), xxh3_64_intdigest(payload))
+            if is_new:  # last, since the main thread may tick on it
+                stream.rate.add(time_ns)
+                if stream.rate is self.pace:
+                    self.paced_ns = time_ns
         except NoReading as error:
             self._unusable = self.count, f"{self.label} is blind: {error}"
         except ValueError as error:
             self.malformed, self.problem = str(error), f"{self.label} is malformed: {error}"
             self._unusable = self.count, self.problem
 
+    def _store(self, row: Any, time_ns: int, digest: int) -> None:
+        newest = self.buffer.write(row, time_ns, digest) + 1, time_ns
+        for bound in self.bounds:
+            if bound.is_breached(row):
+                self.breach = self.breach or bound.outside
+        self.newest = newest
+
     def _note_arrival(
         self, stream: _Stream, payload: bytes | memoryview, time_ns: int, ros_ns: int | None
-    ) -> int:
-        """Returns when the message was measured."""
+    ) -> bool:
+        """Returns whether the message counts towards the rate."""
         is_new, lag_ns = True, 0
         if self._reads_stamps and (stamp_ns := self._decoder.stamp_ns(payload)):
             is_new, lag_ns = not stream.stamps.repeats(stamp_ns), stream.stamps.lag_ns(stamp_ns, time_ns)
@@ -170,11 +179,7 @@ class SensorMonitor:
         stream.measured_ns = max(stream.measured_ns, time_ns - lag_ns if lag_ns > _JITTER_NS else time_ns)
         if self._heard_at_ns is None:
             self._heard_at_ns = time_ns
-        if is_new and time_ns - self._heard_at_ns >= self._history_ns:
-            stream.rate.add(time_ns)
-            if stream.rate is self.pace:
-                self.paced_ns = time_ns
-        return stream.measured_ns
+        return is_new and time_ns - self._heard_at_ns >= self._history_ns
 
     def _admit(self, part: tuple[str, ...], publisher: bytes, time_ns: int) -> _Stream | None:
         """A publisher may follow one that has fallen silent, but not speak beside it."""
@@ -187,28 +192,43 @@ class SensorMonitor:
         for other in () if self.never_stale else others:
             if not other.is_overdue(other.arrived_ns, time_ns, self._least_timeout_ns):
                 return self._refuse(new, other, time_ns)
+        if others:
+            self._unreported = None  # the first has gone, so this was a restart
         if part in self._streams:
             new.rate = self._streams[part].rate  # so it is watched from its first message
         for other in others:
             other.is_replaced = True
             if other.rate is self.pace and other.rate is not new.rate:
                 self.pace = Rate()
-        # Replaced, not changed: a camera's thread gets here while the main thread reads.
+        # Replaced, not changed: a subscriber's thread gets here while the main thread reads.
         recent = sorted(self._streams.items(), key=lambda item: item[1].arrived_ns)[1 - _MOST_STREAMS :]
         self._streams = {**dict(recent), part: new}
         return new
 
     def _refuse(self, new: _Stream, old: _Stream, time_ns: int) -> None:
         self._decoder.forget()  # a merged row would keep the refused values
-        first, second = sorted(self.name_publisher(stream.publisher) for stream in (old, new))
+        self._unreported = self._unreported or (old, new, time_ns + _NAMING_NS)
+        self._doubtful_until_ns = time_ns + _RIVAL_QUIET_NS
+        self._report_rivals()
+
+    def _report_rivals(self) -> None:
+        """A new node's messages may come before its name. They are refused meanwhile."""
+        if not (unreported := self._unreported):
+            return
+        old, new, deadline_ns = unreported
+        names = [self.name_publisher(stream.publisher) for stream in (old, new)]
+        first, second = sorted(name or "a node of unknown name" for name in names)
         what = ", ".join(sorted(old.joints & new.joints)) or "it"
-        self.malformed = self.problem = (
+        self._rivalry = (
             f"{self.label} has two publishers: {first} and {second} both send {what}. "
             "Stop one, or name the right one in the sensor's `publisher`"
         )
-        self._rivalry = time_ns + _RIVAL_QUIET_NS, self.problem
+        if all(names) or old.arrived_ns > deadline_ns:
+            self.malformed = self.problem = self._rivalry
+            self._unreported = None
 
     def update_rates(self) -> None:
+        self._report_rivals()
         for stream in self._streams.values():
             stream.rate.estimate()
             is_quicker = (stream.rate.period_ns or math.inf) < (self.pace.period_ns or math.inf)
@@ -233,7 +253,7 @@ class SensorMonitor:
         """Whether any part of the newest sample is too old or too doubtful for a `hold` stop."""
         if now_ns - self.latest_ns > max(_OLD_FOR_HOLD_NS, 3 * (self.pace.period_ns or 0)):
             return True
-        return now_ns < self._rivalry[0] or bool(
+        return now_ns < self._doubtful_until_ns or bool(
             self._find_late(lambda stream: stream.is_overdue(stream.measured_ns, now_ns, _OLD_FOR_HOLD_NS))
         )
 
@@ -270,8 +290,7 @@ class SensorMonitor:
         self.problem = self.malformed = self.spoiled = ""
 
     def why_not_fresh(self, now_ns: int) -> str:
-        until_ns, rivalry = self._rivalry
-        if problem := self.problem or (rivalry if now_ns < until_ns else ""):
+        if problem := self.problem or (self._rivalry if now_ns < self._doubtful_until_ns else ""):
             self.require_fresh(now_ns)  # a driver may start with a few bad messages: begin again
             self.spoiled = problem
         if self.spec.event:

@@ -212,6 +212,19 @@ def test_a_second_publisher_is_named_with_the_first_and_never_observed(keys, fir
     assert not sensor.why_not_fresh(ns(3))
 
 
+@pytest.mark.parametrize(("name", "by_s"), [("/late", 2.12), ("", 2.44)])
+def test_the_fault_waits_a_moment_for_a_new_publishers_name(name, by_s):
+    sensor, names = Sensor(), {b"/driver": "/driver", b"new": ""}
+    sensor.name_publisher = names.get
+    sensor.stream(1, 2)
+    sensor.hear(1.99, by="new", a=9.0)
+    sensor.stream(2, 2.1)
+    assert not sensor.problem and sensor.buffer.read(20)[0].max() == 0
+    names[b"new"] = name
+    sensor.stream(2.1, by_s)
+    assert f"/driver and {name or 'a node of unknown name'}" in sensor.problem
+
+
 def test_a_driver_that_has_restarted_takes_over_and_is_watched_from_its_first_message():
     sensor = Sensor()
     sensor.stream(1, 2, on_time)

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 
+from rclpy.subscription import Subscription
+
 from rtrl_ros.ros.middleware import release
 
 
@@ -25,6 +27,10 @@ class Middleware:
     def participant_of(self, gid: bytes) -> bytes:
         """What the GIDs of all endpoints of one context have in common."""
         return gid[:12]
+
+    def graph_gid(self, subscription: Subscription, sender: bytes) -> bytes:
+        """The GID under which the graph shows the publisher that a message names as its `sender`."""
+        return sender
 
     def go_between(self) -> str:
         """The server without which no other node can be found, if there is one."""

@@ -1,9 +1,13 @@
 """Cyclone DDS. It stamps a message when it is taken, so a subscriber has to wake for each."""
 
+import ctypes
 from contextlib import AbstractContextManager, nullcontext
+
+from rclpy.subscription import Subscription
 
 from rtrl_ros.ros.middleware import release
 from rtrl_ros.ros.middleware.base import Middleware, environment
+from rtrl_ros.ros.rcl import middleware_data
 
 
 class Cyclone(Middleware):
@@ -13,3 +17,17 @@ class Cyclone(Middleware):
         if local and (own_process or release.IS_HUMBLE):
             return environment({**self.local_discovery, "CYCLONEDDS_URI": None})  # it may name remote peers
         return nullcontext()
+
+    def graph_gid(self, subscription: Subscription, sender: bytes) -> bytes:
+        """Its messages carry a handle of 8 bytes, which only their reader can look up."""
+        if any(sender[8:]):
+            return sender
+        dds = ctypes.CDLL("librmw_cyclonedds_cpp.so")
+        dds.dds_get_matched_publication_data.restype = ctypes.c_void_p
+        reader = ctypes.c_int32.from_address(middleware_data(subscription))
+        endpoint = dds.dds_get_matched_publication_data(reader, ctypes.c_uint64.from_buffer_copy(sender))
+        if not endpoint:
+            return sender
+        gid = ctypes.string_at(endpoint, 16)
+        dds.dds_builtintopic_free_endpoint(ctypes.c_void_p(endpoint))
+        return gid
