@@ -1,5 +1,7 @@
 import ast
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import pytest
 import tomli
 
 import rtrl_ros
+from rtrl_ros.system import ros_wheels
 
 ROOT = Path(__file__).parents[1]
 DOCUMENT = tomli.loads((ROOT / "pyproject.toml").read_text())
@@ -53,3 +56,31 @@ def test_an_editable_install_has_what_ros2_looks_for():
     for file in ("share/ament_index/resource_index/packages/rtrl_ros", "share/rtrl_ros/launch/env.launch.py"):
         assert (prefix / file).exists()
     assert (prefix / "lib/rtrl_ros/rtrl").exists()
+
+
+@pytest.mark.parametrize(
+    ("sourced", "asked", "release"),
+    [("", "", "jazzy"), ("", "Kilted", "kilted"), ("kilted", "", "kilted"), ("humble", "none", "")],
+)
+def test_the_release_that_pip_installs(sourced, asked, release, monkeypatch):
+    monkeypatch.setenv("ROS_DISTRO", sourced)
+    monkeypatch.setenv("ROS_WHEELS", asked)
+    assert ros_wheels.chosen_release() == release
+
+
+@pytest.mark.parametrize(
+    ("sourced", "asked", "error"), [("humble", "", "abort.*colcon"), ("", "iron", "jazzy, kilted or none")]
+)
+def test_a_release_that_pip_must_not_install(sourced, asked, error, monkeypatch):
+    monkeypatch.setenv("ROS_DISTRO", sourced)
+    monkeypatch.setenv("ROS_WHEELS", asked)
+    with pytest.raises(SystemExit, match=error):
+        ros_wheels.chosen_release()
+
+
+@pytest.mark.skipif(not ros_wheels.installed_release(), reason="needs ROS from pip")
+def test_a_middleware_that_the_wheels_lack_is_explained():
+    variables = os.environ | {"RMW_IMPLEMENTATION": "rmw_zenoh_cpp"}
+    command = [sys.executable, "-m", "rtrl_ros", "check", "dxl_reacher"]
+    ran = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert ran.returncode == 2 and "unset RMW_IMPLEMENTATION" in ran.stderr and "Traceback" not in ran.stderr

@@ -24,6 +24,7 @@ COMMANDS = {
     "report": "write a bag's report as one HTML page",
     "export": "write a bag as a Minari dataset",
     "repair": "finish a bag whose recorder was killed",
+    "messages": "build message packages into an environment whose ROS came from pip",
     "bench": "measure reaction, jitter and CPU on this machine",
 }
 
@@ -53,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if not (error.name or "").startswith(("rclpy", "rosidl", "std_", "rtrl_ros.msg")):
             raise
-        print(f"rtrl: {error}. This needs ROS 2 Jazzy: source it, or see docs/install.md", file=sys.stderr)
+        print(f"rtrl: {error}. This needs ROS 2: source it, or see docs/install.md", file=sys.stderr)
         return 1
     except BrokenPipeError:  # as in `rtrl list | head -1`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -14,7 +14,9 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.middleware import RMW
+from rtrl_ros.ros.middleware.release import refuse_to_join_humble
 
 LOCAL_DISCOVERY = dict(RMW.local_discovery)
 _ANSWER_S = 0.2  # a node that was heard shows its topics after 0.11 s
@@ -110,6 +112,11 @@ def _needs_retry(node: Node, sees_peer: Callable[[Node], bool], until_s: float) 
 def _new_context(domain_id: int | None) -> Context:
     context = Context()
     rclpy.init(args=[], context=context, domain_id=domain_id, signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        refuse_to_join_humble(context.get_domain_id())  # it is the first node that joins
+    except ConfigError:
+        context.shutdown()
+        raise
     return context
 
 

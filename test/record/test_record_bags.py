@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 from record_support import read_with_rosbags, rtrl, write_with_rosbags
+from ruamel.yaml import YAML
 from xxhash import xxh3_64_intdigest
 
 from rtrl_ros.core.step_spaces import from_numbers, numbers, space_as_plain, space_from_plain
@@ -134,13 +135,22 @@ def test_a_last_file_of_zeros_does_not_hide_the_others(tmp_path, capsys):
     assert read_with_rosbags(bag) == read_with_rosbags(KEPT)
 
 
+def assert_has_the_kept_metadata(bag):
+    yaml = YAML(typ="safe")
+    new, old = (yaml.load(folder / "metadata.yaml")["rosbag2_bagfile_information"] for folder in (bag, KEPT))
+    for entry in new["topics_with_message_count"]:  # version 8, which Humble reads, has the QoS as text
+        topic = entry["topic_metadata"]
+        topic["offered_qos_profiles"] = yaml.load(topic["offered_qos_profiles"])
+    assert new == old | {"version": 8}
+
+
 def test_repair_writes_the_metadata_that_the_recorder_did(tmp_path, capsys):
     bag = shutil.copytree(KEPT, tmp_path / "format_1")
     (bag / "metadata.yaml").unlink()
     (file,) = bag.iterdir()
     file.write_bytes(file.read_bytes()[:-100] + bytes(4096))
     assert rtrl(capsys, "repair", bag)[0] == 0
-    assert (bag / "metadata.yaml").read_bytes() == (KEPT / "metadata.yaml").read_bytes()
+    assert_has_the_kept_metadata(bag)
     assert read_with_rosbags(bag) == read_with_rosbags(KEPT)
 
 
@@ -160,7 +170,7 @@ def test_a_missing_file_is_named_and_repair_unlists_it(tmp_path, capsys, caplog)
     assert len(rewards(bag)) == 2
     assert "format_1_1.mcap is missing" in caplog.text
     assert rtrl(capsys, "repair", bag)[0] == 0
-    assert (bag / "metadata.yaml").read_text("utf-8") == listing
+    assert_has_the_kept_metadata(bag)
 
 
 def without(*endings, storage="mcap"):

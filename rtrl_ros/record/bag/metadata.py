@@ -1,4 +1,4 @@
-"""A bag's `metadata.yaml`, and the QoS of its topics, as Jazzy's rosbag2 reads them."""
+"""A bag's `metadata.yaml`, and the QoS of its topics, in the newest form that Humble's rosbag2 reads too."""
 
 import io
 import os
@@ -11,19 +11,22 @@ from ruamel.yaml import YAML, YAMLError
 from rtrl_ros.record.bag.reader import METADATA, Bag
 from rtrl_ros.record.bag.storage import BagError, Contents, Topic
 from rtrl_ros.system.files import replacing
+from rtrl_ros.system.ros_wheels import installed_release
 
 _FOREVER = {"sec": 9223372036, "nsec": 854775807}
+_KEEP_LAST = _RELIABLE = _TRANSIENT_LOCAL = _AUTOMATIC = 1  # rmw's numbers
+_BEST_EFFORT = _VOLATILE = 2
 
 
 def qos_text(reliable: bool, latched: bool) -> str:
     profile = {
-        "history": "keep_last",
+        "history": _KEEP_LAST,
         "depth": 1 if latched else 100,
-        "reliability": "reliable" if reliable else "best_effort",
-        "durability": "transient_local" if latched else "volatile",
+        "reliability": _RELIABLE if reliable else _BEST_EFFORT,
+        "durability": _TRANSIENT_LOCAL if latched else _VOLATILE,
         "deadline": {**_FOREVER},  # copies, or YAML would write aliases
         "lifespan": {**_FOREVER},
-        "liveliness": "automatic",
+        "liveliness": _AUTOMATIC,
         "liveliness_lease_duration": {**_FOREVER},
         "avoid_ros_namespace_conventions": False,
     }
@@ -38,7 +41,7 @@ def write_metadata(folder: Path) -> None:
     filled = [part for part in parts if any(part.counts.values())] or [Contents()]
     whole = Contents({}, counts, min(part.start_ns for part in filled), max(part.end_ns for part in filled))
     information = {
-        "version": 9,
+        "version": 8,
         "storage_identifier": "mcap",
         **_extent(whole),
         "topics_with_message_count": [
@@ -50,7 +53,7 @@ def write_metadata(folder: Path) -> None:
         "relative_file_paths": [file.path.name for file in bag.files],
         "files": [{"path": file.path.name, **_extent(file.contents)} for file in bag.files],
         "custom_data": {"rtrl_dropped_messages": str(bag.dropped_messages())},
-        "ros_distro": os.environ.get("ROS_DISTRO", "jazzy"),
+        "ros_distro": os.environ.get("ROS_DISTRO") or installed_release(),
     }
     with replacing(folder / METADATA) as draft:
         draft.write_text(_yaml({"rosbag2_bagfile_information": information}), "utf-8")
@@ -73,7 +76,7 @@ def _topic_metadata(topic: Topic) -> dict[str, Any]:
         "name": topic.name,
         "type": topic.type_name,
         "serialization_format": "cdr",
-        "offered_qos_profiles": profiles or [],
+        "offered_qos_profiles": _yaml(profiles) if profiles else "",
         "type_description_hash": topic.type_hash,
     }
 

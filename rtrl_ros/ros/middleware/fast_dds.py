@@ -59,7 +59,6 @@ class FastDds(Middleware):
                     f"this process has run a simulated robot without {self._left_out}, which Fast DDS "
                     "cannot read later. Use the real robot from another process, or make it first"
                 )
-            self._has_started = True
             if self._is_on_loopback:
                 # The range LOCALHOST adds shared memory, so the profile has to say the same in its place.
                 # Were the profile not in force, the built-in transports would be: shared memory alone.
@@ -72,6 +71,7 @@ class FastDds(Middleware):
                 variables |= {} if self._users_profiles() else {_TRANSPORTS: "UDPv4"}
             with _undisturbed(), environment(variables):
                 yield
+            self._has_started = True
 
     def go_between(self) -> str:
         for name in (*_SERVERS, _SERVERS_FILE):

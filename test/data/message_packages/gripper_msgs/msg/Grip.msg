@@ -1,0 +1,2 @@
+geometry_msgs/Point at
+float64 width

@@ -1,0 +1,29 @@
+"""Run a script in a network namespace of its own, where a link can be cut and no other host exists."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+_UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
+_PRELUDE = """
+import subprocess
+
+def ip(arguments):
+    subprocess.run(["ip", *arguments.split()], check=True)
+
+ip("link set lo up multicast on")
+"""
+
+
+def run_in_own_network(script, folder=None, **variables):
+    if subprocess.run([*_UNSHARE, "ip", "link"], capture_output=True).returncode:
+        pytest.skip("needs network namespaces and iproute2")
+    support = str(Path(__file__).parent)
+    code = f"import sys; sys.path.append({support!r})\n{_PRELUDE}{script}"
+    command = [*_UNSHARE, sys.executable, "-c", code]
+    ran = subprocess.run(command, env=os.environ | variables, cwd=folder, capture_output=True, text=True)
+    assert ran.returncode == 0 and "XMLPARSER" not in ran.stdout + ran.stderr, ran.stdout + ran.stderr
+    return ran
