@@ -108,6 +108,21 @@ def test_named_elements_are_picked_and_merged_as_joints_are():
     assert health.decode(report(base=0, arm=1)) == (1, 0)
 
 
+def test_values_that_are_picked_by_place_must_keep_their_names():
+    both = decoder("sensor_msgs/JointState", shape=2)
+    first = decoder("sensor_msgs/JointState", fields=["position[0]"])
+    assert both.decode(state(a=1, b=2)) == (1, 2)
+    assert first.decode(state(a=1, b=2)) == first.decode(state(a=1, c=2, d=3)) == (1,)
+    for arm in (both, first):
+        with pytest.raises(Malformed, match=r"those of \['b'.* were those of \['a'.*`joints`"):
+            arm.decode(state(b=2, a=1))
+
+    level = decoder("diagnostic_msgs/DiagnosticArray", fields=["status[0].level"])
+    assert level.decode(serialize(DiagnosticArray(status=[DiagnosticStatus(name="arm")]))) == (0,)
+    with pytest.raises(Malformed, match="lidar"):
+        level.decode(serialize(DiagnosticArray(status=[DiagnosticStatus(name="lidar")])))
+
+
 def test_fields_have_defaults():
     assert decoder("sensor_msgs/JointState", joints=["a"]).decode(state(a=4)) == (4,)
     assert decoder("std_msgs/Bool").decode(serialize(Bool(data=True))) == (1,)
@@ -147,8 +162,8 @@ def sectors(count, ranges, first=-1.0, last=1.0, increment=None, **limits):
 
 
 def test_a_sector_is_its_nearest_return():
-    pairs = [(3, 2), (inf, inf), (4, -inf), (nan, 5), (0, 6), (nan, 0), (99, 99), (-1, 0.125)]
-    assert sectors(8, np.ravel(pairs)) == [2, 8, 0.25, 5, 6, 8, 8, 8]
+    pairs = [(3, 2), (inf, inf), (4, -inf), (nan, 5), (0, 6), (nan, 0), (99, 99), (-1, 0.125), (0.125, 7)]
+    assert sectors(9, np.ravel(pairs)) == [2, 8, 0.25, 5, 6, 8, 8, 0.25, 7]
     assert sectors(1, [0, 3], range_min=0.0) == [3]
 
 

@@ -9,6 +9,7 @@ from rtrl_ros.core.layout import Layout
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.codec.cdr import Payload
 from rtrl_ros.ros.codec.decoder import Decoder, Values, row_layout
+from rtrl_ros.ros.codec.name_order import keeping_names
 from rtrl_ros.ros.codec.paths import (
     blame,
     default_fields,
@@ -92,4 +93,4 @@ def field_decoder(config: TaskConfig, name: str) -> Decoder:
                 f"'{unknown[0]}' has no fixed length: {advice} shape: [n], the size of a sample"
             )
         sizes = share_out(paths, prod(sensor.shape or [sum(path.size for path in paths)]))
-    return Decoder(row_layout(fields, sizes), _read(sensor.type, fields, sizes))
+    return keeping_names(Decoder(row_layout(fields, sizes), _read(sensor.type, fields, sizes)), cls, paths)

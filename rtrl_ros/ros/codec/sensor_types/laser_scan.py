@@ -41,13 +41,15 @@ class ScanReader:
             raise Malformed(f"'range_min' and 'range_max' are {nearest} and {farthest}, which is no range")
         starts, sectors, nearest_run = self._divide(first, last, increment, len(ranges))
         # LaserScan says to discard readings below range_min. NaN fails both comparisons, and so goes too.
-        is_valid, is_too_near = ranges >= nearest if nearest else ranges > 0, ranges == -inf
-        if not (is_valid.any() or is_too_near.any()):
+        returns = np.where(ranges >= nearest if nearest else ranges > 0, ranges, np.nan)
+        returns[ranges == -inf] = nearest
+        by_run = np.fmin.reduceat(returns, starts)
+        if (is_empty := np.isnan(by_run)).all():
             raise Blind("every beam is zero, NaN or below range_min. Is the scanner covered, or not turning?")
-        returns = np.where(is_valid, ranges, farthest)
-        returns[is_too_near] = nearest
+        if is_empty.any():  # with no other reading to go by, one that is too near is no free space
+            by_run[is_empty & np.logical_or.reduceat(ranges > 0, starts)] = nearest
         row = np.full(self._sectors, farthest)
-        row[sectors] = np.minimum(np.minimum.reduceat(returns, starts), farthest)[nearest_run]
+        row[sectors] = np.fmin(by_run, farthest)[nearest_run]
         return row
 
     def _division(self, first: float, last: float, increment: float, beams: int) -> tuple[np.ndarray, ...]:
