@@ -51,8 +51,10 @@ class ControllerManager:
             self._hardware = {each.name: each.state for each in taken[0].hardware_components}
         return bool(taken)
 
-    def is_known(self) -> bool:
-        """Whether it has told all that `why_inactive` needs, or has had the time to."""
+    def catch_up(self) -> bool:
+        """Returns whether it has told all that `why_inactive` needs, or has had the time to."""
+        while self.take():
+            pass
         if len(self._hardware) > 1 and not self._lists:  # then we may need only some of them
             self._lists = [
                 self._ask("ListControllers", "list_controllers"),

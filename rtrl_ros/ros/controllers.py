@@ -56,9 +56,11 @@ def owner_of(node: Node, target: str, type_name: str) -> str:
     services = dict(node.get_service_names_and_types())
     if f"{(parent := target.rpartition('/')[0])}/get_parameters" in services:
         return parent
-    # The topic may be remapped. But of a node that takes several of this type, any may be meant.
+    # A controller's topic may be remapped. But of a node that takes several of this type, any may be meant.
+    managed = {name.rsplit("/", 2)[0] or "/" for name in services if name.endswith("/list_controllers")}
     for listener in graph.listeners(node, target, type_name)[0]:
-        if f"{(name := graph.full_name(listener))}/get_parameters" in services:
+        name = graph.full_name(listener)
+        if listener.node_namespace in managed and f"{name}/get_parameters" in services:
             heard = node.get_subscriber_names_and_types_by_node(listener.node_name, listener.node_namespace)
             if sum(type_name in types for _, types in heard) == 1:
                 return name

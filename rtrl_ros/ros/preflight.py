@@ -91,9 +91,7 @@ class Preflight:
                     "switched off goes unseen. Install it, or source its workspace"
                 )
         for name, manager in self._managers.items():
-            while manager.take():
-                pass
-            if manager.is_known():
+            if manager.catch_up():
                 yield from self._why_inactive(manager)
             else:
                 yield f"{name} has not yet told which controllers are active"

@@ -1,15 +1,19 @@
 """Listens to topics as an environment would, and keeps what arrived when."""
 
 import time
-from collections.abc import Callable
-from itertools import pairwise
-from statistics import pstdev
+from collections.abc import Callable, Iterable
+from itertools import compress
+from statistics import mode
+from typing import TypeVar
 
 from rclpy.node import Node
+from std_msgs.msg import Header
 
 from rtrl_ros.core.clock import SECOND, Rate
 from rtrl_ros.ros import graph
-from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
+from rtrl_ros.ros.codec import FieldReader, Malformed, interface_class
+from rtrl_ros.ros.codec.schema import fields_of
 from rtrl_ros.ros.subscribers import Subscriber
 from rtrl_ros.system.process import wait_readable
 
@@ -18,42 +22,46 @@ _KEPT_BYTES = 1 << 21
 
 
 class Heard(Subscriber):
-    """One topic. `times_ns` has each message's arrival, and `payloads` the first 2 MiB."""
+    """One topic. Each message's arrival, stamp and sender, and in `payloads` the first 2 MiB."""
 
     depth = 100
 
     def __init__(self, node: Node, topic: str, type_name: str, clocks: Clocks) -> None:
         super().__init__(node, topic, type_name, clocks, None)
         self.times_ns: list[int] = []
+        self.stamps_ns: list[int] = []
+        """0 for a message that has none."""
+        self.senders: list[bytes] = []
         self.payloads: list[bytes] = []
         self.problem = ""
         """Why no message can arrive, if none can."""
-        self._room = _KEPT_BYTES
+        self._room, self._stamp = _KEPT_BYTES, _stamp_reader(type_name)
         self.sinks.append(self._note)
 
     def _note(self, payload: bytes | memoryview, time_ns: int) -> None:
         self.times_ns.append(time_ns)
+        self.senders.append(bytes(self._taker.info.publisher))
+        try:
+            seconds, nanoseconds = self._stamp.read(payload) if self._stamp else (0, 0)
+        except Malformed:
+            seconds = nanoseconds = 0
+        self.stamps_ns.append(int(seconds) * SECOND + int(nanoseconds))
         if self._room > 0:
             self.payloads.append(bytes(payload))
             self._room -= len(payload)
 
-
-def period_s(times_ns: list[int]) -> float | None:
-    """None if all came in one burst, as the history of a latched topic does."""
-    rate = Rate()
-    for time_ns in _settled(times_ns):
-        rate.add(time_ns)
-    rate.estimate()
-    return rate.period_ns / SECOND if rate.period_ns and times_ns[-1] - times_ns[0] > SECOND // 20 else None
+    def of_busiest_sender(self) -> tuple[list[int], list[int]]:
+        """Its arrivals and its stamps. An arm and a gripper may share a topic, but not a rate."""
+        busiest = mode(self.senders or [b""])
+        chosen = [sender == busiest for sender in self.senders]
+        return list(compress(self.times_ns, chosen)), list(compress(self.stamps_ns, chosen))
 
 
-def jitter_s(times_ns: list[int]) -> float:
-    """The standard deviation of the gaps between messages."""
-    return pstdev(late - early for early, late in pairwise(_settled(times_ns))) / SECOND
-
-
-def _settled(times_ns: list[int]) -> list[int]:
-    return times_ns[len(times_ns) // 4 :]  # a subscription may start with a burst
+def _stamp_reader(type_name: str) -> FieldReader | None:
+    header = fields_of(interface_class(type_name)).get("header")
+    is_stamped = header and header.is_one_message and header.element is Header
+    path = "clock" if type_name == CLOCK_TYPE else "header.stamp" if is_stamped else ""
+    return FieldReader(type_name, [f"{path}.sec", f"{path}.nanosec"]) if path else None
 
 
 def describe_qos(endpoints: graph.Endpoints) -> str:

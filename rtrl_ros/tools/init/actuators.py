@@ -6,11 +6,16 @@ from rtrl_ros.config.actuator import TWISTS
 from rtrl_ros.config.document import FILL_IN
 from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.codec.schema import MESSAGE, fields_of
+from rtrl_ros.ros.controllers import TRAJECTORY_TYPE
 from rtrl_ros.tools.init.scene import JOINT_STATE, Command
 from rtrl_ros.tools.init.urdf import Limits, lows_and_highs
 from rtrl_ros.tools.init.yaml_text import comment, entries, entry, flow
 
-_TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
+
+def held_joints(command: Command) -> list[str]:
+    """Those that a `hold` stop would need, in order, if the controller says so."""
+    takes_positions = command.type_name == TRAJECTORY_TYPE or command.controller.interface == "position"
+    return command.controller.joints if takes_positions else []
 
 
 def actuator_lines(command: Command, limits: Limits, joint_sensors: Mapping[str, list[str]]) -> list[str]:
@@ -21,7 +26,7 @@ def actuator_lines(command: Command, limits: Limits, joint_sensors: Mapping[str,
             *_blank_limits("one for each field, in m/s and rad/s"),
             comment("A Twist's stop is zero, unless `stop` says otherwise."),
         ]
-    if command.type_name in (_TRAJECTORY, JOINT_STATE):
+    if command.type_name in (TRAJECTORY_TYPE, JOINT_STATE):
         return _joint_lines(command, limits, joint_sensors)
     data = fields_of(interface_class(command.type_name)).get("data")
     if not command.type_name.startswith("std_msgs/") or not data or data.is_text or data.code == MESSAGE:
@@ -40,8 +45,8 @@ def actuator_lines(command: Command, limits: Limits, joint_sensors: Mapping[str,
 def _joint_lines(command: Command, limits: Limits, joint_sensors: Mapping[str, list[str]]) -> list[str]:
     stated, kind = command.controller.joints, command.controller.interface
     joints = stated or next(iter(joint_sensors.values()), [])
-    has_names = command.type_name in (_TRAJECTORY, JOINT_STATE)
-    if command.type_name == _TRAJECTORY:
+    has_names = command.type_name in (TRAJECTORY_TYPE, JOINT_STATE)
+    if command.type_name == TRAJECTORY_TYPE:
         kind, lines = "position", [entry("fields", ["positions"])]
     elif command.type_name == JOINT_STATE:
         kind, lines = "", [entry("fields", FILL_IN, "[position], [velocity] or [effort]")]

@@ -14,8 +14,11 @@ from rclpy.serialization import deserialize_message
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.values import absolute_namespace
 from rtrl_ros.errors import ConfigError, RobotFault
-from rtrl_ros.ros import graph
-from rtrl_ros.ros.clocks import Clocks
+from rtrl_ros.ros import activity, graph
+from rtrl_ros.ros.preflight import RESET_TYPES
+from rtrl_ros.ros.queries import ANSWER_S
+from rtrl_ros.ros.senders import Senders
+from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.controllers import Controller
@@ -23,10 +26,12 @@ from rtrl_ros.safety.latch import covers
 from rtrl_ros.tools import DISCOVERY_S
 from rtrl_ros.tools.controller import find_controller
 from rtrl_ros.tools.init.urdf import Limits, read_limits
-from rtrl_ros.tools.watch import Heard, Watch, period_s
+from rtrl_ros.tools.watch import Heard, Watch
+from rtrl_ros.tools.rates import clock_speed, period_s
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 MAX_TOPICS = 128
+_CLOCK = "/clock"
 _PATIENCE_S = 2 * DISCOVERY_S
 _PLUMBING = re.compile(
     r"(/rtrl/|/_action/|/(rosout|parameter_events|tf|tf_static|diagnostics\w*|transition_event)$)"
@@ -44,6 +49,10 @@ class Sensor:
     messages: list[Any]
     period_s: float | None
     latched: bool
+    stamps_stand_still: bool = False
+    changes: bool = False
+    rivals: list[str] = field(default_factory=list)
+    """The nodes that send the same values, if there are several."""
 
 
 @dataclass
@@ -63,7 +72,11 @@ class Scene:
     left_out: dict[str, str] = field(default_factory=dict)
     """Why, by topic or action."""
     limits: Limits = field(default_factory=dict)
+    urdf: str = ""
+    reset_services: list[str] = field(default_factory=list)
     has_clock: bool = False
+    clock_speed: float | None = None
+    """Of a /clock that runs and is the robot's. The sensors' periods are then in its time."""
 
 
 def look_around(namespace: str, seconds: float) -> Scene:
@@ -74,7 +87,7 @@ def look_around(namespace: str, seconds: float) -> Scene:
         commands: dict[str, str] = {}
         began = time.monotonic()
         watch.run(_PATIENCE_S, lambda: _sort_topics(scene, watch, commands))
-        if not watch.topics and not commands:
+        if not _sort_topics(scene, watch, commands):
             raise RobotFault(_why_nothing_is_seen(node, scene))
         while time.monotonic() < began + DISCOVERY_S:  # other nodes may be discovered later
             watch.run(0)
@@ -82,12 +95,16 @@ def look_around(namespace: str, seconds: float) -> Scene:
         watch.run(seconds)
         _sort_topics(scene, watch, commands)
 
-        sensors = [
-            _read_sensor(node, heard) for heard in watch.topics.values() if heard.topic not in commands
+        clock = watch.topics.get((_CLOCK, CLOCK_TYPE))
+        heard = [each for each in watch.topics.values() if each.topic not in (*commands, _CLOCK)]
+        scene.has_clock, scene.clock_speed = bool(clock), clock_speed(clock, heard)
+        sensors = [_read_sensor(node, each, scene.clock_speed) for each in heard]
+        _ask_controllers(scene, watch, commands)
+        scene.reset_services = [
+            service
+            for service, (type_name, *_) in node.get_service_names_and_types()
+            if type_name in RESET_TYPES and covers(scene.namespace or "/", service) and "/rtrl" not in service
         ]
-        for topic, type_name in sorted(commands.items()):
-            if controller := find_controller(watch, topic, type_name):
-                scene.commands.append(Command(topic, type_name, controller))
         for action, (type_name, *_) in get_action_names_and_types(node):
             if covers(scene.namespace or "/", action):
                 scene.left_out[action] = f"a {type_name}. A gripper's goal can be an actuator, by `action`"
@@ -126,8 +143,9 @@ def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
     """
     node = watch.node
     for topic, (type_name, *_) in node.get_topic_names_and_types():
-        scene.has_clock |= topic == "/clock" and node.count_publishers(topic) > 0
-        if topic == "/clock" or _PLUMBING.search(topic) or not covers(scene.namespace or "/", topic):
+        if (topic, type_name) == (_CLOCK, CLOCK_TYPE) and node.count_publishers(topic):
+            watch.listen(topic, type_name)
+        if topic == _CLOCK or _PLUMBING.search(topic) or not covers(scene.namespace or "/", topic):
             continue
         if topic in scene.left_out:
             continue
@@ -148,26 +166,39 @@ def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
                 scene.left_out[topic] = "there are too many topics: choose some with --namespace"
             else:
                 watch.listen(topic, type_name)
-    return bool(watch.topics or commands)
+    return bool(watch.topics.keys() - {(_CLOCK, CLOCK_TYPE)} or commands)
 
 
-def _read_sensor(node: Node, heard: Heard) -> Sensor:
+def _ask_controllers(scene: Scene, watch: Watch, commands: dict[str, str]) -> None:
+    names = activity.find_managers(watch.node) if activity.is_installed() else []
+    managers = [activity.ControllerManager(watch.node, name) for name in names]
+    watch.run(2 * ANSWER_S, lambda: all([manager.catch_up() for manager in managers]))
+    for topic, type_name in sorted(commands.items()):
+        if not (controller := find_controller(watch, topic, type_name)):
+            continue
+        if inactive := [why for each in managers for why in each.why_inactive([controller.name], topic)]:
+            scene.left_out[topic] = inactive[0]
+        else:
+            scene.commands.append(Command(topic, type_name, controller))
+
+
+def _read_sensor(node: Node, heard: Heard, speed: float | None) -> Sensor:
     cls, messages = interface_class(heard.type_name), []
     with suppress(RuntimeError):  # rclpy's error for a type that the publisher defines otherwise
         messages = [deserialize_message(payload, cls) for payload in heard.payloads]
     _, latched = graph.offered(graph.publishers(node, heard.topic, heard.type_name)[0])
-    times_ns = heard.times_ns
-    if heard.type_name == JOINT_STATE:
-        times_ns = _of_busiest_publisher(times_ns, messages)
-    return Sensor(heard.topic, heard.type_name, messages, period_s(times_ns), latched)
-
-
-def _of_busiest_publisher(times_ns: list[int], joint_states: list[Any]) -> list[int]:
-    """An arm and a gripper may share a topic, but not a rate."""
-    by_joints = defaultdict(list)
-    for time_ns, message in zip(times_ns, joint_states, strict=False):
-        by_joints[frozenset(message.name)].append(time_ns)
-    return max(by_joints.values(), key=len, default=[])
+    times_ns, stamps_ns = heard.of_busiest_sender()
+    sensor = Sensor(heard.topic, heard.type_name, messages, period_s(times_ns, stamps_ns, speed), latched)
+    sensor.stamps_stand_still = bool(sensor.period_s and stamps_ns[0]) and len(set(stamps_ns)) == 1
+    sensor.changes = len(set(heard.payloads)) > 1
+    # An arm and a gripper may share a topic.
+    parts: dict[str, set[bytes]] = defaultdict(set)
+    for sender, message in zip(heard.senders, messages, strict=False):
+        for part in message.name if heard.type_name == JOINT_STATE else [""]:
+            parts[part].add(sender)
+    name = Senders(node, heard.topic).name
+    sensor.rivals = sorted({name(each) for senders in parts.values() if len(senders) > 1 for each in senders})
+    return sensor
 
 
 def _take_limits(scene: Scene, descriptions: list[Sensor]) -> None:
@@ -179,5 +210,6 @@ def _take_limits(scene: Scene, descriptions: list[Sensor]) -> None:
             continue
         try:
             scene.limits = read_limits(description.messages[-1].data)
+            scene.urdf = description.messages[-1].data
         except ValueError as error:
             scene.left_out[description.topic] = f"no limits were read from it: {error}"

@@ -15,7 +15,7 @@ Limits = dict[str, Ranges]
 
 
 def read_limits(urdf: str) -> Limits:
-    """Only those that it states. Raises `ValueError` if it is no URDF."""
+    """Only those that it states, and the narrowest of several. Raises `ValueError` if it is no URDF."""
     if len(urdf) > MAX_CHARACTERS or "<!ENTITY" in urdf:
         raise ValueError(f"it has entities, or more than {MAX_CHARACTERS} characters")
     try:
@@ -34,9 +34,24 @@ def read_limits(urdf: str) -> Limits:
         if joint.get("type") != "continuous":
             ranges["position"] = lower, upper
         for kind, (low, high) in ranges.items():
-            if -math.inf < low < high < math.inf:  # exporters write 0 or -1 where they do not know
-                limits[kind][joint.get("name", "")] = low, high
+            _narrow(limits[kind], joint, low, high)
+        for soft in joint.findall("safety_controller") if "position" in ranges else ():
+            low, high = (_number(soft.get(f"soft_{end}_limit", "")) for end in ("lower", "upper"))
+            _narrow(limits["position"], joint, low, high)
+    for joint in robot.findall("ros2_control/joint"):
+        for interface in joint.findall("command_interface"):
+            low, high = (_number(interface.findtext(f"param[@name='{end}']", "")) for end in ("min", "max"))
+            _narrow(limits.get(interface.get("name", ""), {}), joint, low, high)
     return limits
+
+
+def _narrow(ranges: Ranges, joint: ElementTree.Element, low: float, high: float) -> None:
+    """NaN leaves that end as it is."""
+    name = joint.get("name", "")
+    known_low, known_high = ranges.get(name, (-math.inf, math.inf))
+    low, high = max(known_low, low), min(known_high, high)
+    if -math.inf < low < high < math.inf:  # exporters write 0 or -1 where they do not know
+        ranges[name] = low, high
 
 
 def lows_and_highs(ranges: Ranges, joints: list[str]) -> dict[str, list[Any]]:

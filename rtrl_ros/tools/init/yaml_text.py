@@ -13,7 +13,7 @@ def flow(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
     if not isinstance(value, str):
-        return repr(value).lower()
+        return repr(value).lower().replace("inf", ".inf").replace("nan", ".nan")
     if re.fullmatch(r"[A-Za-z_/][\w/.]*", value, re.ASCII) and value.lower() not in _RESERVED:
         return value
     quoted = value.replace("\\", r"\\").replace('"', r"\"")
