@@ -48,13 +48,17 @@ def clock_speed(clock: Heard | None, topics: Iterable[Heard]) -> float | None:
     """Seconds of `/clock` in one of wall time. None unless it advances, and may be the clock of `topics`."""
     if not clock or len(clock.times_ns) < 2:
         return None
-    (began_ns, first_ns), *_, (ended_ns, last_ns) = _settled([*zip(clock.times_ns, clock.stamps_ns, strict=True)])
+    (began_ns, first_ns), *_, (ended_ns, last_ns) = _settled(
+        [*zip(clock.times_ns, clock.stamps_ns, strict=True)]
+    )
     stamps_ns = [heard.stamps_ns[-1] for heard in topics if heard is not clock and any(heard.stamps_ns[-1:])]
     wall_ns = time.time_ns()
     # A real robot may share its domain with somebody's simulator.
     if stamps_ns and all(abs(ns - wall_ns) < _SAME_CLOCK_NS < abs(ns - last_ns) for ns in stamps_ns):
         return None
-    return (last_ns - first_ns) / (ended_ns - began_ns) if last_ns > first_ns and ended_ns > began_ns else None
+    return (
+        (last_ns - first_ns) / (ended_ns - began_ns) if last_ns > first_ns and ended_ns > began_ns else None
+    )
 
 
 def jitter_s(times_ns: list[int]) -> float:

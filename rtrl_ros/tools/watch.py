@@ -1,15 +1,14 @@
 """Listens to topics as an environment would, and keeps what arrived when."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import compress
 from statistics import mode
-from typing import TypeVar
 
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from rtrl_ros.core.clock import SECOND, Rate
+from rtrl_ros.core.clock import SECOND
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import FieldReader, Malformed, interface_class

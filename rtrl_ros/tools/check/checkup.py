@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from gymnasium.spaces import Dict, Space
+from rclpy.serialization import deserialize_message
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.core.clock import SECOND, Pacer, ns
+from rtrl_ros.core.clock import SECOND
 from rtrl_ros.core.rings import make_buffer
 from rtrl_ros.core.task import Task
 from rtrl_ros.env.build import build_task
 from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks, why_clock_is_unfit
-from rtrl_ros.ros.codec import make_decoder, make_requirement
+from rtrl_ros.ros.codec import interface_class, make_decoder, make_requirement
+from rtrl_ros.ros.codec.paths import resolve
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.preflight import Preflight
 from rtrl_ros.safety.latch import Latches
@@ -21,7 +23,10 @@ from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.system.process import Child
 from rtrl_ros.tools.check.commands import judge_actuator, why_no_takeover
 from rtrl_ros.tools.check.report import Report, Row
-from rtrl_ros.tools.watch import Heard, Watch, describe_qos, jitter_s, period_s
+from rtrl_ros.tools.check.timing import judge_rate, judge_stamps
+from rtrl_ros.tools.rates import clock_speed, jitter_s, period_s
+from rtrl_ros.tools.validity import invalid_parts, overlap
+from rtrl_ros.tools.watch import Heard, Watch, describe_qos
 
 _IF_NORMAL = "If that is normal, give it a longer `timeout`"
 
@@ -55,6 +60,11 @@ def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> R
             report.problems.append(
                 f"the emergency stop is latched for {', '.join(latched)}: see `rtrl stop --release`"
             )
+    if not task.has_way_back:
+        report.warnings.append(
+            f"{type(task).__name__} has `actuate` but no `applied_action`. Learners get the action that was "
+            "asked for, not what the limits let through, and steps that a person takes over are left out"
+        )
     report.notes.append(f"observations: {_describe(task.observation_space)}")
     report.notes.append(f"actions: {_describe(task.action_space)}")
     return report
@@ -77,6 +87,7 @@ class _Checkup:
         self._monitors: dict[str, SensorMonitor] = {}
         self._faults: dict[str, str] = {}
         """The first trouble of each sensor while it was listened to."""
+        self._clock = watch.listen(clock_topic, CLOCK_TYPE)
         if config.use_sim_time:
             self._listen("clock", clock_topic, CLOCK_TYPE).sinks.append(watch.clocks.on_clock)
         for name, spec in config.sensors.items():
@@ -103,18 +114,25 @@ class _Checkup:
         report.problems += [*self._why_not_ready(), *self._faults.values()]
         report.warnings += self._preflight.doubts
 
+        speed = self._clock_speed()
+        if on_other_clock := bool(speed and not config.use_sim_time):
+            report.warnings.append(
+                f"/clock runs, at {speed:.2g} × wall time, and the rates above are by it. But the task's steps "
+                "and time-outs follow wall time: set `use_sim_time: true`"
+            )
         for role, heard in self._heard.items():
             row = Row(role, heard.topic, heard.type_name)
             row.qos = describe_qos(graph.publishers(self._node, heard.topic, heard.type_name)[0])
             if heard.times_ns:
                 row.age_s = (self._now() - heard.times_ns[-1]) / SECOND
-                row.period_s = period_s(heard.times_ns)
-                row.jitter_s = row.period_s and jitter_s(heard.times_ns)
+                times_ns, stamps_ns = heard.of_busiest_sender()
+                row.period_s = period_s(times_ns, stamps_ns, speed)
+                row.jitter_s = row.period_s and jitter_s(times_ns) * (speed or 1)
             report.rows.append(row)
         for name in config.actuators:
             judge_actuator(self._node, config, name, report)
         for name in self._monitors:
-            self._judge_sensor(name)
+            self._judge_sensor(name, on_other_clock)
         for name, part in (*config.sensors.items(), *config.actuators.items()):
             if getattr(part, "communicator", None):
                 report.warnings.append(f"'{name}' is a device. Opening it could move it: it was not checked")
@@ -151,8 +169,8 @@ class _Checkup:
             elif monitor.silence(self._now()):
                 self._report.warnings.append(f"{monitor.label} paused, which stops the robot. {_IF_NORMAL}")
 
-    def _judge_sensor(self, name: str) -> None:
-        monitor, dt, report = self._monitors[name], self._config.dt, self._report
+    def _judge_sensor(self, name: str, on_other_clock: bool) -> None:
+        monitor, report = self._monitors[name], self._report
         for bound in monitor.bounds:
             if bound.outside and self._has_reset:
                 report.warnings.append(f"{bound.outside}. No episode begins unless the reset brings it back")
@@ -160,27 +178,23 @@ class _Checkup:
                 report.problems.append(
                     f"{bound.outside}. Move the robot back, or give the task a reset that does"
                 )
-        if monitor.never_stale or not monitor.pace.period_ns:
+        heard = self._heard[f"sensor {name}"]
+        if heard.payloads and monitor.count:
+            cls = interface_class(heard.type_name)
+            read = [".".join(step.field.name for step in resolve(cls, f).steps) for f in monitor.spec.fields]
+            for path, why in invalid_parts(deserialize_message(heard.payloads[-1], cls)):
+                if any(overlap(path, field) for field in read):
+                    report.warnings.append(f"'{name}' reads {path}, but that is {why}. Leave it out")
+        if monitor.never_stale or on_other_clock:
             return
-        gap_s = monitor.pace.period_ns / SECOND
-        nearest = f"dt: {max(1, round(dt / gap_s)) * gap_s:.3g}"
-        pacer = Pacer(ns(dt), self._config.follow_sensor)
-        pacer.plan(0, monitor.pace.period_ns, 0)
-        if name != self._config.sync_sensor:
-            if gap_s > 1.05 * dt:
-                report.notes.append(f"'{name}' has a new sample every {gap_s / dt:.1f} steps")
-        elif gap_s > 1.05 * dt:
-            report.warnings.append(
-                f"'{name}' is slower than dt, so some steps see the same sample again. "
-                f"Use {nearest}, or `sync` on a faster sensor"
-            )
-        elif pacer.gate_ns == pacer.give_up_ns:  # it would not wait for a sample
-            report.warnings.append(
-                f"dt is {dt / gap_s:.2f} periods of '{name}', so a step acts on a sample that is up to "
-                f"{gap_s * 1e3:.3g} ms old. With {nearest}, steps tick on its samples"
-            )
-        else:
-            report.notes.append(f"dt is {dt / gap_s:.3g} × the period of '{name}': steps tick on its samples")
+        if (offset_ns := monitor.clock_offset_ns) is not None:
+            judge_stamps(self._config, name, offset_ns, report)
+        if period := period_s(*heard.of_busiest_sender(), self._clock_speed()):
+            judge_rate(self._config, name, period, report)
+
+    def _clock_speed(self) -> float | None:
+        """Of a live /clock, against the clock that arrivals are timed by."""
+        return 1.0 if self._config.use_sim_time else clock_speed(self._clock, self._heard.values())
 
 
 def _distinct(texts: list[str]) -> list[str]:

@@ -34,7 +34,9 @@ def judge_stamps(config: TaskConfig, name: str, offset_ns: int, report: Report) 
         return
     ours = "/clock" if config.use_sim_time else "this host's clock"
     if offset_s > 0:
-        report.warnings.append(f"the stamps of '{name}' are {offset_s:.3g} s ahead of {ours}: synchronize them")
+        report.warnings.append(
+            f"the stamps of '{name}' are {offset_s:.3g} s ahead of {ours}: synchronize them"
+        )
     else:
         report.warnings.append(
             f"the stamps of '{name}' are {-offset_s:.3g} s behind {ours}. Either its samples are that old, "

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from rtrl_ros.config.document import FILL_IN
 from rtrl_ros.tools.init.actuators import actuator_lines, held_joints
 from rtrl_ros.tools.init.joints import has_all, joints_seen
-from rtrl_ros.tools.rates import fitting_dt
-from typing import Any
 from rtrl_ros.tools.init.scene import JOINT_STATE, Command, Scene, Sensor
 from rtrl_ros.tools.init.sensors import sensor_lines
 from rtrl_ros.tools.init.yaml_text import comment, entry, flow, section
+from rtrl_ros.tools.rates import fitting_dt
 
 _USUAL_DT_S = 0.04
 _SLOW_S = 0.6
@@ -71,7 +71,10 @@ class _Draft:
             if each not in self._joints_by_sensor.values() and has_all(sensor.messages, "position", each):
                 name = _name(f"{sensor.topic}/held", self._sensors)
                 self._joints_by_sensor[name] = each
-                lines = [entry("joints", each, "a controller's, in its order, for its `hold`"), entry("fields", ["position"])]
+                lines = [
+                    entry("joints", each, "a controller's, in its order, for its `hold`"),
+                    entry("fields", ["position"]),
+                ]
                 self._sensors[name] = [*self._source_lines(sensor), *lines]
 
     def _source_lines(self, sensor: Sensor) -> list[str]:
@@ -125,7 +128,9 @@ class _Draft:
             "sensors", self._sensors, "The observation, in this order. Steps tick on the first sensor."
         )
         if self._slow_sensors:
-            yield "  " + comment("These spoke seldom, and each reset would wait for them. Uncomment any that you need.")
+            yield "  " + comment(
+                "These spoke seldom, and each reset would wait for them. Uncomment any that you need."
+            )
             for part in self._slow_sensors.items():
                 yield from (f"  # {line}" for line in section(*part))
         yield from _parts(

@@ -3,14 +3,13 @@
 import math
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from textwrap import wrap
 from typing import Any
 
-from itertools import chain
-from rtrl_ros.tools.validity import invalid_parts, overlap
-
 from rtrl_ros.ros.codec.schema import MESSAGE, fields_of
 from rtrl_ros.tools.init.yaml_text import comment, entries, entry
+from rtrl_ros.tools.validity import invalid_parts, overlap
 
 _MOST_VALUES = 256
 _NO_DATA = ("header", "layout", "stamp")
@@ -79,7 +78,9 @@ def _unread(message: Any, fields: Sequence[str], prefix: str) -> Iterator[str]:
 
 
 def _why_no_numbers(values: list[Any]) -> str:
-    rows = [[value] if isinstance(value, float) else value for value in values if isinstance(value, float | array)]
+    rows = [
+        [value] if isinstance(value, float) else value for value in values if isinstance(value, float | array)
+    ]
     if len(lengths := set(map(len, rows))) > 1:
         return "its length changes"
     return "empty" if 0 in lengths else "" if all(map(math.isfinite, chain(*rows))) else "not finite"

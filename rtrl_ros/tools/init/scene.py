@@ -15,19 +15,19 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.values import absolute_namespace
 from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.ros import activity, graph
-from rtrl_ros.ros.preflight import RESET_TYPES
-from rtrl_ros.ros.queries import ANSWER_S
-from rtrl_ros.ros.senders import Senders
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.controllers import Controller
+from rtrl_ros.ros.preflight import RESET_TYPES
+from rtrl_ros.ros.queries import ANSWER_S
+from rtrl_ros.ros.senders import Senders
 from rtrl_ros.safety.latch import covers
 from rtrl_ros.tools import DISCOVERY_S
 from rtrl_ros.tools.controller import find_controller
 from rtrl_ros.tools.init.urdf import Limits, read_limits
-from rtrl_ros.tools.watch import Heard, Watch
 from rtrl_ros.tools.rates import clock_speed, period_s
+from rtrl_ros.tools.watch import Heard, Watch
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 MAX_TOPICS = 128
