@@ -117,8 +117,8 @@ class _Checkup:
         speed = self._clock_speed()
         if on_other_clock := bool(speed and not config.use_sim_time):
             report.warnings.append(
-                f"/clock runs, at {speed:.2g} × wall time, and the rates above are by it. But the task's steps "
-                "and time-outs follow wall time: set `use_sim_time: true`"
+                f"/clock runs, at {speed:.2g} × wall time, and the rates here are by it. But the task's "
+                "steps and time-outs follow wall time: set `use_sim_time: true`"
             )
         for role, heard in self._heard.items():
             row = Row(role, heard.topic, heard.type_name)
@@ -185,9 +185,9 @@ class _Checkup:
             for path, why in invalid_parts(deserialize_message(heard.payloads[-1], cls)):
                 if any(overlap(path, field) for field in read):
                     report.warnings.append(f"'{name}' reads {path}, but that is {why}. Leave it out")
-        if monitor.never_stale or on_other_clock:
+        if monitor.never_stale:
             return
-        if (offset_ns := monitor.clock_offset_ns) is not None:
+        if (offset_ns := monitor.clock_offset_ns) is not None and not on_other_clock:
             judge_stamps(self._config, name, offset_ns, report)
         if period := period_s(*heard.of_busiest_sender(), self._clock_speed()):
             judge_rate(self._config, name, period, report)

@@ -172,7 +172,7 @@ def _sort_topics(scene: Scene, watch: Watch, commands: dict[str, str]) -> bool:
 def _ask_controllers(scene: Scene, watch: Watch, commands: dict[str, str]) -> None:
     names = activity.find_managers(watch.node) if activity.is_installed() else []
     managers = [activity.ControllerManager(watch.node, name) for name in names]
-    watch.run(2 * ANSWER_S, lambda: all([manager.catch_up() for manager in managers]))
+    watch.run(2 * ANSWER_S, lambda: all(manager.catch_up() for manager in managers))
     for topic, type_name in sorted(commands.items()):
         if not (controller := find_controller(watch, topic, type_name)):
             continue
