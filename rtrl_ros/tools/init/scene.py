@@ -34,10 +34,16 @@ MAX_TOPICS = 128
 _CLOCK = "/clock"
 _PATIENCE_S = 2 * DISCOVERY_S
 _PLUMBING = re.compile(
-    r"(/rtrl/|/_action/|/(rosout|parameter_events|tf|tf_static|diagnostics\w*|transition_event)$)"
+    r"(/rtrl/|/_action/|/controller_manager/|/(rosout|parameter_events|tf|tf_static|diagnostics\w*|transition_event)$)"
 )
 _COMMAND_NAME = re.compile(r"(^|_)(cmd|commands?|trajectory|target|setpoint)(_|$)")
-_NO_SENSORS = ("sensor_msgs/msg/PointCloud2", "sensor_msgs/msg/CameraInfo", "nav_msgs/msg/OccupancyGrid")
+_NO_SENSORS = (
+    "sensor_msgs/msg/PointCloud2",
+    "sensor_msgs/msg/CameraInfo",
+    "nav_msgs/msg/OccupancyGrid",
+    "control_msgs/msg/DynamicJointState",
+    "control_msgs/msg/JointTrajectoryControllerState",
+)
 
 
 @dataclass
