@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median, pstdev
 from typing import TypeVar
 
-from rtrl_ros.core.clock import SECOND, Rate
+from rtrl_ros.core.clock import SECOND
 from rtrl_ros.tools.watch import Heard
 
 _T = TypeVar("_T")
@@ -32,16 +32,14 @@ def period_s(times_ns: list[int], stamps_ns: list[int], clock_speed: float | Non
 
 
 def _period_s(times_ns: list[int]) -> float | None:
-    rate = Rate()
-    for time_ns in _settled(times_ns):
-        rate.add(time_ns)
-    rate.estimate()
-    if not rate.period_ns or rate.period_ns < 0:
-        return None
-    # Longer spans are more exact, once the rough period has shown how many messages each has lost.
-    times, stride = list(rate.times), len(rate.times) // 2
-    spans = [late - early for early, late in zip(times, times[stride:], strict=False)]
-    return median(span / max(stride, round(span / rate.period_ns)) for span in spans) / SECOND
+    """Long spans are exact, but may have lost messages. Each estimate tells how many, for twice the span."""
+    times, period_ns = _settled(times_ns), 0.0
+    stride = max(1, min(4, len(times) // 4))
+    while stride <= len(times) // 2:
+        spans = [late - early for early, late in zip(times, times[stride:], strict=False)]
+        period_ns = median(span / (round(span / period_ns) or 1 if period_ns else stride) for span in spans)
+        stride *= 2
+    return period_ns / SECOND if period_ns > 0 else None
 
 
 def clock_speed(clock: Heard | None, topics: Iterable[Heard]) -> float | None:

@@ -16,7 +16,7 @@ from rclpy.time import Time
 from rig import LATCHED, Rig, wait_for
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
+from std_msgs.msg import Float64MultiArray, String
 
 HERE = Path(__file__).parent
 ARM, WHEELS = ["shoulder", "elbow"], ["left", "right"]
@@ -121,6 +121,11 @@ class MockRobot(Rig):
         wait_for(lambda: run.poll() is not None or self.positions(joints)[0] > began[0] + 0.02, 60)
         assert run.poll() is None, finish(run)
         return run
+
+    def push(self, publisher):
+        """Leaves the arm moving."""
+        began, command = self.positions(), Float64MultiArray(data=[0.5, 0.5])
+        wait_for(lambda: publisher.publish(command) or self.positions() != began, poll_s=0.1)
 
     def positions(self, joints=ARM, back=0):
         state = self.states[-1 - back]

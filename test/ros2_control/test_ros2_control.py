@@ -176,12 +176,9 @@ def test_rtrl_stop_stops_a_run_and_a_robot_that_was_left_moving(start):
     assert "emergency stop" in finish(run)[1]
 
     other = robot.publisher("velocity/commands", Float64MultiArray)
+    wait_for(other.get_subscription_count)
     for command in (["stop", task], ["run", task, "--agent=random"]):
-        began = robot.positions()
-        wait_for(
-            lambda: other.publish(Float64MultiArray(data=[0.5, 0.5])) or robot.positions() != began,
-            poll_s=0.1,
-        )  # noqa: B023
+        robot.push(other)
         robot.rtrl(*command)
         robot.wait_until_still()
 

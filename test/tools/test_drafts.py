@@ -27,7 +27,9 @@ URDF = """<robot name="r">
   <joint name="b" type="revolute"><limit lower="-3" upper="-0.1" velocity="1"/></joint>
   <joint name="finger" type="prismatic"><limit upper="0.04"/></joint>
   <ros2_control><joint name="b">
-    <command_interface name="velocity"><param name="min">-0.5</param><param name="max">4</param></command_interface>
+    <command_interface name="velocity">
+      <param name="min">-0.5</param> <param name="max">4</param>
+    </command_interface>
   </joint></ros2_control>
 </robot>"""
 
@@ -106,7 +108,7 @@ def test_poses_and_orientations_are_drafted_where_they_are_valid():
 def test_no_part_of_a_message_is_dropped_in_silence():
     battery = BatteryState(voltage=12.0, temperature=math.nan, cell_voltage=[math.nan], location="rear")
     text, task = draft(seen("/battery", battery))
-    unread = text.partition("Not read:")[2]
+    unread = text.partition("Not read:")[2].partition("\n\n")[0]
     for name in set(BatteryState.get_fields_and_field_types()) - {"header"}:
         assert (name in task["sensors"]["battery"]["fields"]) != bool(re.search(rf" {name}\b", unread)), name
     assert "temperature (not finite)" in unread

@@ -11,14 +11,17 @@ from pathlib import Path
 
 import PIL.Image
 import pytest
-from geometry_msgs.msg import Twist, TwistStamped, Vector3, WrenchStamped
+from geometry_msgs.msg import Quaternion, Twist, TwistStamped, Vector3, WrenchStamped
 from hypothesis import given
 from hypothesis import strategies as st
 from rclpy.action import ActionServer
-from rig import BEST_EFFORT, LATCHED, Arm, wait_for
+from rclpy.time import Time
+from rig import BEST_EFFORT, LATCHED, Arm, Rig, wait_for
+from rosgraph_msgs.msg import Clock
 from ruamel.yaml import YAML
-from sensor_msgs.msg import CompressedImage, Image, JointState, LaserScan
-from std_msgs.msg import Bool, Float64MultiArray, String
+from sensor_msgs.msg import CompressedImage, Image, Imu, JointState, LaserScan
+from std_msgs.msg import Bool, Float64MultiArray, Header, String
+from std_srvs.srv import Empty
 from test_msgs.action import Fibonacci
 from trajectory_msgs.msg import JointTrajectory
 
@@ -117,8 +120,8 @@ def test_init_takes_limits_for_a_controllers_own_joints_and_keeps_text_as_text(a
     arm.node.declare_parameters("", [("joints", ["b", "a"]), ("interface_name", "velocity")])
     arm.listen("~/commands", Float64MultiArray)
     arm.listen("~/joint_trajectory", JointTrajectory)
-    text, task = init(arm, tmp_path / "task.yaml")
-    assert re.search(r"# +high: \[(FILL_IN, 2.5, 1.0|2.5, 1.0, FILL_IN)\]", text), "the bounds that are known"
+    _, task = init(arm, tmp_path / "task.yaml")
+    assert sorted(task["sensors"]["joint_states"]["bounds"]["position"]["high"]) == [1, 2.5, math.inf]
     assert "task" not in task
     assert set(task["sensors"]["joint_states"]["joints"]) == {"a", "b", odd}
     assert task["sensors"]["joint_states"]["fields"] == ["position"]
@@ -127,6 +130,36 @@ def test_init_takes_limits_for_a_controllers_own_joints_and_keeps_text_as_text(a
     assert by_topic["driver/joint_trajectory"]["high"] == [1, 2.5]
     assert by_topic["commands"]["high"] == "FILL_IN"
     assert {actuator["stop"] for actuator in by_topic.values()} == {"FILL_IN"}
+
+
+def test_init_and_check_take_rates_from_a_live_clock(closing, tmp_path, check):
+    robot = closing(Rig())
+    clock = robot.publisher("/clock", Clock)
+
+    def tick(number):  # a tenth of a second at each, five times as fast as the wall's
+        clock.publish(
+            Clock(clock=(now := Time(seconds=1 + number // 10, nanoseconds=number % 10 * 10**8).to_msg()))
+        )
+        return Imu(header=Header(stamp=now), orientation=Quaternion(w=0.0))
+
+    robot.stream("imu", Imu, tick, 50)
+    robot.listen("cmd_vel", Twist)
+    robot.node.create_service(Empty, "reset_world", lambda _, answer: answer)
+    text, task = init(robot, tmp_path / "task.yaml")
+    assert (task["use_sim_time"], task["dt"]) == (True, 0.1)
+    assert "# reset: {service: reset_world}" in text
+
+    (tmp_path / "own.py").write_text("import rtrl_ros\nclass Own(rtrl_ros.Task):\n    def actuate(*_): pass")
+    task["actuators"]["cmd_vel"].update(low=[-1, -1], high=[1, 1])
+    task["sensors"]["imu"].update(fields=["orientation"], timeout=10)
+    _, output = check(task | {"use_sim_time": False, "task": "own.py:Own", "connect_timeout": 30})
+    assert re.search(r"sensor imu .* 10.0 Hz", output), output
+    for warning in (
+        "`use_sim_time: true`",
+        "reads orientation, but that is all zeros",
+        "no `applied_action`",
+    ):
+        assert re.search(f"warning: .*{warning}", output), output
 
 
 def test_the_manuals_first_move(arm, tmp_path):

@@ -1,5 +1,6 @@
 """Whether a task can run on the robot that is there. It subscribes to sensors and publishes nothing."""
 
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
@@ -28,6 +29,7 @@ from rtrl_ros.tools.rates import clock_speed, jitter_s, period_s
 from rtrl_ros.tools.validity import invalid_parts, overlap
 from rtrl_ros.tools.watch import Heard, Watch, describe_qos
 
+_HOPELESS_S = 1.5  # discovery may show the wrong endpoint before the right one
 _IF_NORMAL = "If that is normal, give it a longer `timeout`"
 
 
@@ -82,7 +84,7 @@ class _Checkup:
     def __init__(self, config: TaskConfig, watch: Watch, clock_topic: str, has_reset: bool) -> None:
         self._config, self._watch, self._node, self._now = config, watch, watch.node, watch.clocks.now
         self._has_reset, self._report = has_reset, Report()
-        self._preflight = Preflight(watch.node, config)
+        self._preflight, self._hopeful_at = Preflight(watch.node, config), time.monotonic()
         self._heard: dict[str, Heard] = {}
         self._monitors: dict[str, SensorMonitor] = {}
         self._faults: dict[str, str] = {}
@@ -108,7 +110,7 @@ class _Checkup:
 
     def run(self, seconds: float) -> Report:
         config, report = self._config, self._report
-        self._watch.run(config.connect_timeout, lambda: not self._why_not_ready())
+        self._watch.run(config.connect_timeout, self._is_decided)
         if not self._why_not_ready():
             self._watch.run(seconds, self._note_faults)
         report.problems += [*self._why_not_ready(), *self._faults.values()]
@@ -124,7 +126,9 @@ class _Checkup:
             row = Row(role, heard.topic, heard.type_name)
             row.qos = describe_qos(graph.publishers(self._node, heard.topic, heard.type_name)[0])
             if heard.times_ns:
-                row.age_s = (self._now() - heard.times_ns[-1]) / SECOND
+                monitor = self._monitors.get(role.removeprefix("sensor "))
+                measured_ns = monitor.latest_ns if monitor and monitor.count else heard.times_ns[-1]
+                row.age_s = (self._now() - measured_ns) / SECOND
                 times_ns, stamps_ns = heard.of_busiest_sender()
                 row.period_s = period_s(times_ns, stamps_ns, speed)
                 row.jitter_s = row.period_s and jitter_s(times_ns) * (speed or 1)
@@ -138,6 +142,12 @@ class _Checkup:
                 report.warnings.append(f"'{name}' is a device. Opening it could move it: it was not checked")
         report.problems, report.warnings = map(_distinct, (report.problems, report.warnings))
         return report
+
+    def _is_decided(self) -> bool:
+        problems = self._why_not_ready()
+        if not all(isinstance(problem, graph.Hopeless) for problem in problems):
+            self._hopeful_at = time.monotonic()
+        return not problems or time.monotonic() > self._hopeful_at + _HOPELESS_S
 
     def _why_not_ready(self) -> list[str]:
         config, node = self._config, self._node
@@ -189,8 +199,11 @@ class _Checkup:
             return
         if (offset_ns := monitor.clock_offset_ns) is not None and not on_other_clock:
             judge_stamps(self._config, name, offset_ns, report)
-        if period := period_s(*heard.of_busiest_sender(), self._clock_speed()):
-            judge_rate(self._config, name, period, report)
+        speed = self._clock_speed()
+        if rough := (monitor.pace.period_ns or 0) / SECOND * (speed or 1):
+            exact = period_s(*heard.of_busiest_sender(), speed) or rough
+            # The topic's busiest publisher may not be this sensor's.
+            judge_rate(self._config, name, exact if abs(exact / rough - 1) < 0.3 else rough, report)
 
     def _clock_speed(self) -> float | None:
         """Of a live /clock, against the clock that arrivals are timed by."""

@@ -15,7 +15,10 @@ _MOST_VALUES = 256
 _NO_DATA = ("header", "layout", "stamp")
 _POSE = ["pose.pose.position", "pose.pose.orientation"]
 _ODOMETRY = [*_POSE, "twist.twist.linear.x", "twist.twist.angular.z"]
-_IMU = ["orientation", "angular_velocity", "linear_acceleration"]
+_USUAL = {
+    "sensor_msgs/msg/Imu": ["orientation", "angular_velocity", "linear_acceleration"],
+    "sensor_msgs/msg/NavSatFix": ["latitude", "longitude", "altitude"],
+}
 
 
 def field_lines(type_name: str, messages: list[Any]) -> list[str]:
@@ -49,7 +52,7 @@ def _usual_fields(type_name: str, messages: list[Any]) -> list[str]:
     if type_name == "nav_msgs/msg/Odometry":
         goes_sideways = any(message.twist.twist.linear.y for message in messages)
         return [*_ODOMETRY[:3], "twist.twist.linear.y", _ODOMETRY[3]] if goes_sideways else _ODOMETRY
-    return _IMU if type_name == "sensor_msgs/msg/Imu" else []
+    return _USUAL.get(type_name, [])
 
 
 def _invalid(messages: list[Any]) -> dict[str, str]:
