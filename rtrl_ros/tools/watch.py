@@ -49,6 +49,9 @@ class Heard(Subscriber):
             self.payloads.append(bytes(payload))
             self._room -= len(payload)
 
+    def node_of(self, sender: bytes) -> str:
+        return self._senders.name(sender) or sender.hex()
+
     def of_busiest_sender(self) -> tuple[list[int], list[int]]:
         """Its arrivals and its stamps. An arm and a gripper may share a topic, but not a rate."""
         busiest = mode(self.senders or [b""])

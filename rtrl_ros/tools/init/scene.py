@@ -21,7 +21,6 @@ from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.controllers import Controller
 from rtrl_ros.ros.preflight import RESET_TYPES
 from rtrl_ros.ros.queries import ANSWER_S
-from rtrl_ros.ros.senders import Senders
 from rtrl_ros.safety.latch import covers
 from rtrl_ros.tools import DISCOVERY_S
 from rtrl_ros.tools.controller import find_controller
@@ -202,8 +201,8 @@ def _read_sensor(node: Node, heard: Heard, speed: float | None) -> Sensor:
     for sender, message in zip(heard.senders, messages, strict=False):
         for part in message.name if heard.type_name == JOINT_STATE else [""]:
             parts[part].add(sender)
-    name = Senders(node, heard.topic).name
-    sensor.rivals = sorted({name(each) for senders in parts.values() if len(senders) > 1 for each in senders})
+    rivals = {sender for senders in parts.values() if len(senders) > 1 for sender in senders}
+    sensor.rivals = sorted(map(heard.node_of, rivals))
     return sensor
 
 
