@@ -41,6 +41,9 @@ class Manifest(Section):
     """The bags that `--from` added."""
     resolved: ResolvedTask | None = None
     """Format 1 has none."""
+    meaning_of_steps: str | None = None
+    outdated_bags: list[str] = Field([])
+    """The names of its own bags from before that last changed. They are judged anew by the present Task."""
 
 
 class EpisodeRow(NamedTuple):

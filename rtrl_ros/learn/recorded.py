@@ -17,11 +17,11 @@ _log = logging.getLogger("rtrl_ros")
 _MAX_SEGMENT_BYTES = 4 << 20
 
 
-def own_segments(bag: Path, task: Task) -> Iterator[Segment]:
-    """The steps of one of the run's own bags, as they were recorded."""
+def own_segments(bag: Path, task: Task, is_outdated: bool = False) -> Iterator[Segment]:
+    """The steps of one of the run's own bags: as they were recorded, unless the task has changed since."""
     has_images = not all(is_stored(part) for part, _ in leaves(task.observation_space))
     try:
-        yield from _segments(bag, task, replay=has_images)  # a Step leaves images to the Task
+        yield from _segments(bag, task, replay=has_images or is_outdated)  # a Step leaves images to the Task
     except BagError as error:  # such as that of a start which never reached the robot
         _log.warning("%s. The run goes on without the rest of that bag", error)
 

@@ -1,5 +1,8 @@
 """The task of a run, so that `--resume` neither moves another robot nor mixes in another task."""
 
+import contextlib
+import hashlib
+import inspect
 import json
 import logging
 import re
@@ -10,10 +13,12 @@ from typing import Any
 from pydantic import Field
 
 from rtrl_ros.config.values import Section
+from rtrl_ros.core.task import Task
 
 _log = logging.getLogger("rtrl_ros")
 _OF_ONE_START = ("lockstep", "record", "agent")
 _CHOOSING_THE_ROBOT = ("namespace", "sim", "use_sim_time", "domain_id")
+_JUDGING_STEPS = ("params", "reward", "bounds_penalty", "signals", "observation", "action", "ends")
 _CODE_REFERENCE = re.compile(r':\w[\w.]*"')
 
 
@@ -58,6 +63,17 @@ def task_of_bags(bags: Sequence[Path]) -> ResolvedTask | None:
         except ValueError as error:
             _log.debug("%s", error)  # the learner tells of it
     return None
+
+
+def meaning_of_steps(task: Task) -> str:
+    """A digest of what turns samples into observations, actions and rewards: keys, and the user's code."""
+    config, kind = task.config.as_plain(), type(task)
+    digest = hashlib.sha256(json.dumps([kind.__name__, *map(config.get, _JUDGING_STEPS)]).encode())
+    for base in kind.__mro__:
+        if not base.__module__.startswith("rtrl_ros."):
+            with contextlib.suppress(TypeError, OSError):  # it is built in, or has no file
+                digest.update(Path(inspect.getfile(base)).read_bytes())
+    return digest.hexdigest()
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any], leave_out: Collection[str] = ()) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 from gymnasium import spaces
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.task import Task
 from rtrl_ros.env.build import build_task
 from rtrl_ros.learn.algorithms import algorithm_named, algorithm_names
 from rtrl_ros.learn.fleet.coordinator import Fleet
@@ -21,7 +22,7 @@ from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.learner.client import LearnerProcess
-from rtrl_ros.learn.resolved_task import ResolvedTask
+from rtrl_ros.learn.resolved_task import ResolvedTask, meaning_of_steps
 from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings
 from rtrl_ros.learn.training import Training
 
@@ -55,7 +56,7 @@ def train(plan: Plan, fleet: Fleet | None = None) -> None:
         from rtrl_ros.learn.learner.trainer import TrainerInStep
 
         task, folder = build_task(plan.config), plan.folder
-        manifest = _manifest(plan, Interface(task.observation_space, task.action_space))
+        manifest = _manifest(plan, task)
         stack.enter_context(folder.claimed())
         print(f"training {manifest.settings.algorithm.upper()} in {folder.path}", file=sys.stderr)
         try:
@@ -85,14 +86,18 @@ def _job(plan: Plan, manifest: Manifest, earlier_steps: int) -> Job:
     )
 
 
-def _manifest(plan: Plan, interface: Interface) -> Manifest:
+def _manifest(plan: Plan, task: Task) -> Manifest:
+    interface, meaning = Interface(task.observation_space, task.action_space), meaning_of_steps(task)
     manifest = _resumed_manifest(plan, interface) if plan.resume else _new_manifest(plan, interface)
     if objection := _objection(manifest.settings.algorithm, plan, interface):
         fitting = [name for name in algorithm_names() if not _objection(name, plan, interface)]
         raise ValueError(objection + (f": give --algo {' or '.join(fitting)}" if fitting else ""))
+    if manifest.meaning_of_steps not in (None, meaning):
+        manifest.outdated_bags = [bag.name for bag in plan.folder.bags()]
     return manifest.model_copy(
         update={
             "format": FORMAT,
+            "meaning_of_steps": meaning,
             "resolved": plan.resolved,
             "steps": plan.steps or manifest.steps,
             "seed": manifest.seed if plan.seed is None else plan.seed,

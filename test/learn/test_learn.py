@@ -30,7 +30,7 @@ from rtrl_ros.learn import algorithms
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.learner.trainer import make_algorithm
+from rtrl_ros.learn.learner.trainer import Trainer, make_algorithm
 from rtrl_ros.learn.policy import load_policy, make_policy
 from rtrl_ros.learn.segment import Segment
 from rtrl_ros.learn.settings import choose_settings
@@ -166,6 +166,17 @@ def test_what_a_run_cannot_take_over_unasked_must_be_given_again(copy, capsys, k
     assert train("--resume", copy.path) == 2
     assert message in capsys.readouterr().err
     assert not os.path.exists("ran")
+
+
+def test_steps_from_before_a_change_of_reward_are_judged_anew():
+    code = "import rtrl_ros\nclass Mine(rtrl_ros.Task):\n    def evaluate(self, sensors): return {}, False"
+    for reward in 1, 20:
+        Path(f"reward{reward}.py").write_text(code.format(reward))
+        resume = ["--resume"] * (reward > 1)
+        assert train("--out", "run", *resume, "--steps", 3, "--set", f"task=reward{reward}.py:Mine") == 0
+    run = RunFolder("run")
+    trainer = Trainer(run, run.read_manifest(), RealTimeEnv("dxl_reacher", task="reward20.py:Mine").task)
+    assert trainer.algorithm.model.replay_buffer.rewards[:4].ravel().tolist() == [20, 20, 20, 0]
 
 
 def test_a_run_of_release_0_1_resumes_on_its_own_robot(capsys):
