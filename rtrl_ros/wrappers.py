@@ -14,6 +14,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
+from rtrl_ros.core import stoppable
 from rtrl_ros.core.contract import checked_action
 
 MAX_STEPS = 10_000
@@ -145,7 +146,7 @@ class ActionDelay(_DelayLine, RecordConstructorArgs):
     def pause(self) -> None:
         """Stop the robot, and drop the actions that are on their way."""
         self._line.clear()
-        _pause(self.env)
+        stoppable.pause(self.env)
 
 
 class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
@@ -189,6 +190,8 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         flags: dict[str, Any] = {
             key: any(each[4].get(key) for each in played) for key in ("stalled", "takeover") if key in info
         }
+        if "action_known" in info:
+            flags["action_known"] = all(each[4]["action_known"] for each in played)
         reward = sum(each[1] for each in played)
         return observation, reward, terminated, truncated, {**info, **flags, "played": len(played)}
 
@@ -218,7 +221,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
     def pause(self) -> None:
         """Drop the unplayed actions and stop the robot, until the next chunk."""
         self._drop_unplayed()
-        _pause(self.env)
+        stoppable.pause(self.env)
 
     def render(self) -> Any:
         """Waits for the actions that are still to play."""
@@ -226,8 +229,7 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
         return self.env.render()
 
     def close(self) -> None:
-        if self.env.has_wrapper_attr("interrupt"):  # stops a robot now, not when the step under way ends
-            self.env.get_wrapper_attr("interrupt")()
+        stoppable.interrupt(self.env)  # stops a robot now, not when the step under way ends
         self._end_episode()
         self._player.shutdown()
         self._player = ThreadPoolExecutor(1, "rtrl chunks")  # a closed robot can be reset again
@@ -236,11 +238,6 @@ class ActionChunks(gymnasium.Wrapper, RecordConstructorArgs):
 
 def _has_ended(transition: StepResult) -> bool:
     return bool(np.any(transition[2]) or np.any(transition[3]))
-
-
-def _pause(env: gymnasium.Env) -> None:
-    if env.has_wrapper_attr("pause"):
-        env.get_wrapper_attr("pause")()
 
 
 def _whole(name: str, value: Any, least: int, most: int = MAX_STEPS) -> int:

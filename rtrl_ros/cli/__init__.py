@@ -25,13 +25,16 @@ COMMANDS = {
     "export": "write a bag as a Minari dataset",
     "repair": "finish a bag whose recorder was killed",
     "messages": "build message packages into an environment whose ROS came from pip",
+    "exec": "run a script as a container's main process, and outlive its robot's stop",
     "bench": "measure reaction, jitter and CPU on this machine",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    if "--ros-args" in arguments:  # the environment finds them in sys.argv
+    if argv is None and os.getpid() == 1 and arguments[:1] != ["exec"]:
+        arguments = ["exec", sys.executable, *sys.orig_argv[1:]]
+    if "--ros-args" in arguments and arguments[0] != "exec":  # the environment finds them in sys.argv
         arguments = arguments[: arguments.index("--ros-args")]
     with suppress(FileNotFoundError):  # `rtrl stop` must work in a folder that has been deleted, too
         sys.path.append(os.getcwd())  # as `python -m` would, for the user's own Task and agent

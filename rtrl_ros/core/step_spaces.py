@@ -1,4 +1,4 @@
-"""How a Step holds the values of a space, and how a run's description holds the space."""
+"""How a Step holds the values of a space, and how a bag or a server describes the space."""
 
 import math
 from array import array
@@ -78,21 +78,33 @@ def from_numbers(space: Space, values: np.ndarray, exact: bool = False) -> Any:
 
 
 def space_as_plain(space: Space) -> dict[str, Any]:
-    """Fit for JSON. Of a space with no fixed shape, only the kind is kept."""
+    """Fit for JSON. Of a graph or an unknown space, only the kind is kept."""
     match space:
         case spaces.Box():
             limits = {"low": _plain_limit(space.low), "high": _plain_limit(space.high)}
             return {"kind": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **limits}
         case spaces.Discrete():
-            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+            return {
+                "kind": "Discrete",
+                "n": int(space.n),
+                "start": int(space.start),
+                "dtype": str(space.dtype),
+            }
         case spaces.MultiDiscrete():
-            return {"kind": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+            limits = {"n": space.nvec.tolist(), "start": space.start.tolist()}
+            return {"kind": "MultiDiscrete", "dtype": str(space.dtype), **limits}
         case spaces.MultiBinary():
             return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
         case spaces.Dict():
             return {"kind": "Dict", "parts": [[key, space_as_plain(part)] for key, part in space.items()]}
-        case spaces.Tuple():
-            return {"kind": "Tuple", "parts": list(map(space_as_plain, space.spaces))}
+        case spaces.Tuple() | spaces.OneOf():
+            kind = "Tuple" if isinstance(space, spaces.Tuple) else "OneOf"
+            return {"kind": kind, "parts": list(map(space_as_plain, space.spaces))}
+        case spaces.Text():
+            lengths = [space.min_length, space.max_length]
+            return {"kind": "Text", "lengths": lengths, "characters": "".join(space.character_list)}
+        case spaces.Sequence():
+            return {"kind": "Sequence", "part": space_as_plain(space.feature_space), "stack": space.stack}
     return {"kind": type(space).__name__}
 
 
@@ -111,13 +123,21 @@ def space_from_plain(plain: dict[str, Any]) -> Space:
             low, high = (np.resize(np.array(limit, object).astype(dtype), shape) for limit in (low, high))
             return spaces.Box(low, high, dtype=dtype)
         case {"kind": "Discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
+            # Gymnasium 1.1 has no such keyword, and needs none for its one dtype.
+            keywords = {} if plain.get("dtype", "int64") == "int64" else {"dtype": plain["dtype"]}
+            return spaces.Discrete(n, start=start, **keywords)
         case {"kind": "MultiDiscrete", "n": n, "start": start}:
-            return spaces.MultiDiscrete(n, start=start)
+            return spaces.MultiDiscrete(n, plain.get("dtype", "int64"), start=start)
         case {"kind": "MultiBinary", "n": n}:
             return spaces.MultiBinary(n)
         case {"kind": "Dict", "parts": parts}:  # as pairs, since Gymnasium would sort a dict
             return spaces.Dict([(key, space_from_plain(part)) for key, part in parts])
         case {"kind": "Tuple", "parts": parts}:
             return spaces.Tuple(map(space_from_plain, parts))
+        case {"kind": "OneOf", "parts": parts}:
+            return spaces.OneOf(map(space_from_plain, parts))
+        case {"kind": "Text", "lengths": [least, most], "characters": characters}:
+            return spaces.Text(most, min_length=least, charset=characters)
+        case {"kind": "Sequence", "part": part, "stack": stack}:
+            return spaces.Sequence(space_from_plain(part), stack=stack)
     return Space()

@@ -7,12 +7,13 @@ import gymnasium
 import numpy as np
 
 from rtrl_ros.core.contract import checked_action
+from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.frames.agent import Driver, Report, Restart, Step
 from rtrl_ros.frames.simulator import Simulator
 
 
-class FrameEnv(gymnasium.Env, Driver):
+class FrameEnv(gymnasium.Env, Stoppable, Driver):
     """Attaches itself to `simulator`, whose loop must run on another thread than the one that calls this.
 
     In lock-step each `step` is exactly one frame, and the simulator waits in between. In real time it runs on
@@ -30,7 +31,7 @@ class FrameEnv(gymnasium.Env, Driver):
         self.lockstep = lockstep
         self._timeout_s = timeout_s
         self._changed = threading.Condition()
-        self._closed = False
+        self._closed = self._interrupted = False
         self._request: Step | Restart | None = None  # what the caller waits on
         self._computing: Step | Restart | None = None  # what the simulator has taken
         self._standing: Step | None = None  # what it does meanwhile, in real time
@@ -44,15 +45,20 @@ class FrameEnv(gymnasium.Env, Driver):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
+        self._withdraw_interrupt()
         with self._changed:
             self._error = None
             report = self._carry_out(Restart(seed, options))
             return report.observation, _info(report)
 
     def step(self, action: Any) -> Any:
-        step = Step(checked_action(self.action_space, action))
+        try:
+            step = Step(checked_action(self.action_space, action))
+        except ValueError:
+            self.pause()
+            raise
         with self._changed:
-            if self._latest is None and self._error is None:
+            if self._latest is None and self._error is None and not self._interrupted:
                 raise gymnasium.error.ResetNeeded("call reset() before step(), and after an episode's end")
             report = self._carry_out(step)
             reward, info = self._reward, _info(report) | {"frames": self._frames}
@@ -69,7 +75,11 @@ class FrameEnv(gymnasium.Env, Driver):
         self._request = request
         self._changed.notify_all()
         try:
-            self._changed.wait_for(lambda: is_done() or self._error or self._closed, self._timeout_s)
+            self._changed.wait_for(
+                lambda: is_done() or self._error or self._closed or self._interrupted, self._timeout_s
+            )
+            if self._interrupted:
+                raise RobotFault("the episode was interrupted: call reset()")
             if error := self._error:
                 self._error = None
                 raise error
@@ -91,16 +101,17 @@ class FrameEnv(gymnasium.Env, Driver):
         self._latest = self._standing = self._computing = None
 
     def pause(self) -> None:
-        """Hold the simulator until the next action."""
         with self._changed:
             self._standing = None
 
     def interrupt(self) -> None:
-        """From any thread: make a call that is waiting for a frame raise `RobotFault`."""
         with self._changed:
-            if self._request:
-                self._error = RobotFault("the wait for a frame was interrupted: call reset()")
-                self._changed.notify_all()
+            self._interrupted = True
+            self._abandon()
+            self._changed.notify_all()
+
+    def _clear_interrupt(self) -> None:
+        self._interrupted = False
 
     def render(self) -> Any:
         """The latest frame that was rendered."""
@@ -120,7 +131,7 @@ class FrameEnv(gymnasium.Env, Driver):
             return self._computing
 
     def _next_answer(self) -> Step | Restart | None:
-        if self._closed:
+        if self._closed or self._interrupted:
             return None
         if isinstance(self._request, Restart):
             return self._request

@@ -12,10 +12,10 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from rtrl_ros.errors import RobotFault
+from rtrl_ros.core.step_spaces import space_from_plain
+from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.remote.connection import Connection
 from rtrl_ros.remote.protocol import DEFAULT_ADDRESS, OPTIONAL_METHODS
-from rtrl_ros.remote.spaces import rebuild_space
 
 _RESET_POLL_S = 0.005
 
@@ -57,10 +57,10 @@ def _stops_on_ctrl_c(method: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-class RemoteEnv(gymnasium.Env):
+class RemoteEnv(gymnasium.Env, Stoppable):
     """What `connect` returns.
 
-    It has `act`, `sense`, `sense_wait`, `pause` and `resetting` where the served environment has them.
+    It has `act`, `sense`, `sense_wait` and `resetting` where the served environment has them.
     A copy made from its `spec`, as Gymnasium's checker makes them, takes control only when it is reset.
     """
 
@@ -80,12 +80,12 @@ class RemoteEnv(gymnasium.Env):
             raise ValueError(f"time-outs must be above 0 seconds, not {timeout_s} and {reset_timeout_s}")
         self._reset_timeout_s = reset_timeout_s
         self._family, self._name = family, secrets.token_hex(8)
-        self._reset_pending = self._interrupted = False
+        self._reset_pending = False
         self._connection = Connection(address, keys, timeout_s)
         served = self._connection.ask("describe")
         if render_mode not in (None, served["render_mode"]):
             raise ValueError(f"{address} has the render mode {served['render_mode']}, not {render_mode}")
-        self.observation_space, self.action_space = map(rebuild_space, served["spaces"])
+        self.observation_space, self.action_space = map(space_from_plain, served["spaces"])
         self._spaces_crc = served["spaces_crc"]
         self._offered = frozenset(OPTIONAL_METHODS).intersection(served["methods"])
         self.render_mode = render_mode
@@ -112,7 +112,7 @@ class RemoteEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, blocking: bool = True
     ) -> Any:
         super().reset(seed=seed)
-        self._interrupted = False
+        self._withdraw_interrupt()
         self._claim()
         if "resetting" not in self._offered:
             if not blocking:
@@ -137,10 +137,14 @@ class RemoteEnv(gymnasium.Env):
     def render(self) -> Any:
         return self._call("render")
 
+    def pause(self) -> None:
+        self._connection.command("pause", {})  # it ends a reset, and so must not wait for one
+
     def interrupt(self) -> None:
-        """From any thread: end the step or reset under way, which stops the robot and raises `RobotFault`."""
-        self._interrupted = True
         self._connection.interrupt()
+
+    def _clear_interrupt(self) -> None:
+        self._connection.interrupted = False
 
     def close(self) -> None:
         """Stop the robot and leave it to the next client. The server keeps running."""
@@ -152,8 +156,6 @@ class RemoteEnv(gymnasium.Env):
         match name:
             case "resetting":
                 return self._connection.command(name, {})
-            case "pause":  # it ends a reset, and so must not wait for one
-                return partial(self._connection.command, name, {})
             case "act":
                 return partial(self._send_action, name)
         return partial(self._call, name)
@@ -169,9 +171,8 @@ class RemoteEnv(gymnasium.Env):
         try:
             return self._call(method, action=action)
         except ValueError:  # also for an action that could not be sent, of which the server knows nothing
-            if "pause" in self._offered:
-                with suppress(OSError):  # then the server, or the watchdog, stops it
-                    self.pause()
+            with suppress(OSError):  # then the server, or the watchdog, stops it
+                self.pause()
             raise
 
     @_stops_on_ctrl_c
@@ -183,9 +184,7 @@ class RemoteEnv(gymnasium.Env):
     def _wait_for_reset(self) -> None:
         deadline_s = time.monotonic() + self._reset_timeout_s
         while self.resetting:
-            if self._interrupted:
-                self.pause()
-                raise RobotFault("the reset was interrupted: call reset()")
+            self._connection.refuse_if_interrupted("reset")
             if time.monotonic() > deadline_s:
                 self.pause()
                 raise TimeoutError(f"the reset took more than {self._reset_timeout_s:g} s and was stopped")

@@ -58,7 +58,7 @@ class Connection:
         self._pid = os.getpid()
         self._destroy = weakref.finalize(self, _destroy, self._socket, self._events, self._pid)
         self._lock = threading.RLock()
-        self._closing = self._interrupted = False
+        self._closing = self.interrupted = False
         self._clock = ServerClock()
         self._last_id, self._sent_s = 0, 0.0
         self._fresh_until_s = -math.inf
@@ -96,19 +96,26 @@ class Connection:
     def command(self, method: str, arguments: dict[str, Any], timeout_s: float | None = None) -> Any:
         """Call the environment. It acts on the request at most once, and never after a time-out here."""
         if not self._session:
+            if method == "pause":
+                return None
             raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
-        timeout_s = timeout_s or self._timeout_s
+        result = self._exchange(method, arguments, timeout_s or self._timeout_s)
+        if self.interrupted:  # while it was our turn on the socket
+            self.refuse_if_interrupted(method)
+            self.give_up()
+        return result
+
+    def _exchange(self, method: str, arguments: dict[str, Any], timeout_s: float) -> Any:
         lifetime_s = min(timeout_s, self._max_delay_s)
         with self._lock:
             # The clocks may have drifted, or the link dropped. A release is not worth a wait.
             if time.monotonic() > self._fresh_until_s and method != "release":
                 self.ask("ping")
+            self.refuse_if_interrupted(method)
             self._send(method, arguments, self._session, lifetime_s)
-            dropped = self._interrupted = False
+            dropped = False
             while (reply := self._receive(method)) is None:
-                if self._interrupted and method not in protocol.STOPPING_METHODS:
-                    self.give_up()
-                    raise RobotFault(f"{method}() was interrupted: call reset()")
+                self.refuse_if_interrupted(method)
                 dropped |= bool(self._take_events())
                 # After a drop it may yet arrive over a new connection, so wait until it has expired.
                 if time.monotonic() > self._sent_s + (lifetime_s if dropped else timeout_s):
@@ -119,8 +126,18 @@ class Connection:
             return self._result(reply)
 
     def interrupt(self) -> None:
-        """From any thread: make a `command` that is waiting give up, and raise `RobotFault`."""
-        self._interrupted = True
+        """From any thread: stop the robot, or have the thread whose turn it is do so."""
+        self.interrupted = True
+        if self._pid == os.getpid() and self._lock.acquire(blocking=False):
+            try:
+                self.give_up()
+            finally:
+                self._lock.release()
+
+    def refuse_if_interrupted(self, method: str) -> None:
+        if self.interrupted and method not in (*protocol.STOPPING_METHODS, "resetting", "render"):
+            self.give_up()
+            raise RobotFault(f"{method}() was interrupted: call reset()")
 
     def give_up(self) -> None:
         """Stop the robot and the call under way, with no wait for a server that may not be answering."""

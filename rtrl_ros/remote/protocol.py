@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import zmq
 
-VERSION = 1
+VERSION = 2
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"
 MAX_REQUEST_BYTES = 16 << 20
 MAX_REQUEST_OUTLINE_BYTES = 256 << 10
@@ -24,7 +24,7 @@ WAKE_MS = 25
 
 MOVING_METHODS = ("reset", "step", "act")
 STOPPING_METHODS = ("pause", "release")
-OPTIONAL_METHODS = ("act", "sense", "sense_wait", "pause", "resetting")
+OPTIONAL_METHODS = ("act", "sense", "sense_wait", "resetting")
 
 DONT_WAIT, MORE_TO_COME = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enums are slow to pass
 

@@ -53,8 +53,9 @@ class Server:
         self._stopping = threading.Event()
         self._inbox = Inbox()
         self._caller: bytes | None = None
-        """The peer that is being answered. Meanwhile the socket is lent to the deputy's thread."""
+        """The peer that is being answered. Meanwhile the socket is lent to the listener's thread."""
         self._loan = threading.Lock()
+        self._is_cancelled = False
         self._probes_left, self._next_probe_s = 0, 0.0
         with ExitStack() as cleanup:
             context = zmq.Context()
@@ -81,8 +82,10 @@ class Server:
     def run(self) -> None:
         """Answer requests until `stop()` or an interrupt, then stop the robot."""
         finished = threading.Event()
-        deputy = threading.Thread(target=self._deputize, args=[finished], name="rtrl_ros deputy", daemon=True)
-        deputy.start()
+        listener = threading.Thread(
+            target=self._listen_meanwhile, args=[finished], name="rtrl listener", daemon=True
+        )
+        listener.start()
         try:
             while not self._stopping.is_set():
                 if request := self._inbox.take() or self._receive():
@@ -96,7 +99,7 @@ class Server:
         finally:
             finished.set()
             self._guard.lose_controller()
-            deputy.join()
+            listener.join()
 
     def _answer(self, route: list[bytes], message: bytes) -> None:
         try:
@@ -104,18 +107,19 @@ class Server:
             reply = self._guard.answer(route[0], message)
         finally:
             with self._loan:
-                self._caller = None
+                self._caller, self._is_cancelled = None, False
         if not self._send(route, reply) and route[0] == self._guard.controller:
             self._guard.lose_controller()
 
-    def _deputize(self, finished: threading.Event) -> None:
+    def _listen_meanwhile(self, finished: threading.Event) -> None:
         """Listen while the environment is in a call, so that a stop need not wait for its end."""
         is_flooded = False
         while not finished.wait(_FLOOD_REST_S if is_flooded else _WAKE_S):
             with self._loan:
                 is_flooded = self._caller is not None and self._collect()
-                if self._caller is not None and self._is_call_unwanted():
-                    self._guard.interrupt()  # again and again: a reset that is only beginning forgives one
+                if self._caller is not None and not self._is_cancelled and self._is_call_unwanted():
+                    self._is_cancelled = True
+                    self._guard.cancel(lambda: self._is_cancelled)
 
     def _is_call_unwanted(self) -> bool:
         if self._caller != self._guard.controller:

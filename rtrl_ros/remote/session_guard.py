@@ -12,6 +12,8 @@ from typing import Any
 
 import gymnasium
 
+from rtrl_ros.core import stoppable
+from rtrl_ros.core.step_spaces import space_as_plain, space_from_plain
 from rtrl_ros.ipc import wire
 from rtrl_ros.remote.protocol import (
     MAX_REQUEST_OUTLINE_BYTES,
@@ -20,7 +22,6 @@ from rtrl_ros.remote.protocol import (
     STOPPING_METHODS,
     VERSION,
 )
-from rtrl_ros.remote.spaces import describe_space
 
 log = logging.getLogger(__name__)
 
@@ -57,14 +58,11 @@ class SessionGuard:
             for name in ("reset", "step", "render", *OPTIONAL_METHODS)
             if hasattr(env, name)
         }
-        # Only these are taken from under wrappers: the others would bypass what those do to the data.
-        # The outermost is the one, since a wrapper may hold actions that are yet to play.
-        if env.has_wrapper_attr("pause"):
-            self._methods["pause"] = env.get_wrapper_attr("pause")
-        self._interrupt = env.get_wrapper_attr("interrupt") if env.has_wrapper_attr("interrupt") else None
+        # Only this is taken from under wrappers: the others would bypass what those do to the data.
+        self._methods["pause"] = partial(stoppable.pause, env)
         if "resetting" in self._methods:
             self._methods["resetting"] = partial(getattr, env, "resetting")
-        spaces = describe_space(env.observation_space), describe_space(env.action_space)
+        spaces = _describe(env.observation_space), _describe(env.action_space)
         self._description = {
             "spaces": spaces,
             "spaces_crc": zlib.crc32(wire.pack(spaces)),
@@ -109,10 +107,9 @@ class SessionGuard:
         """Whether the controller has asked for a stop since the request that is being answered."""
         return self._session is not None and self._session.stop_id > self._session.last_id
 
-    def interrupt(self) -> None:
+    def cancel(self, is_pending: Callable[[], bool]) -> None:
         """From another thread: end the call under way, if the environment has the means."""
-        if self._interrupt:
-            _attempt(self._interrupt)
+        _attempt(partial(stoppable.cancel, self._env, is_pending))
 
     def lose_controller(self) -> None:
         """Stop the robot, and let another client claim it."""
@@ -177,9 +174,15 @@ class SessionGuard:
         return result
 
     def _stop(self) -> None:
-        if self._may_be_moving and "pause" in self._methods:
+        if self._may_be_moving:
             _attempt(self._methods["pause"])
         self._may_be_moving = False
+
+
+def _describe(space: gymnasium.Space) -> dict[str, Any]:
+    if space != space_from_plain(plain := space_as_plain(space)):
+        raise ValueError(f"{space} cannot be served; wrap the environment to convert it")
+    return plain
 
 
 def _parse(data: bytes) -> list[Any]:

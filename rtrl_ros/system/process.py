@@ -32,9 +32,8 @@ class Child:
         fds: Sequence[int] = (),
         *,
         env: Mapping[str, str] = {},
-        kind: socket.SocketKind = socket.SOCK_SEQPACKET,
     ) -> None:
-        self.socket, far_end = socket.socketpair(socket.AF_UNIX, kind)
+        self.socket, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.socket.setblocking(True)  # whatever socket.setdefaulttimeout says
         far_end.setblocking(True)
         owners = [os.pidfd_open(os.getpid()), *_owners]
@@ -61,6 +60,10 @@ class Child:
 
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    def has_failed(self) -> bool:
+        """It waits for the child's end."""
+        return self._process.wait() != 0
 
     def how_it_ended(self) -> str:
         code = self._process.wait()

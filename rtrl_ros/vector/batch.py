@@ -13,6 +13,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from typing_extensions import Self
 
+from rtrl_ros.core.contract import checked_action
+from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.pool import PATIENCE_S, EnvPool
@@ -184,6 +186,10 @@ class BatchEnv(VectorEnv):
 
     def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
         """For each environment, the job that returns its step."""
+        for index, action in actions.items():
+            if isinstance(self.envs[index].unwrapped, Stoppable):  # or others would have moved by then
+                with self._pool.blaming(index):
+                    checked_action(self.single_action_space, action)
         return {index: partial(self.envs[index].step, deepcopy(action)) for index, action in actions.items()}
 
     def _have_waited(self, indices: Sequence[int], infos: dict[int, Any]) -> None:
@@ -240,7 +246,7 @@ class BatchEnv(VectorEnv):
             else:
                 self._refusal = ResetNeeded(f"call reset(): a call ended in {error!r}")
             may_go_on = not ends_episodes and isinstance(error, ValueError | ResetNeeded)
-            if self._pool.halt(_PAUSE_TIMEOUT_S if may_go_on else PATIENCE_S) and may_go_on:
+            if self._pool.stop_all(_PAUSE_TIMEOUT_S if may_go_on else PATIENCE_S) and may_go_on:
                 self._refusal = before
             raise
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from gymnasium import Env
 
+from rtrl_ros.core import stoppable
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.system.old_python import add_note
 from rtrl_ros.vector.worker import Inline, Job, Worker
@@ -19,7 +20,6 @@ from rtrl_ros.vector.worker import Inline, Job, Worker
 _log = logging.getLogger("rtrl_ros")
 PATIENCE_S = 0.5
 """With a call that goes on although it is no longer wanted."""
-_INTERRUPT_INTERVAL_S = 0.02
 _LAST_WAIT_S = 2.0
 _LONGEST_START_S = 30.0  # a robot that is starting its processes cannot be interrupted
 _CUT_SHORT = "the call was interrupted to stop the robots: call reset()"
@@ -32,7 +32,6 @@ class EnvPool:
         self.envs: list[Env] = []
         self.labels = labels
         self._workers = [Worker() if threads else Inline() for _ in envs]
-        self._interrupts: dict[int, Job] = {}
         self._pauses: dict[int, Job] = {}
         self._latest: dict[int, Future[Any]] = {}
         """The last job that each worker was given: once that is done, it is idle."""
@@ -55,9 +54,8 @@ class EnvPool:
         if any(env.unwrapped is other.unwrapped for other in self.envs):
             raise ValueError(f"{self.labels[index]} is in the batch twice: make one for each place")
         self.envs.append(env)
-        for name, methods in (("interrupt", self._interrupts), ("pause", self._pauses)):
-            if callable(getattr(env.unwrapped, name, None)):
-                methods[index] = env.get_wrapper_attr(name)  # a wrapper may hold actions that are yet to play
+        if stoppable.can_pause(env):
+            self._pauses[index] = partial(stoppable.pause, env)
 
     def pause(self, index: int) -> None:
         """On that environment's thread: stop it, if it is one that moves."""
@@ -76,7 +74,7 @@ class EnvPool:
             pauses = {index: self._workers[index].submit(partial(pause, index)) for index in self._pauses}
             self._latest |= pauses
         if wait(calls, PATIENCE_S).not_done:
-            self.halt()
+            self.stop_all()
             return
         for future in wait(pauses.values(), return_when=FIRST_EXCEPTION).done:
             future.result()
@@ -112,7 +110,7 @@ class EnvPool:
             errors.append(error)
             with self._lock:
                 if error is errors[0] and errors is self._errors:  # the caller may be busy elsewhere
-                    self._stop_all(spared=index)
+                    self._begin_to_stop(spared=index)
             raise
 
     @contextmanager
@@ -127,21 +125,23 @@ class EnvPool:
                 add_note(error, f"in {self.labels[index]}")
             raise
 
-    def halt(self, patience_s: float = PATIENCE_S) -> bool:
+    def stop_all(self, patience_s: float = PATIENCE_S) -> bool:
         """Interrupt what can be, and stop every environment that moves. Returns whether all are idle."""
         with self._lock:
             self._errors.append(RobotFault(_CUT_SHORT))  # jobs that have not begun never will
-            self._stop_all()
+            self._begin_to_stop()
         return not wait(self._latest.values(), patience_s).not_done
 
-    def _stop_all(self, spared: int | None = None) -> None:
+    def _begin_to_stop(self, spared: int | None = None) -> None:
         for index, worker in enumerate(self._workers):
-            call = self._latest.get(index)
-            if index in self._interrupts and index != spared and call and not call.done():
-                interrupting = Worker().submit(partial(_interrupt_until_done, self._interrupts[index], call))
-                worker.submit(interrupting.result)  # no later call may be hit
+            if index != spared and index < len(self.envs):
+                self._cancel(index)
             if index in self._pauses:
                 self._latest[index] = worker.submit(self._pauses[index])
+
+    def _cancel(self, index: int) -> None:
+        if (call := self._latest.get(index)) and not call.done():
+            stoppable.cancel(self.envs[index], lambda: not call.done())
 
     def settle_at_exit(self) -> None:
         """End the calls in progress before the exit handlers that are there now, which close environments."""
@@ -157,8 +157,8 @@ class EnvPool:
     def _settle(self) -> None:
         self._errors.append(RobotFault(_CUT_SHORT))
         if busy := [call for call in self._latest.values() if not call.done()]:
-            for interrupt in self._interrupts.values():  # not `halt`: no thread can be started any more
-                interrupt()
+            for index in range(len(self.envs)):  # not `stop_all`, whose pauses would race with the closing
+                self._cancel(index)
             wait(busy, _LAST_WAIT_S)
 
     def close(self, force: bool = False) -> None:
@@ -167,7 +167,7 @@ class EnvPool:
         One that is still in a call is closed after it, or with `force` beside it, from a new thread.
         """
         if not all(future.done() for future in self._latest.values()):
-            self.halt(PATIENCE_S if force else _LONGEST_START_S)
+            self.stop_all(PATIENCE_S if force else _LONGEST_START_S)
         stuck = {index for index, future in self._latest.items() if not future.done()}
 
         def close(index: int) -> None:
@@ -186,10 +186,3 @@ class EnvPool:
                 _log.warning("%s hangs, and was left behind", label)
         for closing in filter(Future.done, closings):
             closing.result()
-
-
-def _interrupt_until_done(interrupt: Job, call: Future[Any]) -> None:
-    """Again and again, since a reset that is only just beginning forgives an interrupt."""
-    while not call.done():
-        interrupt()
-        wait([call], _INTERRUPT_INTERVAL_S)

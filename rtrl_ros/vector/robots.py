@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode
 
 from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.config.load import ConfigLike
-from rtrl_ros.errors import ConfigError
+from rtrl_ros.errors import ConfigError, EmergencyStop, RobotFault
 from rtrl_ros.system.scheduling import claim_cpu
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.batch import BatchEnv, Steps
@@ -59,7 +59,7 @@ class RealTimeVectorEnv(BatchEnv):
         self._shares_a_clock = _shares_a_clock(first, num_envs)
         self._unstarted = [i for i, own in enumerate(self._configs) if own.simulated and self._shares_a_clock]
         self._reset_at_s: dict[int, float] = {}
-        self._has_started = False
+        self._has_started = self._all_paused = False
         self._end_fault_monitor: Job = lambda: None
         envs = [partial(WatchedEnv, own, render_mode) for own in self._configs]
         super().__init__(envs, copy=copy, autoreset_mode=autoreset_mode)
@@ -67,9 +67,15 @@ class RealTimeVectorEnv(BatchEnv):
     def step_wait(self, timeout: float | None = None) -> Steps:
         steps = super().step_wait(timeout)
         stalled = steps[4]["stalled"]
-        if stalled.any() and not stalled.all():  # a stop restarts a robot's ticks, and all must tick together
+        began_together, self._all_paused = self._all_paused, False
+        # A stop restarts a robot's ticks, and all must tick together.
+        if stalled.any() and not stalled.all() and not began_together:
             self.pause()
         return steps
+
+    def pause(self) -> None:
+        super().pause()
+        self._all_paused = True
 
     def close_extras(self, **_: Any) -> None:
         self._end_fault_monitor()
@@ -79,6 +85,9 @@ class RealTimeVectorEnv(BatchEnv):
         return f"robot {index} ({self._configs[index].namespace or '/'})"
 
     def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
+        for index in self._ended:
+            with self._pool.blaming(index):
+                _refuse_after_emergency_stop(self.envs[index])
         for index, action in actions.items():
             with self._pool.blaming(index):
                 self.envs[index].form(action)
@@ -107,7 +116,7 @@ class RealTimeVectorEnv(BatchEnv):
 
     def _have_waited(self, indices: Sequence[int], infos: dict[int, Any]) -> None:
         """Look again, so that the next action does not answer a motion that has long since stopped."""
-        reset_at_s, self._reset_at_s = self._reset_at_s, {}
+        reset_at_s, self._reset_at_s, self._all_paused = self._reset_at_s, {}, False
         if not self._pauses_for_resets:
             return
         early = [index for index, at_s in reset_at_s.items() if time.monotonic() - at_s > 2 * self.dt]
@@ -115,6 +124,16 @@ class RealTimeVectorEnv(BatchEnv):
         for index, (observation, *_, info) in senses.items():
             self._observations[index] = observation
             infos[index] = infos.get(index, {}) | {"age": info["age"], "stalled": index in indices}
+
+
+def _refuse_after_emergency_stop(env: WatchedEnv) -> None:
+    """Even one that has been released again: an automatic reset would make that release a start."""
+    try:
+        env.check()
+    except EmergencyStop:
+        raise
+    except RobotFault:  # the reset meets it, or mends it
+        pass
 
 
 def _shares_a_clock(config: TaskConfig, num_envs: int) -> bool:

@@ -279,5 +279,24 @@ def test_a_wait_for_a_loop_that_has_ended_can_be_interrupted():
     env = FrameEnv(Slider())
     with ThreadPoolExecutor() as pool:
         reset = pool.submit(env.reset)
-        wait_for(lambda: env.interrupt() or reset.done())
+        wait_for(lambda: env._request)
+        env.interrupt()
     assert isinstance(reset.exception(), RobotFault)
+
+
+def send_nan(env):
+    with pytest.raises(ValueError):
+        env.step([np.nan])
+
+
+@pytest.mark.parametrize("stop", [FrameEnv.interrupt, send_nan])
+def test_an_interrupt_or_a_bad_action_holds_a_simulator_in_real_time(stop):
+    env = FrameEnv(slider := Slider(), lockstep=False)
+    with ThreadPoolExecutor() as pool:
+        reset = pool.submit(env.reset)
+        assert slider.before_frame(wait_s=20) is not None
+        slider.after_frame()
+        reset.result()
+    assert slider.before_frame(wait_s=0) is not None
+    stop(env)
+    assert slider.before_frame(wait_s=0) is None

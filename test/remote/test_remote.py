@@ -8,7 +8,9 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
+from functools import partial
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -16,16 +18,17 @@ import pytest
 import zmq
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from remote_support import Motor, Relay, SlowMotor, impatient, python
+from remote_support import Motor, Relay, SlowMotor, python
 from waiting import wait_for
 
 from rtrl_ros import EmergencyStop, RobotFault, connect
+from rtrl_ros.core.step_spaces import space_as_plain, space_from_plain
 from rtrl_ros.ipc import wire
 from rtrl_ros.remote.inbox import MAX_WAITING_BYTES, MAX_WAITING_REQUESTS, Inbox
 from rtrl_ros.remote.keys import make_keys
 from rtrl_ros.remote.protocol import MAX_REQUEST_BYTES
 from rtrl_ros.remote.server import Server, serve_in_background
-from rtrl_ros.remote.spaces import describe_space, rebuild_space
+from rtrl_ros.remote.session_guard import SessionGuard
 from rtrl_ros.vector import BatchEnv
 from rtrl_ros.wrappers import ActionChunks
 
@@ -54,8 +57,6 @@ def motor():
 class EndlessMotor(Motor):
     """Like a robot, it has calls that go on until they are interrupted: a step at full speed, and homing."""
 
-    endless_calls = 0
-
     def reset(self, *, seed=None, options=None):
         return self.step([1]) if options else super().reset(seed=seed)
 
@@ -63,7 +64,6 @@ class EndlessMotor(Motor):
         if velocity[0] < 1:
             return super().step(velocity)
         self.speed = 1
-        self.endless_calls += 1
         wait_for(lambda: not self.speed, 60)
         raise RobotFault("interrupted")
 
@@ -78,6 +78,26 @@ def press_ctrl_c(stack):
 
     stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
     return lambda when: threading.Thread(target=press, args=[when]).start()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The one that clients and servers go by. It stands still, so nothing is late until a test says so."""
+    clock = SimpleNamespace(now_s=1000.0)
+    clock.monotonic = lambda: clock.now_s
+    monkeypatch.setattr("rtrl_ros.remote.connection.time", clock)
+    monkeypatch.setattr("rtrl_ros.remote.server.SessionGuard", partial(SessionGuard, clock=clock.monotonic))
+    return clock
+
+
+def time_out(clock, call, once):
+    """Let the time of a call run out, `once` it has got that far."""
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(call)
+        wait_for(once)
+        clock.now_s += 1000
+        with pytest.raises(TimeoutError, match="no answer"):
+            result.result()
 
 
 def driving(address, **options):
@@ -104,7 +124,7 @@ def driving(address, **options):
     ids=str,
 )
 def test_spaces_arrive_equal_and_in_order(space):
-    rebuilt = rebuild_space(wire.unpack(wire.pack(describe_space(space))))
+    rebuilt = space_from_plain(wire.unpack(wire.pack(space_as_plain(space))))
     assert (rebuilt, repr(rebuilt)) == (space, repr(space))
 
 
@@ -137,6 +157,23 @@ def test_it_offers_what_the_served_environment_has(serve, motor):
         assert env.reset(options={"to": (1, 2)})[1]["options"] == {"to": (1, 2)}
     with pytest.raises(gymnasium.error.ClosedEnvironmentError):
         env.step([0.5])
+
+
+def test_an_interrupt_between_calls_stops_the_robot_and_ends_the_episode(serve, motor):
+    with driving(serve(motor)) as env:
+        env.interrupt()
+        wait_for(lambda: motor.speed == 0)
+        with pytest.raises(RobotFault, match="interrupted"):
+            env.step([1])
+        env.reset()
+        env.step([0.25])
+    assert motor.commands == [0.5, 0.25]
+
+
+def test_a_space_that_cannot_be_described_is_refused(motor):
+    motor.observation_space = spaces.Dict(net=spaces.Graph(spaces.Discrete(2), None))
+    with pytest.raises(ValueError, match="cannot be served"):
+        Server(motor, ANY_PORT)
 
 
 def test_errors_arrive_as_themselves(serve):
@@ -208,46 +245,34 @@ def test_a_frozen_client_stops_the_robot_and_goes_on_when_it_thaws(serve, motor)
         assert agent.communicate("\n")[0] == "1.0\n"
 
 
-def time_out_until(condition, env, action):
-    with impatient(env):
-        while not condition():  # on a busy machine, a try may not get that far
-            with pytest.raises(TimeoutError):
-                env.step(action)
-
-
-def test_a_request_held_up_on_the_way_never_moves_the_robot(serve, motor, stack):
+def test_a_request_held_up_on_the_way_never_moves_the_robot(clock, serve, motor, stack):
     relay = stack.enter_context(closing(Relay(serve(motor))))
     with driving(relay.address) as env:
         relay.passing.clear()
-        time_out_until(relay.holding.is_set, env, [1])
+        time_out(clock, partial(env.step, [1]), once=relay.holding.is_set)
         relay.passing.set()
         assert env.step([0.25])[1] == 0.25
     assert motor.commands == [0.5, 0.25]
 
 
-def test_a_request_that_is_late_is_dropped_though_its_client_still_waits(serve, motor, stack):
+def test_a_request_that_is_late_is_dropped_though_its_client_still_waits(clock, serve, motor, stack):
     relay = stack.enter_context(closing(Relay(serve(motor, max_delay_s=0.2))))
-    with connect(relay.address) as env, ThreadPoolExecutor() as pool:
-        while not motor.speed:
-            with suppress(TimeoutError):  # a busy machine makes these late too
-                env.reset()
-                env.step([0.5])
+    with driving(relay.address) as env, ThreadPoolExecutor() as pool:
         relay.passing.clear()
         step = pool.submit(env.step, [1])
         wait_for(relay.holding.is_set)
-        time.sleep(0.2)
+        clock.now_s += 0.201
         relay.passing.set()
         with pytest.raises(TimeoutError, match="too late"):
             step.result()
         assert (motor.commands, motor.speed) == ([0.5], 0)
 
 
-def test_a_slow_call_times_out_and_its_reply_is_not_taken_for_the_next(serve, motor):
+def test_a_slow_call_times_out_and_its_reply_is_not_taken_for_the_next(clock, serve, motor):
     with driving(serve(motor)) as env:
         motor.free.clear()
-        time_out_until(lambda: motor.speed == 1, env, [1])
-        with impatient(env), pytest.raises(TimeoutError, match="no answer"):
-            env.step([-1])
+        time_out(clock, partial(env.step, [1]), once=lambda: motor.speed == 1)
+        time_out(clock, partial(env.step, [-1]), once=lambda: env._connection._sent_s == clock.now_s)
         motor.free.set()
         assert env.step([0.25])[1] == 0.25
     assert motor.commands == [0.5, 1, 0.25]
@@ -288,11 +313,19 @@ def test_a_batch_that_gives_up_a_step_stops_its_remote_robots(serve):
         assert batch.step([[0.25], [0.5]])[1].tolist() == [0.25, 0.5]
 
 
-def test_a_wrapped_robots_reset_ends_when_its_client_gives_up(serve):
-    with connect(serve(gymnasium.Wrapper(motor := EndlessMotor())), reset_timeout_s=0.2) as env:
-        while not motor.endless_calls:  # on a busy machine, a try may not get that far
-            with pytest.raises(TimeoutError):
-                env.reset(options={"home": True})
+def test_a_bad_action_for_one_remote_robot_moves_none(serve):
+    motors = [Motor(), Motor()]
+    with BatchEnv([connect(serve(motor)) for motor in motors]) as batch:
+        batch.reset()
+        with pytest.raises(ValueError, match=r"environment 1: .*finite"):
+            batch.step([[0.5], [np.nan]])
+        batch.step([[0.25], [0.25]])
+    assert [motor.commands for motor in motors] == [[0.25], [0.25]]
+
+
+def test_a_wrapped_robots_reset_ends_when_its_client_gives_up(clock, serve):
+    with connect(serve(gymnasium.Wrapper(motor := EndlessMotor()))) as env:
+        time_out(clock, partial(env.reset, options={"home": True}), once=lambda: motor.speed == 1)
         wait_for(lambda: motor.speed == 0)
 
 

@@ -47,14 +47,17 @@ class SlowMotor(Motor):
 
 
 def patient_servo():
-    """Keys for `dxl_reacher`, with which a busy machine trips no time-out and reaches no bound."""
+    """Keys for `dxl_reacher`, with which a busy machine trips no time-out.
+
+    Its bounds hold, so the watchdog must end a command before that could push the servo out of them.
+    """
     from rtrl_ros.config import load_config  # on use: a remote agent has no pydantic
 
     task = load_config("dxl_reacher").as_plain()
     return {
         "connect_timeout": 60,
-        "sensors": {"servo": task["sensors"]["servo"] | {"timeout": 10, "bounds": {}}},
-        "actuators": {"servo": task["actuators"]["servo"] | {"timeout": 60}},
+        "sensors": {"servo": task["sensors"]["servo"] | {"timeout": 10}},
+        "actuators": {"servo": task["actuators"]["servo"] | {"timeout": 0.5}},
     }
 
 

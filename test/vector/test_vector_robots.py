@@ -65,7 +65,7 @@ def moving(arm):
 
 def latest_sample(env):
     """What has reached the environment, which on a busy machine may be well behind what was published."""
-    return env._runner._loop.link.buffers["arm"].read()[0].ravel()
+    return env._runner._loop.backend.buffers["arm"].read()[0].ravel()
 
 
 def spoil(arm):
@@ -123,7 +123,7 @@ def test_a_fault_between_steps_stops_all_and_the_next_step_moves_none(arms, driv
         envs.step(FORWARD)
     envs.close()
     assert [len(arm.moves()) for arm in arms] == [1, 1]
-    wait_for(lambda: all(thread.name != "rtrl lookout" for thread in threading.enumerate()))
+    wait_for(lambda: all(thread.name != "rtrl fault monitor" for thread in threading.enumerate()))
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])

@@ -1,21 +1,19 @@
 """The environment's hold on a recording: the queues, and the process that empties them into a bag."""
 
-import contextlib
 import logging
 import math
 import os
-import socket
-import time
 from collections.abc import Mapping
 from typing import Any
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.layout import Layout
 from rtrl_ros.errors import RobotFault
+from rtrl_ros.ipc.channel import Channel
 from rtrl_ros.ipc.message_queue import MessageQueue
 from rtrl_ros.system.process import Child, wait_readable
 
-READY, WAKE, FINISH = b"ready", b"wake", b"finish"
+READY, WAKE, FINISH = "ready", "wake", "finish"
 
 _log = logging.getLogger("rtrl_ros")
 _MB = 1 << 20
@@ -29,7 +27,7 @@ class Recording:
     """`settings` has the `description`, the `step_topic`, the `task_topic` and the `sensor_topics`.
 
     The recorder is sent the queues: the steps', the messages', then one for each camera topic. It answers
-    `READY` once the bag is open. At any time it may send the text of an error, and end.
+    `READY` once the bag is open, and after each `WAKE`. At any time it may send an error, and end.
 
     A full queue drops, since a robot does not wait. In lock-step the robot does, and nothing is dropped.
     """
@@ -61,15 +59,17 @@ class Recording:
         fds = [queue.fileno() for queue in self.queues]
         settings = self._settings | {"resume": may_exist}
         self.child = Child("rtrl_ros.record.recorder.main", settings, fds, env=_KEEP_FREED_MEMORY)
-        if (answer := self._listen(_START_S)) != READY:
+        self._channel, self._last_words = Channel.to_child(self.child, "the recorder"), ""
+        if not self._listen(_START_S):
             self.child.close()
             self.child = None
-            raise (RobotFault if may_exist else OSError)(answer.decode() or "the recorder did not start")
+            raise (RobotFault if may_exist else OSError)(self._last_words or "the recorder did not start")
 
     def last_words(self) -> str:
         """Why the recorder has ended."""
-        assert self.child
-        return self._listen(0).decode() or f"the recorder {self.child.how_it_ended()}"
+        while self._listen(0):
+            pass
+        return self._last_words
 
     def add_step(self, step: bytes) -> None:
         """In lock-step this raises `RobotFault` if the recorder has ended."""
@@ -80,10 +80,10 @@ class Recording:
     def close(self) -> None:
         """Wait until the bag is finished, and say what it lacks."""
         if self.child:
-            self._say(FINISH)
-            self.child.socket.shutdown(socket.SHUT_WR)
-            if wait_readable([self.child.pidfd], _FINISH_S) and (problem := self._listen(0)):
-                _log.error(problem.decode())
+            was_told = bool(self._last_words)
+            self._channel.send(FINISH)
+            if wait_readable([self.child.pidfd], _FINISH_S) and self.child.has_failed() and not was_told:
+                _log.error(self.last_words())
             self.child.close(0)
             if left := sum(queue.discard() for queue in self.queues):
                 _log.warning("%s lacks %d messages that came after its recorder had ended", self._path, left)
@@ -93,21 +93,20 @@ class Recording:
             queue.close()
 
     def _wait_for_room(self) -> bool:
-        self._say(WAKE)
-        time.sleep(0.005)
-        return bool(self.child and self.child.alive())
+        if not self.child:
+            return False
+        if not self._channel.awaits_answer:
+            self._channel.send(WAKE)
+        self._listen(_FINISH_S)
+        return not self._last_words
 
-    def _say(self, word: bytes) -> None:
-        with contextlib.suppress(OSError):  # it has ended, or has not yet read the last word
-            assert self.child
-            self.child.socket.send(word, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-
-    def _listen(self, timeout_s: float) -> bytes:
-        assert self.child
-        while wait_readable([self.child.socket.fileno()], timeout_s):
-            with contextlib.suppress(ConnectionResetError):  # raised once, if it left a word unread
-                return self.child.socket.recv(4096)
-        return b""
+    def _listen(self, timeout_s: float) -> bool:
+        """Whether it has answered."""
+        try:
+            return bool(self._channel.receive(timeout_s))
+        except Exception as error:  # its own, or its end
+            self._last_words = self._last_words or str(error)
+            return False
 
 
 def _step_queue_bytes(config: TaskConfig, layouts: Mapping[str, Layout]) -> int:

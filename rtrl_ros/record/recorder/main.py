@@ -3,11 +3,10 @@
 import contextlib
 import errno
 import os
-import socket
-import sys
 import time
 from pathlib import Path
 
+from rtrl_ros.ipc.channel import Channel, PeerEnded, channel_to_parent
 from rtrl_ros.ipc.message_queue import MessageQueue
 from rtrl_ros.record.bag.lock import locked
 from rtrl_ros.record.bag.metadata import write_metadata
@@ -17,32 +16,29 @@ from rtrl_ros.record.bag.storage import BagError
 from rtrl_ros.record.bag.writer import DiskFull
 from rtrl_ros.record.recorder.client import FINISH, READY
 from rtrl_ros.record.recorder.session import RecordingSession
-from rtrl_ros.system.process import Parent, adopt, signals_as_fd, wait_readable
+from rtrl_ros.system.process import Parent, signals_as_fd, wait_readable
 
 _ROUND_S = 0.2
 _LINGER_S = 0.5  # after the agent's death, the communicators still send the stop
 
 
-def _follow(session: RecordingSession, parent: Parent, signals: int) -> None:
+def _follow(session: RecordingSession, channel: Channel, signals: int) -> None:
     """Until told to finish, or until a little after a signal or an owner's death."""
-    connection = parent.socket.fileno()
-    while True:
-        ready = wait_readable([connection, signals, *parent.pidfds], _ROUND_S)
-        word = b""
-        with contextlib.suppress(ConnectionResetError):
-            word = parent.socket.recv(64) if connection in ready else b""
-        session.drain()
-        if word == FINISH:
-            return
-        if ready and not word:
-            break
+    with contextlib.suppress(PeerEnded):
+        while not wait_readable([signals], 0):
+            message = channel.receive(_ROUND_S)
+            session.drain()
+            if message == (FINISH,):
+                return
+            if message:
+                channel.send(READY)
     end_s = time.monotonic() + _LINGER_S
     while time.monotonic() < end_s:
         time.sleep(_ROUND_S)
         session.drain()
 
 
-def _record(parent: Parent, folder: Path, signals: int) -> None:
+def _record(parent: Parent, channel: Channel, folder: Path, signals: int) -> None:
     folder.mkdir(parents=True, exist_ok=parent.settings["resume"])
     with locked(folder, wait=True):  # the recorder before this one may still be finishing
         earlier = Bag(folder) if any(folder.glob("*.mcap")) else None
@@ -52,9 +48,9 @@ def _record(parent: Parent, folder: Path, signals: int) -> None:
         try:
             session = RecordingSession(parent.settings, [MessageQueue(fd=fd) for fd in parent.fds], earlier)
             (folder / METADATA).unlink(missing_ok=True)
-            _send(parent, READY)
+            channel.send(READY)
             try:
-                _follow(session, parent, signals)
+                _follow(session, channel, signals)
             except DiskFull:
                 session.give_up()
                 raise
@@ -80,23 +76,17 @@ def _explain(error: OSError | BagError, folder: Path) -> str:
     return f"cannot record to {folder}: {error}"
 
 
-def _send(parent: Parent, words: bytes) -> None:
-    with contextlib.suppress(OSError):  # it has died
-        parent.socket.send(words, socket.MSG_NOSIGNAL)
-
-
 def main() -> None:
     signals = signals_as_fd()
-    parent = adopt()
-    with contextlib.suppress(PermissionError):  # a sandbox may forbid it
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # its waking interrupts nobody
-    os.nice(5)
-    folder = Path(parent.settings["record"]["path"])
-    try:
-        _record(parent, folder, signals)
-    except (OSError, BagError) as error:
-        _send(parent, _explain(error, folder).encode(errors="replace"))
-        sys.exit(1)
+    with channel_to_parent() as (parent, channel):
+        with contextlib.suppress(PermissionError):  # a sandbox may forbid it
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # its waking interrupts nobody
+        os.nice(5)
+        folder = Path(parent.settings["record"]["path"])
+        try:
+            _record(parent, channel, folder, signals)
+        except (OSError, BagError) as error:
+            raise OSError(_explain(error, folder)) from error
 
 
 if __name__ == "__main__":
