@@ -1,0 +1,114 @@
+"""`reset: {to: …}`: a policy that drives actuators to given places, under the same limits as an agent."""
+
+from collections.abc import Generator, Mapping
+
+import numpy as np
+
+from rtrl_ros.core.layout import actuator_columns
+from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.core.terms.commands import command_kind, commanded_joints, held_value, value_names
+from rtrl_ros.core.terms.geometry import short_way
+from rtrl_ros.core.terms.scope import Scope
+from rtrl_ros.core.terms.values import Value, one_each
+from rtrl_ros.errors import ConfigError
+
+_STILL_S = 0.2  # the robot has arrived once it has come no nearer for this long
+_NEARER = 0.01  # of the tolerance
+_APPROACH_S = 0.25  # a velocity closes the gap in this time or more
+
+
+class _Goal:
+    """One actuator's place."""
+
+    def __init__(self, scope: Scope, name: str, numbers: list[float]) -> None:
+        config = scope.config
+        self._spec, self._dt, self._columns = config.actuators[name], config.dt, actuator_columns(config)[name]
+        self.names, kind = value_names(scope, name, name), command_kind(config, name)
+        self._target = np.array(one_each(numbers, len(self._spec.low), f"actuator '{name}'"))
+        self._measured: tuple[Value, list[int]] | None = None
+        self._by_velocity, joints = kind == "velocity" and not self._spec.values, commanded_joints(scope, name)
+        if self._by_velocity:
+            self._measured = value, order = _find_positions(scope, name)
+            joints = [value.joints[index] for index in order]
+        elif kind in ("twist", "effort"):
+            raise ConfigError(f"'{name}' takes a {kind}, which has no place to go to: reset it in a Task")
+        elif held := held_value(scope, name):
+            self._measured = held, list(range(held.size))
+        self._wrapped = [index for index, joint in enumerate(joints) if joint in config.continuous_joints]
+        self._has_quaternion = kind == "pose" and len(self._target) == 7
+        for label, place, low, high in zip(self.names, self._target, self._spec.low, self._spec.high, strict=True):
+            if not (self._by_velocity or low <= place <= high):
+                raise ConfigError(f"{place:g} is outside the limits of {label}, [{low:g}, {high:g}]")
+
+    def gap(self, sensors: Sensors) -> np.ndarray:
+        """With no measurement, that of the command, which `max_rate` may hold back."""
+        if self._measured:
+            now = self._measured[0].read(sensors.rows)[self._measured[1]]
+        else:
+            now = np.array(sensors.applied_values[self._columns])
+        gap = self._place(now) - now
+        gap[self._wrapped] = short_way(gap[self._wrapped])
+        return gap
+
+    def command(self, sensors: Sensors) -> np.ndarray:
+        if not self._by_velocity:
+            return self._place(np.array(sensors.applied_values[self._columns]))
+        gap = self.gap(sensors)
+        speeds = np.abs(gap) / max(_APPROACH_S, 2 * self._dt)
+        most = np.where(gap < 0, np.negative(self._spec.low), self._spec.high)
+        if self._spec.max_rate:  # slow enough to brake in time
+            most = np.minimum(most, np.sqrt(np.abs(gap) * self._spec.max_rate))
+        share = np.min(most[most > 0] / np.maximum(speeds[most > 0], 1e-12), initial=1.0)
+        return np.sign(gap) * speeds * share
+
+    def _place(self, now: np.ndarray) -> np.ndarray:
+        if self._has_quaternion and self._target[3:] @ now[3:] < 0:
+            return self._target * [1, 1, 1, -1, -1, -1, -1]
+        return self._target
+
+
+class Homing:
+    def __init__(self, scope: Scope) -> None:
+        config = scope.config
+        self._tolerance = config.reset.tolerance
+        self._stages: list[dict[str, _Goal]] = []
+        for index, places in enumerate(config.reset.stages):
+            keys = ("reset", "to", index) if isinstance(config.reset.to, list) else ("reset", "to")
+            self._stages.append(dict(self._stages[-1]) if index else {})  # the others stay where they went
+            for name, numbers in places.items():
+                held_value(scope, name)  # its errors have a line of their own
+                with config.blame(*keys, name):
+                    self._stages[-1][name] = _Goal(scope, name, numbers)
+        self.lag = ""
+        """What is furthest from its place, while the robot is on its way."""
+
+    def drive(self, sensors: Sensors) -> Generator[Mapping[str, np.ndarray], Sensors, None]:
+        for goals in self._stages:
+            names = [name for goal in goals.values() for name in goal.names]
+            nearest, nearest_at = np.inf, sensors.time
+            while True:
+                sensors = yield {name: goal.command(sensors) for name, goal in goals.items()}
+                gaps = np.abs(np.concatenate([goal.gap(sensors) for goal in goals.values()]))
+                self.lag = f"{names[gaps.argmax()]} is {gaps.max():.3g} from its place in reset.to"
+                if gaps.sum() < nearest - _NEARER * self._tolerance or gaps.max() > self._tolerance:
+                    nearest, nearest_at = gaps.sum(), sensors.time
+                elif sensors.time - nearest_at >= _STILL_S - 1e-6:
+                    break
+        self.lag = ""
+
+
+def _find_positions(scope: Scope, actuator: str) -> tuple[Value, list[int]]:
+    """The value that measures a velocity actuator's joints, and where each of them is in it."""
+    config = scope.config
+    joints, size = commanded_joints(scope, actuator), len(config.actuators[actuator].low)
+    found = []
+    for name in sorted(config.sensors, key=lambda name: name != actuator):
+        if "position" in scope.sources[name].parts:
+            value = scope.value(f"{name}.position")
+            if joints and set(joints) <= set(value.joints):
+                return value, [value.joints.index(joint) for joint in joints]
+            if value.size == size and not (joints and any(value.joints)):
+                found.append(value)
+    if len(found) == 1 or (found and found[0].source.name == actuator):
+        return found[0], list(range(size))
+    raise ConfigError(f"'{actuator}' takes velocities, so it needs `joints` whose `position` a sensor reads")

@@ -1,0 +1,153 @@
+"""The kinds of signal. Each is made from the values that it reads, and then computes from their numbers."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rtrl_ros.config.urdf import Urdf
+from rtrl_ros.core.terms.geometry import Vector, inverse, multiply, rotate, short_way, unit
+from rtrl_ros.core.terms.kinematics import Chain
+from rtrl_ros.core.terms.values import POINT, POSE, Value
+from rtrl_ros.errors import ConfigError, did_you_mean
+
+
+class Signal:
+    """Subclass it for a signal of your own. `__init__` gets the task file's `options` as keywords.
+
+    `compute` must depend on its arguments alone: it runs on any sample, and in more than one process.
+    """
+
+    size = 1
+    """How many numbers `compute` gives."""
+    labels: Sequence[str] = ()
+    """A name for each of them, if they have any."""
+    vectorized = False
+    """`compute` also takes many samples at once, one in each column, and answers in the same way."""
+
+    def compute(self, *inputs: Any) -> ArrayLike:
+        """The signal, from an array for each of its `inputs`."""
+        raise NotImplementedError
+
+
+class _BuiltIn(Signal):
+    vectorized = True
+
+
+def _numbers(array: np.ndarray) -> Vector:
+    return array.tolist() if array.ndim == 1 else list(array)
+
+
+class LinkPose(_BuiltIn):
+    size, labels = 7, POSE
+
+    def __init__(self, chain: Chain, joints: Value) -> None:
+        self.chain, self.joints = chain, joints
+        needed, given = [joint.name for joint in chain.joints], joints.joints
+        if not any(given):
+            if joints.size != len(needed) or "velocit" in joints.text or "effort" in joints.text:
+                raise ConfigError(f"needs the positions of {', '.join(needed)}, and {joints.text} is not that")
+            given = needed
+        for name in needed:
+            if name not in given:
+                hint = did_you_mean(name, given).replace("Did you mean", "Is it misspelt as")
+                raise ConfigError(f"the link is moved by joint '{name}', which {joints.text} lacks.{hint}")
+        self.order = np.array([given.index(name) for name in needed], int)
+
+    def compute(self, joints: np.ndarray) -> ArrayLike:
+        positions = joints[self.order]
+        return self.chain.pose(positions.tolist()) if joints.ndim == 1 else self.chain.poses(positions)
+
+
+class Relative(_BuiltIn):
+    """A point of two numbers lies at the frame's own height."""
+
+    def __init__(self, of: Value, frame: Value) -> None:
+        of.expect("a point of 2 or 3 numbers, or a pose of 7", 2, 3, 7)
+        frame.expect("a pose of 7 numbers in `in`", 7)
+        self.size, self.labels = of.size, POSE if of.size == 7 else POINT[: of.size]
+
+    def compute(self, of: np.ndarray, frame: np.ndarray) -> ArrayLike:
+        it, (x, y, z, *orientation) = _numbers(of), _numbers(frame)
+        back = inverse(unit(orientation))
+        point = rotate(back, (it[0] - x, it[1] - y, it[2] - z if self.size > 2 else 0.0))
+        return (*point, *multiply(back, unit(it[3:]))) if self.size == 7 else point[: self.size]
+
+
+class Difference(_BuiltIn):
+    def __init__(self, first: Value, second: Value, continuous: frozenset[str]) -> None:
+        if first.size != second.size and 1 not in (first.size, second.size):
+            raise ConfigError(f"{first.text} has {first.size} numbers, but {second.text} has {second.size}")
+        self.size = max(first.size, second.size)
+        whole = [value for value in (first, second) if value.size == self.size]
+        named = [value.joints for value in whole if all(value.joints)]
+        if len(named) == 2 and named[0] != named[1] and sorted(named[0]) == sorted(named[1]):
+            raise ConfigError(f"{first.text} and {second.text} list their joints in different orders")
+        self._wrapped = sorted({i for it in whole for i, joint in enumerate(it.joints) if joint in continuous})
+        for value in whole:
+            labels = [name.rpartition(".")[2] for name in value.names]
+            if self.size > 1 and len(set(labels)) == self.size and "[" not in labels[0]:
+                self.labels = labels
+
+    def compute(self, first: np.ndarray, second: np.ndarray) -> ArrayLike:
+        difference = first - second
+        if self._wrapped:
+            difference[self._wrapped] = short_way(difference[self._wrapped])
+        return difference
+
+
+class Norm(_BuiltIn):
+    def compute(self, value: np.ndarray) -> ArrayLike:
+        return (math.hypot(*value.tolist()) if value.ndim == 1 else np.sqrt((value * value).sum(axis=0)),)
+
+
+class Min(_BuiltIn):
+    def compute(self, value: np.ndarray) -> ArrayLike:
+        return value.min(axis=0, keepdims=True)
+
+
+class Gravity(_BuiltIn):
+    size, labels = 3, POINT
+
+    def __init__(self, orientation: Value) -> None:
+        orientation.expect("a quaternion of 4 numbers, or a pose of 7", 4, 7)
+
+    def compute(self, orientation: np.ndarray) -> ArrayLike:
+        x, y, z, w = unit(_numbers(orientation)[-4:])
+        return 2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1
+
+
+class Angle(_BuiltIn):
+    def __init__(self, *orientations: Value) -> None:
+        for orientation in orientations:
+            orientation.expect("quaternions of 4 numbers, or poses of 7", 4, 7)
+
+    def compute(self, first: np.ndarray, second: np.ndarray) -> ArrayLike:
+        x, y, z, w = multiply(inverse(unit(_numbers(first)[-4:])), unit(_numbers(second)[-4:]))
+        return (2 * np.arctan2((x * x + y * y + z * z) ** 0.5, abs(w)),)
+
+
+class Constant(Signal):
+    def __init__(self, numbers: Sequence[float]) -> None:
+        self.size, self._numbers = len(numbers), numbers
+
+    def compute(self) -> ArrayLike:
+        return self._numbers
+
+
+class Random(Signal):
+    """It is not computed: the reset draws it."""
+
+    def __init__(self, low: Sequence[float], high: Sequence[float]) -> None:
+        self.size, self._low, self._high = len(low), low, high
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.uniform(self._low, self._high)
+
+
+def chain_to(link: str, urdf: Urdf | None) -> Chain:
+    if urdf is None:
+        raise ConfigError("needs the robot's description: add `urdf: FILE` at the top level")
+    return Chain(urdf, link)
