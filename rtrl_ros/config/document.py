@@ -25,6 +25,7 @@ _TAG = "tag:yaml.org,2002:"
 _HINTS = {
     "'\\t'": "Indent with spaces, not tabs",
     "mapping values are not allowed": "Look for wrong indentation, or a colon with no plain space after it",
+    "but got '['": 'Inside braces or brackets, a value with an index needs quotes: "arm.position[0]"',
     "unacceptable character": "Save the file as UTF-8",
 }
 

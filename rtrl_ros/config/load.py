@@ -11,6 +11,7 @@ from rtrl_ros.config.code import anchor, reference_to
 from rtrl_ros.config.document import MAX_DEPTH, TOO_DEEP, read_document
 from rtrl_ros.config.model import TaskConfig
 from rtrl_ros.config.source import Keys, Source
+from rtrl_ros.config.urdf import parse_urdf, read_urdf
 from rtrl_ros.config.values import Mistake
 from rtrl_ros.errors import ConfigError, did_you_mean
 
@@ -56,7 +57,17 @@ def load_config(config: ConfigLike, /, **overrides: Any) -> TaskConfig:
         raise ConfigError("\n".join(_explain(error, source, data))) from None
     task._source = source
     _anchor_code(task, folder, source)
+    _read_urdf(task, Path.cwd() if "urdf" in source.keywords else folder)
     return task
+
+
+def _read_urdf(task: TaskConfig, folder: Path) -> None:
+    """The text takes the place of the path, so other processes, runs and bags need no file."""
+    if task.urdf is not None:
+        with task.blame("urdf"):
+            if not task.urdf.lstrip().startswith("<"):
+                task.urdf = read_urdf(folder / os.path.expanduser(task.urdf))
+            parse_urdf(task.urdf)
 
 
 def _find(config: str | os.PathLike[str]) -> Path:
@@ -74,7 +85,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ConfigError(f"the task {TOO_DEEP}")
     if isinstance(value, BaseModel):
-        return value.model_dump(exclude_defaults=True)
+        return value.model_dump(exclude_defaults=True, by_alias=True)
     if isinstance(value, Mapping):
         return {key: _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -115,6 +126,8 @@ def _anchor_code(task: TaskConfig, folder: Path, source: Source) -> None:
         setattr(task, key, anchor(getattr(task, key), Path.cwd() if key in source.keywords else folder))
     for part in (*task.sensors.values(), *task.actuators.values()):
         part.communicator = anchor(part.communicator, folder)  # type: ignore[attr-defined]
+    for term in task.terms:
+        term.code = anchor(term.code, folder)
     for sensor in task.sensors.values():
         for bound in sensor.bounds.values():
             bound.function = anchor(bound.function, folder)

@@ -1,50 +1,39 @@
 """What a task file may say. The reference page is made from the descriptions here."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, TypeAdapter, model_validator
 from typing_extensions import Self
 
 from rtrl_ros.config.actuator import ActuatorConfig
 from rtrl_ros.config.sensor import RequireConfig, SensorConfig
-from rtrl_ros.config.source import Source
+from rtrl_ros.config.source import Keys, Source
+from rtrl_ros.config.terms import ActionConfig, EndConfig, ObservationTerm, RewardTerm, SignalConfig, Term
+from rtrl_ros.config.urdf import Urdf, parse_urdf
 from rtrl_ros.config.values import (
     Code,
     Count,
     Mistake,
     Namespace,
     Number,
-    Numbers,
     RosName,
     Seconds,
     Section,
     Settings,
+    States,
     Whole,
     listed,
 )
 from rtrl_ros.errors import ConfigError, did_you_mean
 
+Places = dict[str, States]
 
-class RewardTerm(Section):
-    """One term of the reward, which is their weighted sum."""
 
-    distance: str | None = Field(None, description="The Euclidean distance of `sensor.field` from `to`.")
-    to: Numbers = Field([0.0], description="One value for all, or one each.")
-    value: str | None = Field(None, description="The sum of the values of `sensor.field`.")
-    square: str | None = Field(None, description="The sum of the squares of `sensor.field`.")
-    effort: str | None = Field(None, description="The sum of the squares of what an actuator was sent.")
-    constant: Number | None = Field(None, description="The same at every step.")
-    weight: Number = Field(1.0, description="What the term is multiplied by.")
-
-    @property
-    def kind(self) -> str:
-        return self._one_of("distance", "value", "square", "effort", "constant")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.kind != "distance" and self.to != [0.0]:
-            raise Mistake("goes with distance only", "to")
-        return self
+def _places(value: Any) -> Any:
+    # The branch is chosen here, as a union's own error would list them all.
+    return TypeAdapter(list[Places] if isinstance(value, list) else Places).validate_python(value)
 
 
 class ResetConfig(Section):
@@ -52,7 +41,17 @@ class ResetConfig(Section):
 
     service: RosName | None = Field(None, description="A `std_srvs` Trigger or Empty to call.")
     confirm: bool = Field(False, description="Wait for a person: Enter, or the `rtrl/confirm` service.")
-    timeout: Seconds = Field(30.0, description="The longest that the service, or the Task's reset, may take.")
+    to: Annotated[Places | list[Places], BeforeValidator(_places)] = Field(
+        {}, description="`{actuator: positions}` to drive to, or a list of such places to pass in turn."
+    )
+    tolerance: Number = Field(0.05, gt=0, description="How far from `to` a joint may come to rest.")
+    timeout: Seconds = Field(
+        30.0, description="The longest that the service, `to` or the Task's reset may take."
+    )
+
+    @property
+    def stages(self) -> list[Places]:
+        return [places for places in (self.to if isinstance(self.to, list) else [self.to]) if places]
 
 
 class RecordConfig(Section):
@@ -88,6 +87,17 @@ class TaskConfig(Section):
     )
     task: Code | None = Field(None, description="A `Task` subclass: `module:Class`, or `file.py:Class`.")
     params: Settings = Field({}, description="Settings that the Task reads as `self.config.params`.")
+    urdf: str | None = Field(
+        None, description="The robot's description: a file beside this one, or its text."
+    )
+    signals: dict[str, SignalConfig] = Field({}, max_length=256, description="Computed values by name.")
+    observation: Annotated[list[ObservationTerm], BeforeValidator(listed), Field(min_length=1)] | None = (
+        Field(None, description="The values that are observed, in order. By default, every sensor.")
+    )
+    action: dict[str, ActionConfig] = Field(
+        {}, description="Action terms by name, in order. By default, every actuator's own values."
+    )
+    ends: dict[str, EndConfig] = Field({}, max_length=256, description="What ends an episode, by name.")
     reward: dict[str, RewardTerm] = Field({}, description="Reward terms by name.")
     bounds_penalty: Number | None = Field(
         None, description="Leaving bounds terminates, and the reward falls by this much, whatever its sign."
@@ -134,16 +144,55 @@ class TaskConfig(Section):
         """How many values all actuators take together."""
         return sum(len(actuator.low) for actuator in self.actuators.values())
 
+    @property
+    def description(self) -> Urdf | None:
+        return parse_urdf(self.urdf) if self.urdf else None
+
+    @property
+    def continuous_joints(self) -> frozenset[str]:
+        """Those that the URDF says turn without end."""
+        joints = self.description.joints.values() if self.description else ()
+        return frozenset(joint.name for joint in joints if joint.kind == "continuous")
+
+    @property
+    def terms(self) -> list[Term]:
+        return [*self.signals.values(), *self.action.values(), *self.ends.values()]
+
+    @property
+    def task_code(self) -> list[str]:
+        """Every `module:Name` that making the Task imports."""
+        return [code for code in (self.task, *(term.code for term in self.terms)) if code]
+
+    @property
+    def knows_success(self) -> bool:
+        return any(end.success for end in self.ends.values())
+
+    def is_success(self, cause: str) -> bool | None:
+        """Of an episode that ended with `cause`. None if neither the task nor a person says."""
+        if cause in self.ends and self.ends[cause].success:
+            return True
+        return (
+            cause == "success" if self.knows_success or cause in ("success", "failure", "discard") else None
+        )
+
     def actuator_timeout(self, name: str) -> float:
         return self.actuators[name].timeout or max(3 * self.dt, 0.1)
 
     def as_plain(self) -> dict[str, Any]:
         """What `load_config` turns into this task again, fit for JSON."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        return self.model_dump(mode="json", exclude_defaults=True, by_alias=True)
 
     def error(self, message: str, *keys: str | int) -> ConfigError:
         """An error that blames the file and line of `keys`."""
         return self._source.error(message, keys)
+
+    @contextmanager
+    def blame(self, *keys: str | int) -> Iterator[None]:
+        """Give a `ConfigError` from the block the file and line of `keys`."""
+        try:
+            yield
+        except ConfigError as error:
+            raise self.error(str(error), *keys) from error.__cause__
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -156,7 +205,31 @@ class TaskConfig(Section):
             if getattr(self, key) and not self.simulated:
                 raise Mistake("needs a simulated robot, and this task has none", key)
         self._check_targets()
+        self._check_names()
         return self
+
+    def _check_names(self) -> None:
+        for name in self.signals:
+            if name in self.sensors or name == "last_action":
+                raise Mistake("the name is taken, by a sensor or by last_action", "signals", name)
+            if not name or set(name) & set(".[]"):
+                raise Mistake("a signal's name has no dots and no brackets", "signals", name)
+        for name, end in self.ends.items():
+            if name in ("", "task", "step limit", "discard") or name.startswith("bounds:"):
+                raise Mistake("this name is a cause with another meaning: rename the end", "ends", name)
+            if name == ("failure" if end.success else "success"):
+                raise Mistake(
+                    f"an end of this name needs success: {str(not end.success).lower()}", "ends", name
+                )
+        named: list[tuple[str, Keys]] = [
+            (term.actuator, ("action", name, "actuator")) for name, term in self.action.items()
+        ]
+        for index, places in enumerate(self.reset.stages):
+            stage = (index,) if isinstance(self.reset.to, list) else ()
+            named += [(name, ("reset", "to", *stage, name)) for name in places]
+        for name, keys in named:
+            if name not in self.actuators:
+                raise Mistake(f"'{name}' is no actuator." + did_you_mean(name, self.actuators), *keys)
 
     def _check_targets(self) -> None:
         def absolute(name: str) -> str:

@@ -1,8 +1,9 @@
 """What a task file may say of signals, the observation, the action, ends and the reward."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from typing_extensions import Self
 
 from rtrl_ros.config.values import Code, Mistake, Names, Number, Numbers, Seconds, Section, Settings
 from rtrl_ros.errors import did_you_mean
@@ -122,7 +123,8 @@ class ActionConfig(Term):
         None, description="What the actuator takes. By default its type, fields and stop tell."
     )
     lead: Annotated[Number, Field(ge=1)] | None = Field(
-        None, description="How many steps the target may be ahead of the tool. By default 3, or 0.3 s if more."
+        None,
+        description="How many steps the target may be ahead of the tool. By default 3, or 0.3 s if more.",
     )
 
     @model_validator(mode="after")
@@ -149,9 +151,13 @@ class EndConfig(Term):
     """A condition that ends the episode."""
 
     value: str = Field(description="What is watched, in every sample.")
-    above: Numbers | None = Field(None, description="It fires if any number is above. One limit, or one each.")
+    above: Numbers | None = Field(
+        None, description="It fires if any number is above. One limit, or one each."
+    )
     below: Numbers | None = Field(None, description="It fires if any number is below. Likewise.")
-    duration: Seconds | Literal[0] = Field(0, alias="for", description="Seconds that this must last, unbroken.")
+    duration: Seconds | Literal[0] = Field(
+        0, alias="for", description="Seconds that this must last, unbroken."
+    )
     success: bool = Field(False, description="The episode has succeeded.")
     reward: Number = Field(0.0, description="Added to the last step's reward.")
 

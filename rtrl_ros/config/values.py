@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from rtrl_ros.errors import did_you_mean
 
-MAY_BE_EMPTY = ("bounds", "constants", "options", "params", "require", "reset", "reward")
+MAY_BE_EMPTY = ("bounds", "constants", "ends", "options", "params", "require", "reset", "reward", "signals")
 """Sections whose entries can all be commented out."""
 
 
@@ -105,13 +105,21 @@ class Section(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        known = [cls._key(name) for name in cls.model_fields]
         for key in data:
-            if key not in cls.model_fields:
-                raise Mistake("unknown key." + did_you_mean(str(key), cls.model_fields), key)
+            if key not in known:
+                raise Mistake("unknown key." + did_you_mean(str(key), known), key)
         return {key: value for key, value in data.items() if value is not None or key not in MAY_BE_EMPTY}
+
+    @classmethod
+    def _key(cls, name: str) -> str:
+        """How a file spells a field. Some, such as `for`, cannot be names in Python."""
+        return cls.model_fields[name].alias or name
 
     def _one_of(self, *keys: str) -> str:
         given = [key for key in keys if getattr(self, key) is not None]
         if len(given) != 1:
-            raise Mistake(f"needs exactly one of: {', '.join(keys)}", *given[1:2])
+            raise Mistake(
+                f"needs exactly one of: {', '.join(map(self._key, keys))}", *map(self._key, given[1:2])
+            )
         return given[0]

@@ -1,6 +1,6 @@
 """The shape of a sensor's samples, and where each field lies in one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,8 @@ class Layout:
     shape: tuple[int, ...]
     dtype: str = "float64"
     columns: Mapping[str, slice] = field(default_factory=dict)
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
+    """For a field that is a message, the path of each number in it, such as `position.x`."""
 
     @property
     def is_image(self) -> bool:

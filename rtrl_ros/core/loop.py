@@ -9,12 +9,15 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Box
 
 from rtrl_ros.core.backend import Backend, Snapshot
-from rtrl_ros.core.contract import checked_action, finite_values, own_observation, packet_values
+from rtrl_ros.core.contract import checked_action, clipped, finite_values, own_observation, packet_values
 from rtrl_ros.core.reporter import Reporter
 from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.core.step_spaces import from_numbers, numbers, stored_size
 from rtrl_ros.core.task import Packets, StepResult, Task
+from rtrl_ros.core.terms.values import LAST_ACTION
 from rtrl_ros.core.windows import Windows
 from rtrl_ros.errors import ConfigError, RobotFault
 
@@ -47,7 +50,16 @@ class Loop:
         self._own_actuate = _overrides(task, "actuate") or _overrides(task, "action_space")
         self._own_observe = _overrides(task, "observe") or _overrides(task, "observation_space")
         self._own_reset = _overrides(task, "reset")
-        self._action_shape = (task.config.command_size,)
+        self._terms, self._scope = task._terms, task._terms.scope
+        self._action_terms, self._ends = self._terms.action, self._terms.ends
+        self._action_shape = (
+            self._action_terms.low.shape if self._action_terms else (self._config.command_size,)
+        )
+        self._observes_early = not self._own_observe and not any(
+            it.code for it in self._config.signals.values()
+        )
+        self._keeps_last_action = LAST_ACTION in self._scope.sources
+        self._knows_success = self._config.knows_success
         self._step_limit = task.config.episode_steps or math.inf
 
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
@@ -55,6 +67,8 @@ class Loop:
         self._action: Any = None
         self._formed: tuple[list[float], Any] | None = None
         self._sensors = Sensors()
+        self._last_step: Sensors | None = None
+        self._given: dict[str, np.ndarray] = {}
         self._early_end: StepResult | None = None
         self.moving = self._acted = self._has_begun = False
         self._sensors_are_old = False
@@ -68,12 +82,21 @@ class Loop:
 
         snapshot = self.backend.prepare(seed)
         self._windows.restart()
-        if self._own_reset:
+        self._last_step, self._given = None, self._scope.draw(seed)
+        if self._keeps_last_action:
+            self._given[LAST_ACTION] = np.zeros(stored_size(self.task.action_space))
+        homing = self._terms.homing
+        if drives := self._own_reset or homing is not None:
             self._advance(snapshot)
+        if homing and not self._drive(homing.drive(self._sensors)):
+            raise self._timed_out(f"the reset ({homing.lag})", ", or is reset.tolerance too small?")
+        if self._own_reset:
             driver = self.task.reset(self._sensors, np.random.default_rng(seed), options)
-            if isinstance(driver, Generator):
-                self._drive(driver)
-        snapshot = self._advance(self.backend.begin(refresh=self._own_reset))
+            if isinstance(driver, Generator) and not self._drive(driver):
+                raise self._timed_out("the Task's reset", "?")
+        snapshot = self._advance(self.backend.begin(refresh=drives))
+        self._sensors.previous = None
+        self._restart_action()
 
         observation, info = self._observe(self.task, self._sensors), _info(snapshot, self._sensors)
         self._has_begun, self._refusal = True, None
@@ -82,9 +105,9 @@ class Loop:
         )
         return observation, info
 
-    def _drive(self, driver: Generator[Packets, Sensors, None]) -> None:
-        timeout_s = self._config.reset.timeout
-        deadline_s = self._sensors.time + timeout_s
+    def _drive(self, driver: Generator[Packets, Sensors, None]) -> bool:
+        """Run a reset's policy, and say whether it finished in time."""
+        deadline_s = self._sensors.time + self._config.reset.timeout
         try:
             packets = next(driver)
             while self._sensors.time < deadline_s:
@@ -96,10 +119,15 @@ class Loop:
                     raise RobotFault(f"the reset drove the robot further out of bounds: {snapshot.breach}")
                 packets = driver.send(self._sensors)
         except StopIteration:
-            return
+            return True
         finally:
             driver.close()
-        raise RobotFault(f"the Task's reset timed out after {timeout_s:g} s. Is the robot blocked?")
+        return False
+
+    def _timed_out(self, what: str, ending: str) -> RobotFault:
+        return RobotFault(
+            f"{what} timed out after {self._config.reset.timeout:g} s. Is the robot blocked{ending}"
+        )
 
     @_stops_on_error
     def step(self, action: Any) -> StepResult:
@@ -124,6 +152,13 @@ class Loop:
     def sense_wait(self) -> StepResult:
         return self._sense_wait()
 
+    @_stops_on_error
+    def follow(self) -> StepResult:
+        """A step in which somebody else commands the robot, as in a plain bag. The way back labels it."""
+        space = self.task.action_space
+        self._action = from_numbers(space, np.zeros(stored_size(space)))
+        return self._finish_step(self.backend.wait(self._prefetch), is_others=True)
+
     def _form(self, action: Any) -> None:
         self._formed = None
         if self._early_end:
@@ -134,18 +169,29 @@ class Loop:
             action = checked_action(self.task.action_space, asked := action)
             if self._sensors_are_old:
                 self._refresh()
+            packets = self.task.actuate(action, self._sensors)
             self._formed = (
-                packet_values(self._config, self.task.actuate(action, self._sensors)),
+                packet_values(self._config, packets, may_omit=bool(self._action_terms)),
                 copy.copy(asked),
             )
+        elif terms := self._action_terms:
+            values = finite_values(action, self._action_shape, "the action")
+            if self._sensors_are_old:
+                self._refresh()
+            self._formed = terms.command(terms.clipped(values), self._sensors).tolist(), values
         else:
             values = finite_values(action, self._action_shape, "the action")
             self._formed = values, values
 
     def _refresh(self) -> None:
         """The step goes on, so the samples up to now will still be new to `evaluate` at its end."""
-        _, self._sensors = self._windows.read(self.backend.peek(), advance=False, mark=True)
+        _, self._sensors = self._read(self.backend.peek(), mark=True)
         self._sensors_are_old = False
+        self._restart_action()
+
+    def _restart_action(self) -> None:
+        if self._action_terms:
+            self._action_terms.restart(self._sensors)
 
     def _send(self) -> None:
         if self._formed:
@@ -168,15 +214,18 @@ class Loop:
         """
         if sensors := self._windows.read_early(snapshot):
             info = _info(snapshot, sensors)
-            if not self._own_observe:
+            if self._observes_early:
+                sensors.scope, sensors.given = self._scope, self._given
                 result = StepResult(self.task.observe(sensors), 0.0, False, False, info)
                 if self.backend.wants_steps:
                     self._reporter.pack(self._steps, snapshot, result, self._action, [])
 
-    def _finish_step(self, snapshot: Snapshot) -> StepResult:
+    def _finish_step(self, snapshot: Snapshot, is_others: bool = False) -> StepResult:
+        self.task.sensors_before = self._sensors
         snapshot = self._advance(snapshot)
         self._steps += 1
-        result = self._judge(self.task, snapshot, self._sensors)
+        result = self._judge(self.task, snapshot, self._sensors, is_others or snapshot.takeover)
+        self._given = self._sensors.given
         if result.info["cause"]:
             self.pause()
             self._refusal = ResetNeeded("the episode has ended: call reset()")
@@ -188,7 +237,8 @@ class Loop:
     def sense(self) -> StepResult:
         if not self._has_begun or isinstance(self._refusal, RobotFault):
             raise self._refusal or ResetNeeded()
-        return self._judge(_scratch_copy(self.task), *self._windows.read(self.backend.peek(), advance=False))
+        snapshot, sensors = self._read(self.backend.peek())
+        return self._judge(self._scratch_task(), snapshot, sensors, snapshot.takeover)
 
     @_stops_on_error
     def check(self) -> None:
@@ -197,8 +247,10 @@ class Loop:
     @_stops_on_error
     def watch(self) -> None:
         """While the agent is busy: end the episode now if the Task would, and keep that step for it."""
-        snapshot, sensors = self._windows.read(self.backend.peek(), advance=False)
-        if np.any(_evaluate(_scratch_copy(self.task), sensors)[1]):
+        snapshot, sensors = self._read(self.backend.peek())
+        task = self._scratch_task()
+        self._label(task, snapshot, sensors, snapshot.takeover)
+        if np.any(_evaluate(task, sensors)[1]) or (self._ends and self._ends.fired(sensors)):
             self._early_end = self._finish_step(snapshot)
 
     def pause(self) -> None:
@@ -218,10 +270,24 @@ class Loop:
         finally:
             self.task.close()
 
+    def _read(
+        self, snapshot: Snapshot, advance: bool = False, mark: bool = False
+    ) -> tuple[Snapshot, Sensors]:
+        snapshot, sensors = self._windows.read(snapshot, advance, mark)
+        sensors.scope, sensors.given, sensors.previous = self._scope, self._given, self._last_step
+        return snapshot, sensors
+
     def _advance(self, snapshot: Snapshot) -> Snapshot:
-        snapshot, self._sensors = self._windows.read(snapshot, advance=True)
-        self._sensors_are_old = False
+        if self._last_step:
+            self._last_step.previous = None  # or the chain would keep the whole episode
+        snapshot, self._sensors = self._read(snapshot, advance=True)
+        self._last_step, self._sensors_are_old = self._sensors, False
         return snapshot
+
+    def _scratch_task(self) -> Task:
+        task = _scratch_copy(self.task)
+        task.sensors_before = self._sensors
+        return task
 
     def _observe(self, task: Task, sensors: Sensors) -> Any:
         observation = task.observe(sensors)
@@ -231,7 +297,22 @@ class Loop:
             else observation
         )
 
-    def _judge(self, task: Task, snapshot: Snapshot, sensors: Sensors) -> StepResult:
+    def _label(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> dict[str, Any]:
+        """The step's `info`, with the action that was applied in it. `sensors` get their `last_action`."""
+        info, last_action = _info(snapshot, sensors), self._action
+        if is_others and not task.has_way_back:
+            info["action_known"] = False
+        elif self._action is not None:
+            info["applied_action"] = task.applied_action(self._action, info["applied"])
+            last_action = info["applied_action"] if is_others else last_action
+        if self._keeps_last_action and last_action is not None and info["action_known"]:
+            space = task.action_space
+            last_action = clipped(space, last_action) if type(space) is Box else last_action
+            sensors.given = {**self._given, LAST_ACTION: np.frombuffer(numbers(space, last_action))}
+        return info
+
+    def _judge(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> StepResult:
+        info, truncated = self._label(task, snapshot, sensors, is_others), False
         observation = self._observe(task, sensors)
         reward, terminated = _evaluate(task, sensors)
         is_scalar = isinstance(reward, float) or not np.ndim(reward)
@@ -241,21 +322,24 @@ class Loop:
             ended = bool(np.any(terminated))
             terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
 
-        info, truncated = _info(snapshot, sensors), False
-        if snapshot.takeover and not self.task.has_way_back:
-            info["action_known"] = False
-        elif self._action is not None:
-            info["applied_action"] = self.task.applied_action(self._action, info["applied"])
         if snapshot.breach:
             info["cause"] = f"bounds: {snapshot.breach}"
             if self._config.bounds_penalty is None:
                 truncated = not ended
             else:
                 reward, terminated = reward - abs(self._config.bounds_penalty), terminated | True
+        elif self._ends and (name := self._ends.fired(sensors)):
+            info["cause"], reward, terminated = (
+                name,
+                reward + self._config.ends[name].reward,
+                terminated | True,
+            )
         elif ended:
             info["cause"] = "task"
         elif self._steps >= self._step_limit:  # it is passed if the last step raised an error
             info["cause"], truncated = "step limit", True
+        if self._knows_success:
+            info["is_success"] = self._config.is_success(info["cause"])
         return StepResult(observation, reward, terminated, truncated, info)
 
 

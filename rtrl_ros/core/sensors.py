@@ -1,11 +1,13 @@
 """What a Task sees: each sensor as it stood at one instant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rtrl_ros.core.layout import Layout, Sample
+from rtrl_ros.core.terms.scope import Rows, Scope
 from rtrl_ros.errors import did_you_mean
 from rtrl_ros.ipc.buffer import SharedBuffer
 
@@ -55,17 +57,42 @@ class Sensor(Sample):
             return self.window[len(self.window) - (end - start) :]
         return self.buffer.data(start, end)
 
+    @property
+    def new_times(self) -> np.ndarray:
+        """When each sample of `since_last_step` arrived. Not for cameras."""
+        return np.frombuffer(self.buffer.marks(*self.new_range)[0], np.int64) / 1e9
+
 
 class Sensors(dict[str, Sensor]):
-    """The sensors by name, in file order."""
+    """The sensors by name, in file order. Signals can be looked up too."""
 
     time: float
     """Seconds on the step clock."""
 
     applied_values: Sequence[float]
 
-    def __missing__(self, name: str) -> Sensor:
-        raise KeyError(f"no sensor '{name}'." + did_you_mean(str(name), self))
+    previous: "Sensors | None" = None
+    """Those of the step before, in this episode."""
+
+    held_since: Mapping[str, float] = {}
+    """For each end whose condition holds but has not lasted long enough, since when it does."""
+
+    scope: Scope
+    given: dict[str, np.ndarray]
+    """The values that no sample gives: the episode's random signals, and the last action."""
+
+    def __missing__(self, name: str) -> Any:
+        known = [*self, *self.scope.config.signals, *self.given]
+        if name not in known:
+            raise KeyError(f"no sensor '{name}'." + did_you_mean(str(name), known))
+        return Sample(self.rows[name].copy(), self.scope.sources[name].parts)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """What values are read from. It must not refer to `self`, or frames would wait for the collector."""
+        rows = Rows(self.scope, {name: sensor.window[-1] for name, sensor in self.items()})
+        rows.update(self.given)
+        return rows
 
     @property
     def applied(self) -> np.ndarray:

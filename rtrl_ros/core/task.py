@@ -12,8 +12,12 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
 from rtrl_ros.core.contract import clipped
 from rtrl_ros.core.layout import Layout, actuator_columns
-from rtrl_ros.core.reward import compile_reward
 from rtrl_ros.core.sensors import Sensors
+from rtrl_ros.core.step_spaces import stored_size
+from rtrl_ros.core.terms.commands import value_names
+from rtrl_ros.core.terms.scope import Scope
+from rtrl_ros.core.terms.terms import Terms
+from rtrl_ros.core.terms.values import numbered
 from rtrl_ros.errors import ConfigError
 
 Packets = Mapping[str, ArrayLike]
@@ -42,6 +46,8 @@ class Task:
 
     config: TaskConfig
     layouts: Mapping[str, Layout]
+    sensors_before: Sensors
+    """The sensors at the start of the step in progress: those that `actuate` is given."""
 
     def reset(
         self, sensors: Sensors, rng: np.random.Generator, options: dict[str, Any]
@@ -54,24 +60,25 @@ class Task:
 
     def observe(self, sensors: Sensors) -> Any:
         """The observation: a new array, or a dict of them."""
-        rows = [sensors[name].window for name in self._state_sensors]
-        if len(rows) == 1:
-            state = rows[0].astype(np.float32).ravel()
-        else:
-            state = np.concatenate(rows or [np.empty(0)], axis=None, dtype=np.float32)
+        state = self._terms.observation.read(sensors)
         if not self._cameras:
             return state
-        observation = {"state": state} if rows else {}
+        observation = {"state": state} if state.size else {}
         for name in self._cameras:
             observation[name] = sensors[name].stacked
         return observation
 
     def evaluate(self, sensors: Sensors) -> tuple[Any, Any]:
         """The reward, and whether the task has ended. Either may be a vector; any end ends the episode."""
-        return self._reward(sensors), False
+        return self._terms.reward(sensors), False
 
     def actuate(self, action: Any, sensors: Sensors) -> Packets:
         """The values for each actuator, in its own units. Limits are applied afterwards."""
+        if self._terms.action:
+            values = self._terms.action.command(np.asarray(action), sensors)
+            return {
+                name: values[it] for name, it in self._actuators.items() if not np.isnan(values[it.start])
+            }
         return {name: action[columns] for name, columns in self._actuators.items()}
 
     def applied_action(self, action: Any, applied: np.ndarray) -> Any:
@@ -81,7 +88,8 @@ class Task:
         clipped to the action space, and a step that a person took over has no known action.
         """
         if type(self).actuate is Task.actuate:
-            return applied
+            terms = self._terms.action
+            return terms.action_for(applied, self.sensors_before) if terms else applied
         space = self.action_space
         return clipped(space, action) if isinstance(space, spaces.Box) else action
 
@@ -104,7 +112,7 @@ class Task:
     @cached_property
     def observation_space(self) -> Space:
         windows = {name: sensor.window for name, sensor in self.config.sensors.items()}
-        size = sum(windows[name] * self.layouts[name].shape[0] for name in self._state_sensors)
+        size = self._terms.observation.size
         state = spaces.Box(-_FLOAT32_MAX, _FLOAT32_MAX, (size,), np.float32)
         if not self._cameras:
             return state
@@ -119,17 +127,34 @@ class Task:
 
     @cached_property
     def action_space(self) -> Space:
+        if terms := self._terms.action:
+            return spaces.Box(terms.low.astype(np.float32), terms.high.astype(np.float32))
         actuators = self.config.actuators.values()
         low = np.array([value for actuator in actuators for value in actuator.low], np.float32)
         high = np.array([value for actuator in actuators for value in actuator.high], np.float32)
         return spaces.Box(low, high)
 
+    @cached_property
+    def observation_names(self) -> list[str]:
+        """A name for each number of the observation, images aside. Set it if `observe` is your own."""
+        if type(self).observe is Task.observe:
+            return self._terms.observation.names
+        return numbered("observation", size) if (size := stored_size(self.observation_space)) else []
+
+    @cached_property
+    def action_names(self) -> list[str]:
+        """A name for each number of the action. Set it if `actuate` is your own."""
+        if type(self).actuate is not Task.actuate:
+            return numbered("action", size) if (size := stored_size(self.action_space)) else []
+        if self._terms.action:
+            return self._terms.action.names
+        return [name for it in self.config.actuators for name in value_names(self._terms.scope, it, it)]
+
     def _bind(self, config: TaskConfig, layouts: Mapping[str, Layout]) -> None:
         self.config, self.layouts = config, layouts
         self._cameras = [name for name, layout in layouts.items() if layout.is_image]
-        self._state_sensors = [name for name in layouts if name not in self._cameras]
         self._actuators = actuator_columns(config)
-        self._reward = compile_reward(config, layouts)
+        self._terms = Terms(Scope(config, layouts, lambda: self.action_names))
 
 
 def make_task(config: TaskConfig, layouts: Mapping[str, Layout]) -> Task:
@@ -143,10 +168,22 @@ def make_task(config: TaskConfig, layouts: Mapping[str, Layout]) -> Task:
     task = cls.__new__(cls)
     task._bind(config, layouts)  # first, so that __init__ can read the config and need not call super
     task.__init__()  # type: ignore[misc]
-    shape = (config.command_size,)
+    task._terms.check()
+    shape = task._terms.action.low.shape if task._terms.action else (config.command_size,)
     if cls.actuate is Task.actuate and task.action_space.shape != shape:
         message = (
             f"its action_space is {task.action_space}, but the actuators take {shape}: give it an `actuate`"
         )
         raise config.error(message, "task")
     return task
+
+
+def number_names(task: Task) -> dict[str, Any]:
+    """The names of the numbers of the `observation` and `action`, as a Step holds them, and of `signals`."""
+    sources = task._terms.scope.sources
+    names = {"observation": list(task.observation_names), "action": list(task.action_names)}
+    for part, space in (("observation", task.observation_space), ("action", task.action_space)):
+        if len(names[part]) != stored_size(space):
+            message = f"has {len(names[part])} {part}_names for {stored_size(space)} numbers"
+            raise task.config.error(message, "task")
+    return names | {"signals": {name: sources[name].names for name in task.config.signals}}

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtrl_ros.cli.options import yaml_settings
-from rtrl_ros.config import actuator, bundled_tasks, load_config, model
+from rtrl_ros.config import actuator, bundled_tasks, load_config, model, sensor, terms
 from rtrl_ros.config.code import load_code
 from rtrl_ros.config.values import Section
 from rtrl_ros.errors import ConfigError
@@ -247,8 +247,8 @@ def test_a_task_survives_json(load):
 
 SECTIONS = {
     name: kind
-    for name, kind in (vars(model) | vars(actuator)).items()
-    if isinstance(kind, type) and Section in kind.__bases__
+    for name, kind in (vars(model) | vars(actuator) | vars(sensor) | vars(terms)).items()
+    if isinstance(kind, type) and issubclass(kind, Section) and kind not in (Section, terms.Term)
 }
 
 
@@ -259,7 +259,7 @@ def table(section):
         default = (
             "required" if field.is_required() else f"`{json.dumps(field.default)}`" if has_default else ""
         )
-        rows.append(f"| `{key}` | {default} | {field.description} |")
+        rows.append(f"| `{field.alias or key}` | {default} | {field.description} |")
     return "\n".join(rows) + "\n"
 
 

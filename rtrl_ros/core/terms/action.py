@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rtrl_ros.config.terms import ActionConfig
 from rtrl_ros.core.contract import finite_values
@@ -70,6 +71,9 @@ class Action:
         for term, share, columns, own in self.parts:
             part = term.action_for(applied[columns], sensors)
             action[share] = _checked(part, len(term.low), own, "action_for") if own else part
+        return self.clipped(action)
+
+    def clipped(self, action: ArrayLike) -> np.ndarray:
         return np.minimum(np.maximum(action, self.low), self.high)
 
     def _make(self, name: str, spec: ActionConfig) -> tuple[ActionTerm, list[int]]:
@@ -80,7 +84,9 @@ class Action:
         for joint in spec.joints:
             if joint not in joints:
                 hint = did_you_mean(joint, joints) or " List its `joints`."
-                raise config.error(f"actuator '{spec.actuator}' has no joint '{joint}'.{hint}", *where, "joints")
+                raise config.error(
+                    f"actuator '{spec.actuator}' has no joint '{joint}'.{hint}", *where, "joints"
+                )
         indices = [joints.index(joint) for joint in spec.joints] or list(free)
         if not indices or not set(indices) <= set(free):
             raise config.error(f"another term commands '{spec.actuator}' already", *where, "actuator")
@@ -128,4 +134,6 @@ def _problem_with(term: ActionTerm) -> str:
 
 
 def _checked(numbers: object, size: int, name: str, method: str) -> list[float]:
-    return finite_values(np.ravel(np.asarray(numbers)), (size,), f"what `{method}` of action term '{name}' gave")
+    return finite_values(
+        np.ravel(np.asarray(numbers)), (size,), f"what `{method}` of action term '{name}' gave"
+    )

@@ -10,7 +10,8 @@ from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.action_term import ActionTerm
 from rtrl_ros.core.terms.commands import command_kind, commanded_joints
-from rtrl_ros.core.terms.geometry import Vector, displaced, displacement, unit
+from rtrl_ros.core.terms.geometry import Vector, displaced, displacement, shrunk, unit
+from rtrl_ros.core.terms.inverse_kinematics import InverseKinematics
 from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.core.terms.signals import LinkPose
 from rtrl_ros.core.terms.values import Value
@@ -18,7 +19,10 @@ from rtrl_ros.errors import ConfigError
 
 _TWIST = [f"{part}.{axis}" for part in ("linear", "angular") for axis in "xyz"]
 _RETURN_SPEED = (0.05, 0.3)  # m/s and rad/s, at least, back into the box or to a held axis's place
-_BRAKING_S = 0.2  # a velocity closes a gap in this time or more, so that a driver that lags does not overshoot
+_BRAKING_S = (
+    0.2  # a velocity closes a gap in this time or more, so that a driver that lags does not overshoot
+)
+_LIMIT_MARGIN = 0.005  # of a joint's range, for a driver that takes velocities to brake in
 _BOX_TOLERANCE_M = 2e-4
 
 
@@ -33,7 +37,12 @@ class Cartesian(ActionTerm):
     def __init__(self, scope: Scope, name: str, tool: Value, indices: list[int]) -> None:
         config = scope.config
         spec = config.action[name]
-        self.actuator, self.indices, self._tool, self._dt = config.actuators[spec.actuator], indices, tool, config.dt
+        self.actuator, self.indices, self._tool, self._dt = (
+            config.actuators[spec.actuator],
+            indices,
+            tool,
+            config.dt,
+        )
         self._first_column = actuator_columns(config)[spec.actuator].start
         self.labels = list(spec.step)
         self.low, self.high = [-1.0] * len(spec.step), [1.0] * len(spec.step)
@@ -44,12 +53,15 @@ class Cartesian(ActionTerm):
         self._box = list(zip(spec.box.low, spec.box.high, strict=True)) if spec.box else []
         self._lead = spec.lead or max(3.0, 0.3 / config.dt)
         self._held_pose: Vector = ()
-        self._sent_at_rest: list[float] = []
+        self._sent_at_rest: list[float] | None = None
+        self._commands = 0
 
     def restart(self, sensors: Sensors) -> None:
         self._held_pose, self._sent_at_rest = self._measured(sensors), self._sent(sensors)
+        self._commands = 0
 
     def command(self, action: np.ndarray, sensors: Sensors) -> Sequence[float]:
+        self._commands += 1
         start, gain = self._start(sensors), self._gain(sensors)
         errors = displacement(start, self._held_pose)
         errors = [0.0 if step else error for error, step in zip(errors, self._steps, strict=True)]
@@ -78,7 +90,7 @@ class Cartesian(ActionTerm):
     def _last_command(self, sensors: Sensors) -> list[float] | None:
         """None if there was none since the robot was at rest, when somebody may have moved it."""
         sent = self._sent(sensors)
-        return None if self.takes_velocity or sent == self._sent_at_rest else sent
+        return None if self.takes_velocity or (self._commands < 2 and sent == self._sent_at_rest) else sent
 
     def _gain(self, sensors: Sensors) -> float:
         """The share of a gap that one step may close."""
@@ -93,11 +105,11 @@ class Cartesian(ActionTerm):
     def _within_limits(self, velocities: np.ndarray, sensors: Sensors) -> np.ndarray:
         """All are slowed alike. The actuator would clip each by itself, and so bend the tool's path."""
         low, high = (np.take(limit, self.indices) for limit in (self.actuator.low, self.actuator.high))
-        velocities = _shrunk(velocities, np.where(velocities < 0, -low, high))
+        velocities = shrunk(velocities, np.where(velocities < 0, -low, high))
         if not self.actuator.max_rate:
             return velocities
         sent = np.array(self._sent(sensors))
-        return sent + _shrunk(velocities - sent, np.take(self.actuator.max_rate, self.indices) * self._dt)
+        return sent + shrunk(velocities - sent, np.take(self.actuator.max_rate, self.indices) * self._dt)
 
     def _start(self, sensors: Sensors) -> Vector:
         return self._measured(sensors)
@@ -158,7 +170,9 @@ class _ToJoints(Cartesian):
     def __init__(self, scope: Scope, name: str, tool: Value, indices: list[int]) -> None:
         link = scope.signals.get(tool.source.name, (None,))[0]
         if not isinstance(link, LinkPose):
-            raise ConfigError(f"takes joint commands, so '{tool.text}' must be a signal with `link` and `joints`")
+            raise ConfigError(
+                f"takes joint commands, so '{tool.text}' must be a signal with `link` and `joints`"
+            )
         self._link, self._chain, actuator = link, link.chain, scope.config.action[name].actuator
         names, size = [joint.name for joint in link.chain.joints], len(scope.config.actuators[actuator].low)
         measured = link.joints.joints if any(link.joints.joints) else names
@@ -170,6 +184,7 @@ class _ToJoints(Cartesian):
         self._unmoved = np.setdiff1d(range(len(names)), self._moved)
         self._low = np.array([joint.low for joint in link.chain.joints])
         self._high = np.array([joint.high for joint in link.chain.joints])
+        self._solver = InverseKinematics(link.chain, len(indices))
         # Away from a singularity, no step needs more of a joint than this.
         ample = 10 * math.hypot(*self._most[:3]) / link.chain.reach_m + 2 * math.hypot(*self._steps[3:])
         self._most_change = np.array([min(joint.max_speed * self._dt, ample) for joint in link.chain.joints])
@@ -188,8 +203,7 @@ class _ToJoints(Cartesian):
         least = np.minimum(self._low - positions, 0.0) * gain
         most = np.maximum(self._high - positions, 0.0) * gain
         least[self._unmoved] = most[self._unmoved] = 0.0
-        change = self._chain.change_towards(positions, displaced(start, move), least, most)
-        change = _shrunk(change, self._most_change)
+        change = self._solver.change(positions, displaced(start, move), least, most, self._most_change)
         if not self._box:
             return change
         # A target that cannot be reached may leave the tool somewhere else, and that must be in the box too.
@@ -228,6 +242,11 @@ class ToJointPositions(_ToJoints):
 class ToJointVelocities(_ToJoints):
     takes_velocity = True
 
+    def __init__(self, scope: Scope, name: str, tool: Value, indices: list[int]) -> None:
+        super().__init__(scope, name, tool, indices)
+        margin = _LIMIT_MARGIN * np.minimum(self._high - self._low, math.tau)
+        self._low, self._high = self._low + margin, self._high - margin
+
     def _command(self, start: Vector, move: list[float], sensors: Sensors) -> Sequence[float]:
         change = self._change(self._positions(sensors), start, move, self._gain(sensors))
         return self._within_limits(change[self._moved] / self._dt, sensors).tolist()
@@ -247,17 +266,12 @@ def make_cartesian(scope: Scope, name: str, indices: list[int]) -> tuple[Cartesi
     kinds = {"position": ToJointPositions, "velocity": ToJointVelocities, "pose": ToPose, "twist": ToTwist}
     with config.blame("action", name, "actuator"):
         if (kind := command_kind(config, spec.actuator)) not in kinds:
-            raise ConfigError(f"'{spec.actuator}' seems to take efforts. If it does not, say so with `command`")
+            raise ConfigError(
+                f"'{spec.actuator}' seems to take efforts. If it does not, say so with `command`"
+            )
         term = kinds[kind](scope, name, tool, indices)
     return term, term.indices
 
 
 def _clip(value: float, low: float, high: float) -> float:
     return low if value < low else high if value > high else value
-
-
-def _shrunk(vector: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """In the same direction, with no entry larger than its `most`."""
-    pairs = zip(vector.tolist(), most.tolist(), strict=True)
-    shares = [max(limit, 0.0) / abs(value) for value, limit in pairs if abs(value) > max(limit, 1e-9)]
-    return vector * min(shares) if shares else vector

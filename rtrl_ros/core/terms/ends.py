@@ -55,28 +55,40 @@ class Ends:
     def fired(self, sensors: Sensors) -> str:
         """The name of the first end in the file that has fired since the last step, if any has."""
         histories: dict[frozenset[str], _History] = {}
-        sensors.held_since = {}
+        held_since: dict[str, float] = {}
+        sensors.held_since = held_since
         for name, spec, end, value in self._ends:
             if (watched := value.source.sensors) not in histories:
                 histories[watched] = _History(self._scope, sensors, sorted(watched))
             history = histories[watched]
             holds = end.holds_for_each(history[value.source.name][value.columns])
-            if True in holds or (sensors.previous and name in sensors.previous.held_since):
-                if not spec.duration or _has_lasted(name, spec.duration, holds, history.times(), sensors):
-                    return name
+            since = sensors.previous.held_since.get(name) if sensors.previous else None
+            if since is None and True not in holds:
+                continue
+            if spec.duration:
+                since = _held_since(
+                    since, spec.duration, [*holds, holds[-1]], [*history.times(), sensors.time]
+                )
+                if since is None:
+                    continue
+                held_since[name] = since
+            if since is None or sensors.time - since >= spec.duration - _ROUNDING_S:
+                return name
         return ""
 
 
-def _has_lasted(name: str, duration_s: float, holds: list[bool], times: list[float], sensors: Sensors) -> bool:
-    """A sample stands until the next one. What still holds at the step's end is noted in `sensors`."""
-    since = sensors.previous.held_since.get(name) if sensors.previous else None
-    for is_held, time in zip([*holds, holds[-1]], [*times, sensors.time], strict=True):
+def _held_since(
+    since: float | None, duration_s: float, holds: list[bool], times: list[float]
+) -> float | None:
+    """When the first stretch of `duration_s` began, or else the one that still lasts, if any does.
+
+    A sample stands until the next one.
+    """
+    for is_held, time in zip(holds, times, strict=True):
         if since is not None and time - since >= duration_s - _ROUNDING_S:
-            return True
+            break
         since = None if not is_held else time if since is None else since
-    if since is not None:
-        sensors.held_since[name] = since
-    return False
+    return since
 
 
 def _watched(scope: Scope, name: str, spec: EndConfig) -> _Watched:

@@ -8,6 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 Vector = Sequence[Any]
 IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
@@ -79,3 +81,10 @@ def displacement(start: Vector, end: Vector) -> list[float]:
     sine = math.hypot(x, y, z)
     factor = math.copysign(2 * math.atan2(sine, abs(w)) / sine, w) if sine else 0.0
     return [end[0] - start[0], end[1] - start[1], end[2] - start[2], x * factor, y * factor, z * factor]
+
+
+def shrunk(vector: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """In the same direction, with no entry larger than its `most`."""
+    pairs = zip(vector.tolist(), most.tolist(), strict=True)
+    shares = [max(limit, 0.0) / abs(value) for value, limit in pairs if abs(value) > max(limit, 1e-9)]
+    return vector * min(shares) if shares else vector

@@ -7,7 +7,7 @@ import numpy as np
 from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.commands import command_kind, commanded_joints, held_value, value_names
-from rtrl_ros.core.terms.geometry import short_way
+from rtrl_ros.core.terms.geometry import short_way, shrunk
 from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.core.terms.values import Value, one_each
 from rtrl_ros.errors import ConfigError
@@ -22,11 +22,18 @@ class _Goal:
 
     def __init__(self, scope: Scope, name: str, numbers: list[float]) -> None:
         config = scope.config
-        self._spec, self._dt, self._columns = config.actuators[name], config.dt, actuator_columns(config)[name]
+        self._spec, self._dt, self._columns = (
+            config.actuators[name],
+            config.dt,
+            actuator_columns(config)[name],
+        )
         self.names, kind = value_names(scope, name, name), command_kind(config, name)
         self._target = np.array(one_each(numbers, len(self._spec.low), f"actuator '{name}'"))
         self._measured: tuple[Value, list[int]] | None = None
-        self._by_velocity, joints = kind == "velocity" and not self._spec.values, commanded_joints(scope, name)
+        self._by_velocity, joints = (
+            kind == "velocity" and not self._spec.values,
+            commanded_joints(scope, name),
+        )
         if self._by_velocity:
             self._measured = value, order = _find_positions(scope, name)
             joints = [value.joints[index] for index in order]
@@ -36,30 +43,35 @@ class _Goal:
             self._measured = held, list(range(held.size))
         self._wrapped = [index for index, joint in enumerate(joints) if joint in config.continuous_joints]
         self._has_quaternion = kind == "pose" and len(self._target) == 7
-        for label, place, low, high in zip(self.names, self._target, self._spec.low, self._spec.high, strict=True):
+        for label, place, low, high in zip(
+            self.names, self._target, self._spec.low, self._spec.high, strict=True
+        ):
             if not (self._by_velocity or low <= place <= high):
                 raise ConfigError(f"{place:g} is outside the limits of {label}, [{low:g}, {high:g}]")
 
     def gap(self, sensors: Sensors) -> np.ndarray:
         """With no measurement, that of the command, which `max_rate` may hold back."""
         if self._measured:
-            now = self._measured[0].read(sensors.rows)[self._measured[1]]
-        else:
-            now = np.array(sensors.applied_values[self._columns])
+            return self._gap_from(self._measured[0].read(sensors.rows)[self._measured[1]])
+        return self._gap_from(np.array(sensors.applied_values[self._columns]))
+
+    def _gap_from(self, now: np.ndarray) -> np.ndarray:
         gap = self._place(now) - now
         gap[self._wrapped] = short_way(gap[self._wrapped])
         return gap
 
     def command(self, sensors: Sensors) -> np.ndarray:
+        """Along a straight line, so that all joints arrive together."""
         if not self._by_velocity:
-            return self._place(np.array(sensors.applied_values[self._columns]))
+            sent = np.array(sensors.applied_values[self._columns])
+            if not self._spec.max_rate:
+                return self._place(sent)
+            return sent + shrunk(self._gap_from(sent), np.multiply(self._spec.max_rate, self._dt))
         gap = self.gap(sensors)
-        speeds = np.abs(gap) / max(_APPROACH_S, 2 * self._dt)
         most = np.where(gap < 0, np.negative(self._spec.low), self._spec.high)
         if self._spec.max_rate:  # slow enough to brake in time
             most = np.minimum(most, np.sqrt(np.abs(gap) * self._spec.max_rate))
-        share = np.min(most[most > 0] / np.maximum(speeds[most > 0], 1e-12), initial=1.0)
-        return np.sign(gap) * speeds * share
+        return shrunk(gap / max(_APPROACH_S, 2 * self._dt), most)
 
     def _place(self, now: np.ndarray) -> np.ndarray:
         if self._has_quaternion and self._target[3:] @ now[3:] < 0:
@@ -85,16 +97,21 @@ class Homing:
     def drive(self, sensors: Sensors) -> Generator[Mapping[str, np.ndarray], Sensors, None]:
         for goals in self._stages:
             names = [name for goal in goals.values() for name in goal.names]
-            nearest, nearest_at = np.inf, sensors.time
+            nearest, nearest_at, slight = _gaps(goals, sensors).sum(), sensors.time, _NEARER * self._tolerance
+            was_there = nearest < slight
             while True:
                 sensors = yield {name: goal.command(sensors) for name, goal in goals.items()}
-                gaps = np.abs(np.concatenate([goal.gap(sensors) for goal in goals.values()]))
+                gaps = _gaps(goals, sensors)
                 self.lag = f"{names[gaps.argmax()]} is {gaps.max():.3g} from its place in reset.to"
-                if gaps.sum() < nearest - _NEARER * self._tolerance or gaps.max() > self._tolerance:
+                if gaps.sum() < nearest - slight or gaps.max() > self._tolerance:
                     nearest, nearest_at = gaps.sum(), sensors.time
-                elif sensors.time - nearest_at >= _STILL_S - 1e-6:
+                elif was_there or sensors.time - nearest_at >= _STILL_S - 1e-6:
                     break
         self.lag = ""
+
+
+def _gaps(goals: Mapping[str, _Goal], sensors: Sensors) -> np.ndarray:
+    return np.abs(np.concatenate([goal.gap(sensors) for goal in goals.values()]))
 
 
 def _find_positions(scope: Scope, actuator: str) -> tuple[Value, list[int]]:

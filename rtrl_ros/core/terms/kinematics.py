@@ -1,4 +1,4 @@
-"""Forward and differential inverse kinematics of the chain from a URDF's root to one link."""
+"""The pose and the Jacobian of the chain from a URDF's root to one link."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 
 from rtrl_ros.config.urdf import Joint, Urdf
-from rtrl_ros.core.terms.geometry import IDENTITY, Vector, compose, displacement, from_rpy, multiply, rotate
+from rtrl_ros.core.terms.geometry import IDENTITY, Vector, compose, from_rpy, multiply, rotate
 from rtrl_ros.errors import ConfigError
-
-_MOST_ITERATIONS = 3
-_CLOSE_M, _CLOSE_RAD = 2e-5, 5e-4
 
 
 class Chain:
@@ -38,7 +35,7 @@ class Chain:
             origin = IDENTITY
         self._tip = origin
         self.reach_m = max(self.reach_m, 0.1)
-        # A step asks for the same pose several times: as a command's end, its label, and the next one's start.
+        # The same pose is asked for as a command's end, for its label, and as the next one's start.
         self._cached_frames = lru_cache(maxsize=8)(self._frames)
 
     def pose(self, positions: Sequence[float]) -> Vector:
@@ -82,44 +79,3 @@ class Chain:
                 column = ay * z - az * y, az * x - ax * z, ax * y - ay * x, ax, ay, az
             columns[index] += column if joint.leader == joint.name else np.multiply(column, joint.multiplier)
         return columns.T
-
-    def change_towards(
-        self, positions: np.ndarray, target: Vector, least: np.ndarray, most: np.ndarray
-    ) -> np.ndarray:
-        """A change of `positions`, between `least` and `most`, that brings the link nearer to `target`."""
-        change = np.zeros(len(positions))
-        for _ in range(_MOST_ITERATIONS):
-            now = (positions + change).tolist()
-            error = displacement(self.pose(now), target)
-            if math.hypot(*error[:3]) < _CLOSE_M and math.hypot(*error[3:]) < _CLOSE_RAD and change.any():
-                break
-            change += self._bounded_step(self.jacobian(now), np.array(error), least - change, most - change)
-        return change
-
-    def _bounded_step(
-        self, jacobian: np.ndarray, error: np.ndarray, least: np.ndarray, most: np.ndarray
-    ) -> np.ndarray:
-        """A joint that would pass its limit stops there, and the others make up for it."""
-        stopped = np.zeros(len(least))
-        is_free = least < most
-        while True:
-            wanted = stopped + self._step(jacobian * is_free, error - jacobian @ stopped)
-            step = np.minimum(np.maximum(wanted, least), most)
-            if not (passes := (step != wanted) & is_free).any():
-                return step
-            stopped, is_free = np.where(passes, step, stopped), is_free & ~passes
-
-    def _step(self, jacobian: np.ndarray, error: np.ndarray) -> np.ndarray:
-        """Damped least squares. The position comes first, and the orientation gets the freedom that is left.
-
-        The damping grows with the error, so an arm that cannot reach its target comes to rest.
-        """
-        distance, angle = math.hypot(*error[:3].tolist()), math.hypot(*error[3:].tolist())
-        gram = jacobian @ jacobian.T
-        linear, damping = gram[:3, :3], 0.25 * self.reach_m * distance + 1e-6
-        reachable = linear @ np.linalg.solve(linear + damping * _EYE, error[:3])
-        gram.flat[::7] += (1e-7,) * 3 + (0.25 * angle + 2e-3,) * 3
-        return np.linalg.solve(gram, np.concatenate((reachable, error[3:]))) @ jacobian
-
-
-_EYE = np.eye(3)

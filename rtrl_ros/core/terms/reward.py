@@ -55,7 +55,10 @@ def _compile_term(name: str, scope: Scope) -> Reward:
     if not any(wraps := [joint in config.continuous_joints for joint in value.joints]):
         return lambda sensors: math.dist(read(sensors), target)
     return lambda sensors: math.hypot(
-        *(short_way(a - b) if wrap else a - b for a, b, wrap in zip(read(sensors), target, wraps, strict=True))
+        *(
+            short_way(a - b) if wrap else a - b
+            for a, b, wrap in zip(read(sensors), target, wraps, strict=True)
+        )
     )
 
 

@@ -67,7 +67,7 @@ class Scope:
 
     def rows(self, samples: Mapping[str, Any]) -> "Rows":
         """From a sample of each sensor that is needed. `value.read(rows)` then gives a value's numbers."""
-        return Rows(self, lambda name: np.asarray(samples[name], float))
+        return Rows(self, {name: np.asarray(sample, float) for name, sample in samples.items()})
 
     def _source(self, name: str, keys: Sequence[str | int]) -> Source:
         if name in self.sources:
@@ -138,16 +138,15 @@ _PAIRS = ("difference", "angle")
 class Rows(dict[str, np.ndarray]):
     """The numbers of each source at one instant. A signal is computed once, when it is first read."""
 
-    def __init__(self, scope: Scope, sample: Callable[[str], np.ndarray]) -> None:
-        self._signals, self._sample = scope.signals, sample
+    def __init__(self, scope: Scope, samples: Mapping[str, np.ndarray]) -> None:
+        self.update(samples)
+        self._signals = scope.signals
 
     def __missing__(self, name: str) -> np.ndarray:
-        if name in self._signals:
-            signal, inputs = self._signals[name]
-            row = computed(name, signal, [self[value.source.name][value.columns] for value in inputs])
-        else:
-            row = self._sample(name)
-        self[name] = row
+        signal, inputs = self._signals[name]
+        row = self[name] = computed(
+            name, signal, [self[value.source.name][value.columns] for value in inputs]
+        )
         return row
 
 

@@ -48,7 +48,9 @@ class LinkPose(_BuiltIn):
         needed, given = [joint.name for joint in chain.joints], joints.joints
         if not any(given):
             if joints.size != len(needed) or "velocit" in joints.text or "effort" in joints.text:
-                raise ConfigError(f"needs the positions of {', '.join(needed)}, and {joints.text} is not that")
+                raise ConfigError(
+                    f"needs the positions of {', '.join(needed)}, and {joints.text} is not that"
+                )
             given = needed
         for name in needed:
             if name not in given:
@@ -85,7 +87,9 @@ class Difference(_BuiltIn):
         named = [value.joints for value in whole if all(value.joints)]
         if len(named) == 2 and named[0] != named[1] and sorted(named[0]) == sorted(named[1]):
             raise ConfigError(f"{first.text} and {second.text} list their joints in different orders")
-        self._wrapped = sorted({i for it in whole for i, joint in enumerate(it.joints) if joint in continuous})
+        self._wrapped = sorted(
+            {i for it in whole for i, joint in enumerate(it.joints) if joint in continuous}
+        )
         for value in whole:
             labels = [name.rpartition(".")[2] for name in value.names]
             if self.size > 1 and len(set(labels)) == self.size and "[" not in labels[0]:

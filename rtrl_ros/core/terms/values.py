@@ -1,4 +1,4 @@
-"""A value is numbers that a task file names: `sensor`, `sensor.field`, a signal or `last_action`, or a part."""
+"""A value: numbers that a task file names. It is a sensor, a signal or `last_action`, or a part of one."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

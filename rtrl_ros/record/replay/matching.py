@@ -31,7 +31,7 @@ class Source(NamedTuple):
 def _is_bundled(code: str) -> bool:
     """A bag is data: of the code that it names, only the bundled tasks' own is run."""
     files = (file for file in bundled_tasks().values() if code.encode(errors="replace") in file.read_bytes())
-    return any(load_config(file).task == code for file in files)
+    return any(code in load_config(file).task_code for file in files)
 
 
 def _names_code(text: str) -> bool:
@@ -39,15 +39,15 @@ def _names_code(text: str) -> bool:
 
 
 def _config_for(run: Run, given: TaskLike | None) -> TaskConfig:
-    if given is None:
-        if run.config.task and not _is_bundled(run.config.task):
+    is_class = isinstance(given, type) or (isinstance(given, str) and _names_code(given))
+    if given is None or is_class:
+        recorded = run.config.model_copy(update={"task": None}) if is_class else run.config
+        if foreign := [code for code in recorded.task_code if not _is_bundled(code)]:
             raise BagError(
-                f"this bag was recorded with the Task {run.config.task!r}, and code that a bag names is "
-                "never imported. If you trust it, give that, or its task file, as --task (in Python, task=)"
+                f"this bag was recorded with the code {foreign[0]!r}, and code that a bag names is never "
+                "imported. If you trust it, give that Task, or its task file, as --task (in Python, task=)"
             )
-        return run.config
-    if isinstance(given, type) or (isinstance(given, str) and _names_code(given)):
-        return load_config(run.config, task=given)
+        return load_config(run.config, task=given) if is_class else run.config
     return load_config(given.config if isinstance(given, Task) else given)
 
 

@@ -116,6 +116,20 @@ def _contents(field: Field) -> tuple[int, bool]:
     return size, is_open
 
 
+def number_labels(field: Field) -> list[str]:
+    """The path of each number in one element of `field`, if that is a message of a fixed size."""
+    size, is_open = _contents(field)
+    if field.code != MESSAGE or is_open or size > _MAX_MESSAGES:
+        return []
+    labels = []
+    for name, inner in fields_of(field.element).items():
+        if _contents(inner)[0]:
+            items = [f"{name}[{index}]" for index in range(inner.length or 0)] if inner.is_array else [name]
+            below = [f".{label}" for label in number_labels(inner)] or [""]
+            labels += [item + label for item in items for label in below]
+    return labels
+
+
 def resolve_numbers(cls: Any, texts: Sequence[str]) -> list[FieldPath]:
     paths = [resolve(cls, text) for text in texts]
     for path in paths:
