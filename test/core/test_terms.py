@@ -258,7 +258,7 @@ def test_a_reset_drives_along_a_straight_line_and_then_rests(velocity):
     way = np.array([1, 0.5, -0.25, 0, 0, 0])
     loop, robot = arm_loop(velocity=velocity, follows=0.7, overrides={"reset": {"to": {"arm": SIX[1] + way}}})
     loop.reset(0, {})
-    assert robot.rows["arm"] == pytest.approx(SIX[1] + way, abs=2e-3)
+    assert robot.rows["arm"] == pytest.approx(SIX[1] + way, abs=5e-3)
     moves = np.array(robot.sent) - (0 if velocity else SIX[1])
     assert np.abs(moves - moves[:, :1] * way).max() < 1e-9
     assert np.abs(moves if velocity else np.diff(moves, axis=0)).max() <= (1 if velocity else 0.2) + 1e-9

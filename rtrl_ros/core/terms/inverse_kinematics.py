@@ -20,7 +20,7 @@ class InverseKinematics:
 
     def __init__(self, chain: Chain, moved_joints: int) -> None:
         self._chain, self._position_first = chain, moved_joints < 6
-        self._metres_a_radian = chain.reach_m * (0.02 if self._position_first else 0.3)
+        self._metres_a_radian = chain.reach_m * (0.02 if self._position_first else 0.5)
         self._weights = np.array([1.0] * 3 + [self._metres_a_radian] * 3)
 
     def change(

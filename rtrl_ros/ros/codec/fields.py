@@ -1,6 +1,7 @@
 """The decoders that suit any type: by field path, by joint name, and for a device's row of numbers."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import hypot, prod
 from typing import Any
 
@@ -11,10 +12,12 @@ from rtrl_ros.ros.codec.cdr import Payload
 from rtrl_ros.ros.codec.decoder import Decoder, Values, row_layout
 from rtrl_ros.ros.codec.name_order import keeping_names
 from rtrl_ros.ros.codec.paths import (
+    FieldPath,
     blame,
     default_fields,
     element_names,
     joint_names,
+    number_labels,
     resolve_numbers,
     share_out,
 )
@@ -86,11 +89,18 @@ def field_decoder(config: TaskConfig, name: str) -> Decoder:
                 raise ConfigError(
                     f"gives {prod(sensor.shape)} values, but the joints have {sum(reader.sizes)}"
                 )
-            return JointDecoder(row_layout(fields, reader.sizes), reader)
+            return JointDecoder(_labelled_layout(paths, reader.sizes), reader)
         if not sensor.shape and (unknown := [path.text for path in paths if path.is_open]):
             advice = "name the joints, or give" if names else "give"
             raise ConfigError(
                 f"'{unknown[0]}' has no fixed length: {advice} shape: [n], the size of a sample"
             )
         sizes = share_out(paths, prod(sensor.shape or [sum(path.size for path in paths)]))
-    return keeping_names(Decoder(row_layout(fields, sizes), _read(sensor.type, fields, sizes)), cls, paths)
+    return keeping_names(
+        Decoder(_labelled_layout(paths, sizes), _read(sensor.type, fields, sizes)), cls, paths
+    )
+
+
+def _labelled_layout(paths: Sequence[FieldPath], sizes: Sequence[int]) -> Layout:
+    labels = {path.text: number_labels(path.leaf) for path in paths}
+    return replace(row_layout(list(labels), sizes), labels=labels)
