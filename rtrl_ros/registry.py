@@ -12,6 +12,10 @@ BUNDLED = {
     "DxlTracker-v0": "dxl_tracker",
     "CreateMover-v0": "create_mover",
     "CreateDocker-v0": "create_docker",
+    "ArmPick-v0": "arm_pick",
+    "ArmPickCamera-v0": "arm_pick_camera",
+    "ArmInsert-v0": "arm_insert",
+    "BaseNavigate-v0": "base_navigate",
 }
 
 

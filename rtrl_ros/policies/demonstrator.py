@@ -1,5 +1,6 @@
 """A scripted stand-in for a person at a gamepad, for demonstrations and takeovers."""
 
+import re
 from collections import deque
 from typing import Any
 
@@ -67,4 +68,9 @@ class Demonstrator:
 
 
 def _buttons(robot: Any) -> np.ndarray:
-    return np.zeros(robot.action_space.shape, bool)
+    """Which numbers of the action go to an actuator that takes only certain `values`."""
+    config, names = robot.config, robot.task.action_names
+    discrete = {name for name, actuator in config.actuators.items() if actuator.values}
+    if config.action:
+        discrete = {name for name, term in config.action.items() if term.actuator in discrete}
+    return np.array([re.split(r"[.\[]", name)[0] in discrete for name in names])

@@ -20,6 +20,8 @@ from rtrl_ros.ros.codec import interface_class
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.system.process import Child
 
+WITH_A_TASK = [name for name, file in BUNDLED.items() if load_config(file).task]
+
 
 def make(name, **overrides):
     """The bundled environment: in lock-step as it ships, and live with time-outs for a loaded machine."""
@@ -50,7 +52,7 @@ def episode(env, agent, seed=0, until=lambda observation: False):
 
 
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")
-@pytest.mark.parametrize("name", BUNDLED)
+@pytest.mark.parametrize("name", WITH_A_TASK)
 def test_it_passes_check_env_and_renders(name):
     with make(name, render_mode="rgb_array") as env:
         check_env(env.unwrapped, skip_render_check=name != "DxlReacher-v0")  # it starts a second robot
@@ -67,7 +69,7 @@ def test_the_pendulum_falls_unless_the_regulator_holds_it():
         assert rewards[-1] == pytest.approx(10 - 0.8**2, abs=0.05)
 
 
-@pytest.mark.parametrize("name", BUNDLED)
+@pytest.mark.parametrize("name", WITH_A_TASK)
 def test_the_scripted_controller_is_far_better_than_chance(name):
     with make(name, lockstep=True) as env:
         env.action_space.seed(0)

@@ -275,6 +275,6 @@ def test_with_no_opengl_the_error_says_what_to_install():
 
 
 def test_tasks_need_no_mujoco_until_they_render():
-    modules = {load_config(name).task.partition(":")[0] for name in BUNDLED.values()}
+    modules = {task.partition(":")[0] for name in BUNDLED.values() if (task := load_config(name).task)}
     code = f"import sys, {', '.join(modules)}; sys.exit('mujoco' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,74 @@
+# Lift a cube from a random place on the table, seeing it only through two cameras.
+dt: 0.1
+episode_steps: 100
+urdf: ur5e.urdf
+simulator: rtrl_ros.robots.ur5e.simulator:PickCellWithCameras
+agent: rtrl_ros.robots.ur5e.controller:PickBySight
+
+sensors:
+  arm:
+    topic: joint_states
+    type: sensor_msgs/msg/JointState
+    joints: &joints [shoulder_pan_joint, shoulder_lift_joint, elbow_joint, wrist_1_joint, wrist_2_joint, wrist_3_joint]
+    fields: [position]
+  hand:  # metres that each finger has closed
+    topic: joint_states
+    type: sensor_msgs/msg/JointState
+    joints: [tool_finger_joint]
+    fields: [position]
+  cube:  # it only tells when the cube is lifted: the agent does not observe it
+    topic: cube/pose
+    type: geometry_msgs/msg/PoseStamped
+    fields: [pose.position]
+  wrist:
+    topic: wrist_camera/image_raw
+    type: sensor_msgs/msg/Image
+    shape: [128, 128, 3]
+    timeout: 1.0  # a camera drops frames on a busy computer
+  front:
+    topic: front_camera/image_raw
+    type: sensor_msgs/msg/Image
+    shape: [128, 128, 3]
+    timeout: 1.0
+
+actuators:
+  arm:
+    topic: scaled_joint_trajectory_controller/joint_trajectory
+    type: trajectory_msgs/msg/JointTrajectory
+    joints: *joints
+    low: [-1.2, -2.2, 1.0, -3.0, -2.0, -1.2]
+    high: [0.6, -0.7, 2.7, -1.2, -1.1, 0.6]
+    max_rate: 0.8
+    stop: {hold: arm.position}
+  hand:
+    topic: gripper_controller/commands
+    type: std_msgs/msg/Float64MultiArray
+    fields: [data]
+    values: [0, 0.04]  # open, closed
+    stop: keep
+
+signals:
+  tool: {link: tcp, joints: arm.position}
+
+observation:
+  - tool.position
+  - hand.position
+  - last_action
+
+action:
+  move:
+    cartesian: tool
+    actuator: arm
+    step: {x: 0.01, y: 0.01, z: 0.01}
+    box: {low: [0.36, -0.19, 0.015], high: [0.64, 0.19, 0.18]}
+  grip: {actuator: hand, offset: 0.02, scale: 0.02}  # -1 opens, 1 closes
+
+ends:
+  lifted: {value: "cube.pose.position[2]", above: 0.1, for: 0.2, success: true, reward: 1}
+
+reset:
+  service: move_part
+  to: {arm: [-0.2699, -1.4835, 1.9784, -2.0657, -1.5708, -0.2699], hand: 0}
+
+require:
+  - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true}
