@@ -1,6 +1,7 @@
 """`rtrl init`: write a task file from the live ROS graph."""
 
 import argparse
+import itertools
 import os
 import shlex
 from pathlib import Path
@@ -29,10 +30,16 @@ def run(args: argparse.Namespace) -> None:
         from rtrl_ros.tools.init.draft import draft_task
         from rtrl_ros.tools.init.scene import look_around
 
-        text = draft_task(look_around(args.namespace, args.seconds))
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text)
+        scene = look_around(args.namespace, args.seconds)
+    names = (f"{path.stem}{f'_{n}' if n > 1 else ''}.urdf" for n in itertools.count(1))
+    urdf = next(free for name in names if not os.path.lexists(free := path.with_name(name)) and free != path)
+    texts = {path: draft_task(scene, urdf.name if scene.urdf else ""), urdf: scene.urdf}
+    written = [each for each, text in texts.items() if text]
+    for each in written:
+        with each.open("x", encoding="utf-8") as file:
+            file.write(texts[each])
     print(
-        f"Wrote {path}. Delete what the task does not need, replace each {FILL_IN}, and then run:\n"
+        f"Wrote {' and '.join(map(str, written))}. Delete what the task does not need, "
+        f"replace each {FILL_IN}, and then run:\n"
         f"  rtrl check {shlex.quote(str(path))}"
     )

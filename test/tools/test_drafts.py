@@ -136,6 +136,43 @@ def test_doubts_about_a_source_are_for_the_person_to_settle():
     assert (twice["publisher"], frozen["stamps"], lazy["stamps"]) == ("FILL_IN", "FILL_IN", False)
 
 
+def chain(*links):
+    """A URDF from `parent child kind` triples. Each joint is named for its child."""
+    triples = [link.split() for link in links]
+    names = dict.fromkeys(name for triple in triples for name in triple[:2])
+    text = "".join(f'<link name="{name}"/>' for name in names) + "".join(
+        f'<joint name="{child}_joint" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
+        '<origin xyz="0.3 0 0"/><axis xyz="0 0 1"/><limit lower="-2" upper="2" velocity="1"/></joint>'
+        for parent, child, kind in triples
+    )
+    return f"<robot>{text}</robot>"
+
+
+@pytest.mark.parametrize("driven", [["upper_joint", "lower_joint"], []])
+def test_the_tool_is_drafted_and_its_action_is_offered(driven, tmp_path):
+    urdf = chain(
+        *("base upper revolute", "upper lower revolute", "base wheel continuous", "lower tool0 fixed"),
+        *("lower mount fixed", "mount camera fixed", "tool0 finger prismatic"),
+    )
+    state = JointState(name=[f"{n}_joint" for n in ("wheel", "finger", "lower", "upper")], position=[0.0] * 4)
+    controller = Controller("/arm", {"joints": driven, "interface_name": "velocity"})
+    commands = [
+        Command("/arm", FORWARD_TYPE, controller),
+        Command("/lamp", "std_msgs/msg/Float64", Controller("/x")),
+    ]
+    scene = Scene("", [seen("/joint_states", state)], commands, limits=read_limits(urdf), urdf=urdf)
+    (path := tmp_path / "arm.urdf").write_text(urdf)
+    text = re.sub(r"(?m)^# (?=action:|  \w+: {)", "", draft_task(scene, str(path)))
+    task = YAML(typ="safe", pure=True).load(text)
+    assert task["signals"] == {"tool": {"link": "tool0", "joints": "joint_states.position"}}
+    assert task["action"]["move"]["actuator"] == ("arm" if driven else "FILL_IN")
+    if driven:
+        task["action"]["move"]["box"] = {"low": [-1] * 3, "high": [1] * 3}
+        task["actuators"]["arm"].update(stop="zero")
+        task["actuators"]["lamp"].update(stop="zero", low=0, high=1)
+        assert build_task(load_config(task)).action_space.shape == (3 + 1,)
+
+
 @pytest.mark.parametrize("hz", [6, 15, 24.6, 29.97, 30, 33, 60, 90, 125, 500])
 @pytest.mark.parametrize("is_stamped", [True, False])
 def test_steps_tick_on_a_jittery_sensor_that_loses_messages(hz, is_stamped):

@@ -34,6 +34,10 @@ from rtrl_ros.tools.init.sensors import sensor_lines
 from rtrl_ros.tools.init.urdf import read_limits
 from rtrl_ros.tools.init.yaml_text import entry
 
+LINKED = """<robot name="r"><link name="base"/><link name="upper"/><link name="tool0"/>
+  <joint name="a" type="continuous"><parent link="base"/><child link="upper"/></joint>
+  <joint name="b" type="continuous"><parent link="upper"/><child link="tool0"/></joint>
+</robot>"""
 URDF = """<robot name="r">
   <joint name="a" type="revolute"><limit lower="-2" upper="2.5" velocity="1.5" effort="0"/></joint>
   <joint name="b" type="prismatic"><limit lower="-1" upper="1" velocity="0.5" effort="9"/></joint>
@@ -144,10 +148,13 @@ def test_init_and_check_take_rates_from_a_live_clock(closing, tmp_path, check):
 
     robot.stream("imu", Imu, tick, 50)
     robot.listen("cmd_vel", Twist)
+    robot.publisher("robot_description", String, LATCHED).publish(String(data=LINKED))
+    (tmp_path / "task.urdf").write_text("mine")
     robot.node.create_service(Empty, "reset_world", lambda _, answer: answer)
     text, task = init(robot, tmp_path / "task.yaml")
     assert (task["use_sim_time"], task["dt"]) == (True, 0.1)
     assert "# reset: {service: reset_world}" in text
+    assert [(tmp_path / name).read_text() for name in ("task.urdf", task["urdf"])] == ["mine", LINKED]
 
     (tmp_path / "own.py").write_text("import rtrl_ros\nclass Own(rtrl_ros.Task):\n    def actuate(*_): pass")
     task["actuators"]["cmd_vel"].update(low=[-1, -1], high=[1, 1])

@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from rtrl_ros.config.document import FILL_IN
+from rtrl_ros.config.urdf import parse_urdf
 from rtrl_ros.tools.init.actuators import actuator_lines, held_joints
 from rtrl_ros.tools.init.joints import has_all, joints_seen
 from rtrl_ros.tools.init.scene import JOINT_STATE, Command, Scene, Sensor
 from rtrl_ros.tools.init.sensors import sensor_lines
+from rtrl_ros.tools.init.tool import tool_lines
 from rtrl_ros.tools.init.yaml_text import comment, entry, flow, section
 from rtrl_ros.tools.rates import fitting_dt
 
@@ -16,8 +18,9 @@ _USUAL_DT_S = 0.04
 _SLOW_S = 0.6
 
 
-def draft_task(scene: Scene) -> str:
-    draft = _Draft(scene)
+def draft_task(scene: Scene, urdf_file: str = "") -> str:
+    """`urdf_file` is where the scene's URDF is saved, if it has one."""
+    draft = _Draft(scene, urdf_file)
     for sensor in sorted(scene.sensors, key=_rank):
         draft.add_sensor(sensor)
     for command in scene.commands:
@@ -35,8 +38,9 @@ def _is_slow(sensor: Sensor) -> bool:
 
 
 class _Draft:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, urdf_file: str) -> None:
+        self._scene, self._urdf_file = scene, urdf_file
+        self._joints_by_actuator: dict[str, list[str]] = {}
         self._left_out = dict(scene.left_out)
         self._sensors: dict[str, list[str]] = {}
         self._slow_sensors: dict[str, list[str]] = {}
@@ -69,7 +73,7 @@ class _Draft:
             self._joints_by_sensor[name] = joints
         for each in held:
             if each not in self._joints_by_sensor.values() and has_all(sensor.messages, "position", each):
-                name = _name(f"{sensor.topic}/held", self._sensors)
+                name = _name(f"{sensor.topic}/held_joints", self._sensors)
                 self._joints_by_sensor[name] = each
                 lines = [
                     entry("joints", each, "a controller's, in its order, for its `hold`"),
@@ -100,11 +104,9 @@ class _Draft:
             self._left_out[command.topic] = str(error)
             return
         topic = entry("topic", self._relative(command.topic), f"heard by {command.controller.name}")
-        self._actuators[_name(command.topic, self._actuators)] = [
-            topic,
-            entry("type", command.type_name),
-            *lines,
-        ]
+        name = _name(command.topic, self._actuators)
+        self._actuators[name] = [topic, entry("type", command.type_name), *lines]
+        self._joints_by_actuator[name] = command.controller.joints
 
     def _relative(self, topic: str) -> str:
         return topic.removeprefix(f"{self._scene.namespace}/") if self._scene.namespace else topic
@@ -120,6 +122,8 @@ class _Draft:
         yield entry("episode_steps", 100, "then the episode is truncated")
         if self._scene.namespace:
             yield entry("namespace", self._scene.namespace)
+        if self._urdf_file:
+            yield entry("urdf", self._urdf_file, "saved from robot_description")
         if speed := self._scene.clock_speed:
             yield entry("use_sim_time", True, f"rates are by /clock, which ran at {speed:.2g} × wall time")
         elif self._scene.has_clock:
@@ -138,6 +142,10 @@ class _Draft:
             self._actuators,
             "The action, in this order. Keep one actuator for each joint or base.",
         )
+        if self._urdf_file:
+            yield from tool_lines(
+                parse_urdf(self._scene.urdf), self._joints_by_sensor, self._joints_by_actuator
+            )
         yield ""
         yield comment("Without a reward, or a `task` in Python, there is nothing to learn. For example:")
         yield comment("reward: {near: {distance: SENSOR.FIELD, to: [0.5], weight: -1}}")

@@ -12,6 +12,7 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.urdf import parse_urdf
 from rtrl_ros.config.values import absolute_namespace
 from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.ros import activity, graph
@@ -124,7 +125,7 @@ def look_around(namespace: str, seconds: float) -> Scene:
             descriptions.append(sensor)
         else:
             scene.sensors.append(sensor)
-    _take_limits(scene, descriptions)
+    _take_description(scene, descriptions)
     return scene
 
 
@@ -206,15 +207,19 @@ def _read_sensor(node: Node, heard: Heard, speed: float | None) -> Sensor:
     return sensor
 
 
-def _take_limits(scene: Scene, descriptions: list[Sensor]) -> None:
+def _take_description(scene: Scene, descriptions: list[Sensor]) -> None:
     for description in descriptions:
         if len(descriptions) > 1:
             scene.left_out[description.topic] = (
                 "there are several, so none was used. Choose a robot with --namespace"
             )
             continue
+        text = description.messages[-1].data
         try:
-            scene.limits = read_limits(description.messages[-1].data)
-            scene.urdf = description.messages[-1].data
+            scene.limits = read_limits(text)
+            urdf = parse_urdf(text)
+            for link in urdf.links:
+                urdf.path_to(link)
+            scene.urdf = text
         except ValueError as error:
-            scene.left_out[description.topic] = f"no limits were read from it: {error}"
+            scene.left_out[description.topic] = f"it was not saved: {error}"
