@@ -14,7 +14,7 @@ CPU_TORCH := torch==2.13.0+cpu
 demo: $(VENV)/.installed
 	@mkdir -p runs
 	@bag=runs/demo-$$(date +%Y%m%d-%H%M%S) && $(RUN) $(BIN)/rtrl run double_pendulum --episodes 2 --record $$bag \
-		&& page=$$($(RUN) $(BIN)/rtrl report $$bag) && echo "Open $$page in a browser."
+		&& page=$$($(RUN) $(BIN)/rtrl report $$bag -o $$bag.html) && echo "Open $$page in a browser."
 	@echo "For the rtrl command and the examples: $(strip $(RUN) . $(BIN)/activate)"
 
 train: $(VENV)/.installed-train
@@ -74,5 +74,5 @@ $(VENV)/.installed-pytest: $(VENV)/.installed
 	@touch $@
 
 $(VENV)/.installed-test: $(VENV)/.installed-pytest $(VENV)/.installed-train
-	$(PIP) $(call requirements,dev export fleet)
+	$(PIP) $(call requirements,dev export fleet lerobot)
 	@touch $@

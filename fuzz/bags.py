@@ -16,11 +16,9 @@ from mcap.writer import CompressionType, Writer
 
 with atheris.instrument_imports(include=["rtrl_ros.record", "rtrl_ros.core.step_spaces", "mcap.records"]):
     from rtrl_ros.errors import ConfigError
-    from rtrl_ros.record import BagError, episodes
+    from rtrl_ros.record import BagError, Catalog, episodes
     from rtrl_ros.record.bag.reader import Bag
     from rtrl_ros.record.bag.repair import repair
-    from rtrl_ros.record.bag.runs import read_runs, read_steps
-    from rtrl_ros.record.report.overview import Overview
     from rtrl_ros.record.report.page import render
 
 KEPT = Path(__file__).parents[1] / "test/data/format_1"
@@ -47,8 +45,7 @@ def write_seeds(folder: Path) -> None:
 
 
 def report(folder: Path) -> None:
-    bag = Bag(folder)
-    render(bag, Overview(bag, read_steps(bag, read_runs(bag)), None))
+    render(Catalog(folder))
 
 
 def read_in_one_way(folder: Path, data: bytes) -> None:

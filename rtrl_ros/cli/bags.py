@@ -1,38 +1,32 @@
 """What the commands that read a bag have in common."""
 
 import argparse
-import sys
-import time
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
-_Item = TypeVar("_Item")
-_REDRAW_S = 0.2
+if TYPE_CHECKING:
+    from rtrl_ros.record import Catalog
 
 
-def add_bag_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bag", metavar="BAG", help="a bag's folder")
-
-
-def add_task_option(parser: argparse.ArgumentParser) -> None:
+def add_bag_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bag", metavar="BAG", help="a bag, a folder of bags, or a run of `rtrl train`")
     parser.add_argument(
         "--task",
         metavar="TASK",
-        help="in place of the recorded one: a task file, a bundled name, or only a Task as file.py:Class",
+        help="for a plain bag, or in place of the recorded one: a task file, a bundled name, "
+        "or only a Task as file.py:Class",
     )
 
 
-def counted(items: Iterable[_Item], what: str) -> Iterator[_Item]:
-    """Shows on a terminal how many have passed."""
-    if not sys.stderr.isatty():
-        yield from items
-        return
-    from rich.console import Console
+def open_catalog(args: argparse.Namespace) -> "Catalog":
+    from rtrl_ros.record import Catalog
 
-    with Console(stderr=True).status(f"reading {what}") as status:
-        drawn_at = time.monotonic()
-        for count, item in enumerate(items):
-            if time.monotonic() - drawn_at > _REDRAW_S:
-                status.update(f"{count} {what}")
-                drawn_at = time.monotonic()
-            yield item
+    return Catalog(args.bag, args.task)
+
+
+def episode_number(text: str) -> int:
+    """An argument's type."""
+    if not (text.isascii() and text.isdigit() and int(text[:12]) > 0):
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is no episode: they count from 1, as `rtrl episodes` lists them"
+        )
+    return int(text[:12])

@@ -2,11 +2,9 @@
 
 import argparse
 
-from rtrl_ros.cli.bags import add_bag_argument
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_bag_argument(parser)
+    parser.add_argument("bag", metavar="BAG", help="a bag's folder")
 
 
 def run(args: argparse.Namespace) -> None:

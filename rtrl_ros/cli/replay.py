@@ -6,94 +6,81 @@ import json
 import sys
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from rtrl_ros.cli.bags import add_bag_argument, add_task_option, counted
+from rtrl_ros.cli.bags import add_bag_arguments, open_catalog
+from rtrl_ros.core.run_stats import RunStats, StepStats
+from rtrl_ros.system.progress import counted
 
 if TYPE_CHECKING:
     from rtrl_ros.record.replay.player import Replayed
+    from rtrl_ros.record.summary import Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_bag_argument(parser)
-    add_task_option(parser)
-    parser.add_argument("--json", action="store_true", help="print only each episode's steps and return")
+    add_bag_arguments(parser)
+    parser.add_argument(
+        "--json", action="store_true", help="print only each episode's figures, as `rtrl run`"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    from rtrl_ros.record.bag.reader import Bag
-    from rtrl_ros.record.bag.runs import no_steps, read_runs
-    from rtrl_ros.record.replay.player import replay
-
-    bag, outcome, began_s = Bag(args.bag), _Outcome(), time.monotonic()
-    with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):  # a Task may print
-        for replayed in counted(replay(bag, read_runs(bag), args.task), "steps"):
-            outcome.add(replayed)
-    if not (episodes := outcome.episodes):
-        raise no_steps(bag)
+    outcome, began_s = _Outcome(), time.monotonic()
+    notes = sys.stderr if args.json else sys.stdout
+    with contextlib.redirect_stdout(notes):  # a Task may print
+        catalog = open_catalog(args)
+        catalog.require_episodes()
+        for summary, replayed in counted(catalog.replay(catalog.select()), "steps"):
+            outcome.add(summary, replayed)
+    for summary, episode in outcome.episodes.items():
+        if summary.verdict is not None:
+            episode.is_success = summary.verdict
+    stats = RunStats(outcome.episodes.values())
 
     if args.json:
-        print(json.dumps([{"steps": episode.steps, "return": episode.total_reward} for episode in episodes]))
+        print(json.dumps(stats.as_plain()))
     else:
-        for number, episode in enumerate(episodes, 1):
-            print(f"episode {number}  {episode}")
+        print(*(_describe(*pair) for pair in outcome.episodes.items()), *stats.outcomes(), sep="\n")
         print(f"{outcome.robot_s:.1f} s of robot time in {time.monotonic() - began_s:.1f} s")
-    notes = sys.stderr if args.json else sys.stdout
-    if dropped := bag.dropped_messages():
+    if dropped := sum(bag.dropped_messages() for bag in catalog.bags):
         print(f"{dropped} messages were dropped while this bag was recorded", file=notes)
-    print(outcome.verdict(), file=notes)
+    if outcome.compared_steps:
+        print(outcome.verdict(), file=notes)
     return 1 if outcome.differences and not args.task else 0
 
 
-@dataclass
-class _Episode:
-    steps: int = 0
-    total_reward: float = 0.0
-    recorded_reward: float = 0.0
-    cause: str = ""
-
-    def __str__(self) -> str:
-        was = "" if self.total_reward == self.recorded_reward else f" (recorded: {self.recorded_reward:.2f})"
-        return f"steps {self.steps}  return {self.total_reward:.2f}{was}  ended by: {self.cause or 'cut off'}"
+def _describe(summary: "Summary", episode: StepStats) -> str:
+    recorded = summary.stats.total_reward
+    was = "" if episode.total_reward == recorded else f" (recorded: {recorded:.2f})"
+    figures = f"steps {episode.steps}  return {episode.total_reward:.2f}{was}"
+    return f"episode {summary.number}  {figures}  ended by: {episode.cause or 'cut off'}"
 
 
 class _Outcome:
     """What a replay gave, and how that differs from the recording."""
 
     def __init__(self) -> None:
-        self.robot_s = 0.0
+        self.robot_s, self.compared_steps = 0.0, 0
         self.differences = Counter[str]()
-        self._episodes: defaultdict[tuple[str, int], _Episode] = defaultdict(_Episode)
+        self.episodes: defaultdict[Summary, StepStats] = defaultdict(StepStats)
         self._first_difference = ""
 
-    @property
-    def episodes(self) -> list[_Episode]:
-        """Those with a step, which are the ones that get a number."""
-        return [episode for episode in self._episodes.values() if episode.steps]
-
-    def add(self, replayed: "Replayed") -> None:
-        step, transition = replayed.entry.step, replayed.result
-        episode = self._episodes[step.run, step.episode]
-        episode.recorded_reward += step.reward
-        if not transition:
+    def add(self, summary: "Summary", replayed: "Replayed") -> None:
+        step, result = replayed.entry.step, replayed.result
+        if not result:
             return
         if step.index:
-            _, reward, _, _, info = transition
-            episode.steps += 1
-            episode.total_reward += reward if type(reward) is float else float(reward.sum())
-            episode.cause = info["cause"]
+            self.episodes[summary].add(result.reward, result.info)
             self.robot_s += step.duration
+        if summary.run.is_plain:  # nothing was recorded to compare with
+            return
+        self.compared_steps += bool(step.index)
         if differences := replayed.differences():
-            if not self.differences:
-                earlier = takewhile(lambda other: other is not episode, self._episodes.values())
-                number = 1 + sum(other.steps > 0 for other in earlier)
-                self._first_difference = f"episode {number}, step {step.index}"
+            self._first_difference = self._first_difference or f"episode {summary.number}, step {step.index}"
             self.differences.update(differences)
 
     def verdict(self) -> str:
-        steps = sum(episode.steps for episode in self.episodes)
+        steps = self.compared_steps
         if not self.differences:
             return f"{steps} steps: observations, rewards and ends are identical to the recorded ones"
         counts = ", ".join(f"{count} {what}" for what, count in self.differences.items())

@@ -86,6 +86,9 @@ class TaskConfig(Section):
         True, description="Where `dt` is a whole number of the sensor's periods, keep to its clock, not ours."
     )
     task: Code | None = Field(None, description="A `Task` subclass: `module:Class`, or `file.py:Class`.")
+    instruction: str = Field(
+        "", description="The task in words, for datasets and for policies that read them."
+    )
     params: Settings = Field({}, description="Settings that the Task reads as `self.config.params`.")
     urdf: str | None = Field(
         None, description="The robot's description: a file beside this one, or its text."

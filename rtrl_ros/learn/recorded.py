@@ -1,4 +1,4 @@
-"""A bag's episodes as segments."""
+"""The episodes of a bag or a dataset as segments."""
 
 import logging
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from rtrl_ros.core.step_spaces import is_stored, leaves
 from rtrl_ros.core.task import Task
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.segment import Segment, stack, sum_objectives
-from rtrl_ros.record import BagError, episodes
+from rtrl_ros.record import BagError, Episode, episodes
+from rtrl_ros.record.lerobot import layout
 
 _log = logging.getLogger("rtrl_ros")
 _MAX_SEGMENT_BYTES = 4 << 20
@@ -19,23 +20,37 @@ _MAX_SEGMENT_BYTES = 4 << 20
 
 def own_segments(bag: Path, task: Task, is_outdated: bool = False) -> Iterator[Segment]:
     """The steps of one of the run's own bags: as they were recorded, unless the task has changed since."""
+    # A Step leaves images to the Task.
     has_images = not all(is_stored(part) for part, _ in leaves(task.observation_space))
     try:
-        yield from _segments(bag, task, replay=has_images or is_outdated)  # a Step leaves images to the Task
+        yield from _segments(
+            episodes(bag, task if has_images or is_outdated else None, max_bytes=_MAX_SEGMENT_BYTES)
+        )
     except BagError as error:  # such as that of a start which never reached the robot
         _log.warning("%s. The run goes on without the rest of that bag", error)
 
 
-def foreign_segments(bag: Path, task: Task) -> Iterator[Segment]:
-    """The steps of any bag, as `task` would have seen and rewarded them."""
+def foreign_segments(source: Path, task: Task) -> Iterator[Segment]:
+    """The steps of any bag, as `task` would have seen and rewarded them, or those of a LeRobot dataset."""
     try:
-        yield from _segments(bag, task, replay=True)
+        if (source / layout.INFO).exists():
+            yield from _segments(_dataset_episodes(source, task))
+        else:
+            yield from _segments(episodes(source, task, max_bytes=_MAX_SEGMENT_BYTES))
     except ValueError as error:
-        raise ValueError(f"cannot learn from {bag}: {error}") from error
+        raise ValueError(f"cannot learn from {source}: {error}") from error
 
 
-def _segments(bag: Path, task: Task, replay: bool) -> Iterator[Segment]:
-    for episode in episodes(bag, task if replay else None, max_bytes=_MAX_SEGMENT_BYTES):
+def _dataset_episodes(folder: Path, task: Task) -> Iterator[Episode]:
+    try:
+        from rtrl_ros.record.lerobot.reader import read_dataset
+    except ModuleNotFoundError as error:
+        raise ValueError(f"a LeRobot dataset needs {error.name}: pip install 'rtrl_ros[lerobot]'") from None
+    return read_dataset(folder, task)
+
+
+def _segments(source: Iterator[Episode]) -> Iterator[Segment]:
+    for episode in source:
         interface = Interface(episode.observation_space, episode.action_space)
         observations = iterate(batch_space(episode.observation_space), episode.observations)
         yield Segment(
@@ -44,6 +59,6 @@ def _segments(bag: Path, task: Task, replay: bool) -> Iterator[Segment]:
             sum_objectives(episode.rewards),
             episode.stalled,
             episode.takeover,
-            ~episode.takeover | task.has_way_back,
+            episode.action_known,
             terminated=bool(np.any(episode.terminations[-1])),
         )

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from rtrl_ros.record.bag.storage import BagError
 
 if TYPE_CHECKING:
-    from rtrl_ros.record.episode import Episode, episodes
+    from rtrl_ros.record.episode import Catalog, Episode, episodes
 
-__all__ = ["BagError", "Episode", "episodes"]
+__all__ = ["BagError", "Catalog", "Episode", "episodes"]
 
 
 def __getattr__(name: str) -> Any:

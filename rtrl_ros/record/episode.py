@@ -1,24 +1,27 @@
 """A bag as episodes of arrays."""
 
+import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
 
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.step_spaces import from_numbers, is_stored, leaves, nest, numbers, stored_size
-from rtrl_ros.record.bag.reader import Bag, BagPath
-from rtrl_ros.record.bag.runs import Entry, Run, read_runs, read_steps
+from rtrl_ros.core.task import number_names
+from rtrl_ros.record.bag.reader import BagPath
 from rtrl_ros.record.bag.storage import BagError
+from rtrl_ros.record.catalog import Catalog
 from rtrl_ros.record.replay.matching import TaskLike
-from rtrl_ros.record.replay.player import replay
+from rtrl_ros.record.summary import CUT_OFF, Summary
 
-CUT_OFF = "cut off"
+_log = logging.getLogger("rtrl_ros")
 
 
-@dataclass
+@dataclass(repr=False)
 class Episode:
     """`n` steps, with no gap. A value of a Dict or Tuple space is a dict or tuple of arrays."""
 
@@ -38,103 +41,166 @@ class Episode:
     """Why it ended: as `info["cause"]`, or "cut off". Empty if the next piece goes on (see `max_bytes`)."""
     run: str
     index: int
-    """Within the run."""
+    """The run's own count of its resets. To name an episode, use `number`."""
     first_step: int
     """The step of its first observation: 0, unless it follows a gap or another piece."""
     observation_space: Space
     action_space: Space
+    number: int
+    """From 1, as in every command. Dropping an episode changes no number."""
+    success: bool | None
+    """Whoever drove. None if neither a person nor the task has said."""
+    times: np.ndarray
+    """Of the observations, in seconds of ROS time."""
+    action_known: np.ndarray
+    """Where it is false, the action is NaN, or 0 in a space of integers."""
+    dt: float
+    observation_names: list[str]
+    """Of its numbers in the order of its space, images aside."""
+    action_names: list[str]
+    instruction: str
+    """The task in words, if its file has them."""
 
     def __len__(self) -> int:
         return len(self.rewards)
 
+    def __repr__(self) -> str:
+        return f"<episode {self.number}: {len(self)} steps, cause={self.cause!r}, success={self.success}>"
 
-def episodes(bag: BagPath, task: TaskLike | None = None, *, max_bytes: float = math.inf) -> Iterator[Episode]:
-    """The episodes of a bag, finished or not, one at a time. Raises `ValueError` if it cannot be read.
+
+def episodes(
+    bag: BagPath | Catalog,
+    task: TaskLike | None = None,
+    *,
+    numbers: Iterable[int] | None = None,
+    known_only: bool = False,
+    max_bytes: float = math.inf,
+) -> Iterator[Episode]:
+    """The episodes of a bag, a folder of bags or a run, one at a time. Raises `ValueError` on a bad bag.
 
     With `task` (a task file's path, a bundled name, a dict, a Task, its class or "module:Class"),
-    observations, rewards and ends are computed anew. An episode whose observations outgrow `max_bytes`
+    observations, rewards and ends are computed anew. A plain bag needs it. A `Catalog` has its own.
+
+    `numbers` picks episodes, from 1 as on the command line; by default, all but the dropped. With
+    `known_only`, a step whose action is unknown is a gap. An episode whose observations outgrow `max_bytes`
     comes in pieces.
     """
-    opened = Bag(bag)
-    runs = read_runs(opened)
-    in_steps = all(is_stored(part) for run in runs.values() for part, _ in leaves(run.observation_space))
-    rows = _recorded(opened, runs) if in_steps and task is None else _replayed(opened, runs, task)
-    return _gather(rows, max_bytes)
+    if isinstance(bag, Catalog) and task is not None:
+        raise TypeError("give the task to the Catalog")
+    catalog = bag if isinstance(bag, Catalog) else Catalog(bag, task)
+    chosen = catalog.select(numbers)
+    spaces = {summary.run.id: summary.run.observation_space for summary in chosen}.values()
+    in_steps = catalog.task is None and all(is_stored(part) for space in spaces for part, _ in leaves(space))
+    rows = _recorded(catalog, chosen) if in_steps else _replayed(catalog, chosen, from_start=numbers is None)
+    return _gather(rows, max_bytes, str(catalog.path) if known_only else "")
+
+
+class _Format(NamedTuple):
+    """What all steps of a Task have in common."""
+
+    observation_space: Space
+    action_space: Space
+    config: TaskConfig
+    names: dict[str, Any]
 
 
 class _Row(NamedTuple):
     """One step's results, whether they were recorded or computed anew."""
 
-    observation_space: Space
-    action_space: Space
+    format: _Format
     observation: list[bytes]
     """Of each part of the space, in its dtype."""
+    asked: bytes
     applied_action: bytes
+    action_known: bool
     reward: Any
     terminated: Any
     truncated: bool
     cause: str
+    is_success: bool | None
 
 
-def _recorded(bag: Bag, runs: dict[str, Run]) -> Iterator[tuple[Entry, _Row | None]]:
-    for entry in read_steps(bag, runs):
-        run, step = entry.run, entry.step
+_Rows = Iterator[tuple[Summary, Any, _Row | None]]
+"""With each Step. One with no row is a gap."""
+
+
+def _recorded(catalog: Catalog, chosen: list[Summary]) -> _Rows:
+    for summary, (run, step, _, _) in catalog.steps(chosen):
         row = _Row(
-            run.observation_space,
-            run.action_space,
+            _Format(run.observation_space, run.action_space, run.config, run.names),
             _parts(run.observation_space, from_numbers(run.observation_space, step.observation)),
+            step.action.astype(np.float64).tobytes(),
             step.applied_action.astype(np.float64).tobytes(),
+            run.knows_action(step),
             step.rewards.copy() if len(step.rewards) else step.reward,
             step.terminations.copy() if len(step.terminations) else step.terminated,
             step.truncated,
             step.cause,
+            run.config.is_success(step.cause),
         )
-        yield entry, row
+        yield summary, step, row
 
 
-def _replayed(bag: Bag, runs: dict[str, Run], given: TaskLike | None) -> Iterator[tuple[Entry, _Row | None]]:
-    for entry, task, transition in replay(bag, runs, given):
-        if not transition:
-            yield entry, None
+def _replayed(catalog: Catalog, chosen: list[Summary], from_start: bool) -> _Rows:
+    known_task = None
+    for summary, replayed in catalog.replay(chosen, from_start):
+        task, step = replayed.task, replayed.entry.step
+        if not replayed.result:
+            yield summary, step, None
             continue
-        observation, reward, terminated, truncated, info = transition
+        if task is not known_task:
+            known_task = task
+            form = _Format(task.observation_space, task.action_space, task.config, number_names(task))
+        observation, reward, terminated, truncated, info = replayed.result
         row = _Row(
-            task.observation_space,
-            task.action_space,
+            form,
             _parts(task.observation_space, observation),
+            replayed.asked.astype(np.float64).tobytes(),
             numbers(task.action_space, info["applied_action"]) if "applied_action" in info else b"",
+            info["action_known"],
             reward,
             terminated,
             truncated,
             info["cause"],
+            task.config.is_success(info["cause"]),
         )
-        yield entry, row
+        yield summary, step, row
 
 
 def _parts(space: Space, value: Any) -> list[bytes]:
     return [np.asarray(item, part.dtype).tobytes() for part, item in leaves(space, value)]
 
 
-def _gather(rows: Iterator[tuple[Entry, _Row | None]], max_bytes: float) -> Iterator[Episode]:
-    """A step with no row is a gap. Runs may be interleaved, so each has a draft of its own."""
-    drafts: dict[str, _Draft] = {}
-    for entry, row in rows:
-        run, step = entry.run.id, entry.step
-        if run in drafts and not (row and drafts[run].is_followed_by(step)):
-            yield from drafts.pop(run).finish(CUT_OFF)
+def _gather(rows: _Rows, max_bytes: float, known_only_in: str) -> Iterator[Episode]:
+    draft: _Draft | None = None
+    unknown_steps = 0
+    for summary, step, row in rows:
+        is_left_out = bool(row and known_only_in and not row.action_known)
+        unknown_steps += is_left_out
+        if draft and (not row or is_left_out or not draft.is_followed_by(summary, step)):
+            yield from draft.finish(CUT_OFF)
+            draft = None
         if not row:
             continue
-        if run not in drafts:
-            drafts[run] = _Draft(step, row, _at_rest(step, row.action_space))
+        if not draft:
+            draft = _Draft(summary, step, row, _at_rest(step, row.format.action_space))
         else:
-            if drafts[run].size >= max_bytes:
-                yield from drafts[run].finish("")
-                drafts[run] = drafts[run].sequel()
-            drafts[run].add(step, row)
-        if row.cause or entry.is_last:
-            yield from drafts.pop(run).finish(row.cause or CUT_OFF)
-    for draft in drafts.values():
+            if draft.size >= max_bytes:
+                yield from draft.finish("")
+                draft = draft.sequel()
+            draft.add(step, row)
+        if row.cause:
+            yield from draft.finish(row.cause)
+            draft = None
+    if draft:
         yield from draft.finish(CUT_OFF)
+    if unknown_steps:
+        _log.warning(
+            "%d steps of %s are left out: their action is unknown, as in a takeover under a Task that has an "
+            "`actuate` and no `applied_action`",
+            unknown_steps,
+            known_only_in,
+        )
 
 
 def _at_rest(step: Any, space: Space) -> bytes:
@@ -146,14 +212,23 @@ def _at_rest(step: Any, space: Space) -> bytes:
 class _Draft:
     """An episode in the making, kept as bytes: a list of arrays would take several times the memory."""
 
-    def __init__(self, step: Any, row: _Row, action: bytes) -> None:
-        for space in (row.observation_space, row.action_space):
+    def __init__(self, summary: Summary, step: Any, row: _Row, action: bytes) -> None:
+        for space in (row.format.observation_space, row.format.action_space):
             if any(part.shape is None for part, _ in leaves(space)):
                 raise BagError(f"{space} has a part of no fixed shape, so its values make no array")
-        self._first = self._step = step
+        self._summary, self._first, self._step = summary, step, step
         self._row, self._action = row, row.applied_action or action
+        self._unknown = np.concatenate(
+            [
+                np.full(
+                    math.prod(part.shape or ()), np.nan if np.issubdtype(part.dtype, np.floating) else 0.0
+                )
+                for part, _ in leaves(row.format.action_space)
+            ]
+        ).tobytes()
         self._observations = list(map(bytearray, row.observation))
         self._actions, self._asked, self._flags = bytearray(), bytearray(), bytearray()
+        self._times_s = [_time_s(step)]
         self._rewards: list[Any] = []
         self._terminations: list[Any] = []
 
@@ -161,30 +236,32 @@ class _Draft:
     def size(self) -> int:
         return sum(map(len, self._observations))
 
-    def is_followed_by(self, step: Any) -> bool:
-        return (step.episode, step.index) == (self._step.episode, self._step.index + 1)
+    def is_followed_by(self, summary: Summary, step: Any) -> bool:
+        return summary is self._summary and step.index == self._step.index + 1
 
     def add(self, step: Any, row: _Row) -> None:
         self._step, self._row = step, row
         for column, part in zip(self._observations, row.observation, strict=True):
             column += part
         self._action = row.applied_action or self._action  # with no new action, the last stays in force
-        self._actions += self._action
-        self._asked += step.action.astype(np.float64).tobytes() or self._action
-        self._flags += bytes((row.truncated, step.stalled, step.takeover))
+        action = self._action if row.action_known else self._unknown
+        self._actions += action
+        self._asked += row.asked or action
+        self._flags += bytes((row.truncated, step.stalled, step.takeover, row.action_known))
+        self._times_s.append(_time_s(step))
         self._rewards.append(row.reward)
         self._terminations.append(row.terminated)
 
     def sequel(self) -> "_Draft":
         """The next piece, which begins with this one's last observation."""
-        return _Draft(self._step, self._row, self._action)
+        return _Draft(self._summary, self._step, self._row, self._action)
 
     def finish(self, cause: str) -> Iterator[Episode]:
         """The episode, unless it has no step."""
         if not self._rewards:
             return
-        count, columns = len(self._rewards), iter(self._observations)
-        observation_space, action_space = self._row.observation_space, self._row.action_space
+        count, columns, summary = len(self._rewards), iter(self._observations), self._summary
+        observation_space, action_space, config, names = self._row.format
 
         def column(part: Any) -> np.ndarray:
             return np.frombuffer(next(columns), part.dtype).reshape(count + 1, *part.shape)
@@ -192,7 +269,8 @@ class _Draft:
         def actions(data: bytearray) -> Any:
             return from_numbers(action_space, np.frombuffer(data).reshape(count, -1))
 
-        truncations, stalled, takeover = np.frombuffer(self._flags, bool).reshape(count, 3).T.copy()
+        truncations, stalled, takeover, known = np.frombuffer(self._flags, bool).reshape(count, 4).T.copy()
+        task_says = self._row.is_success if self._row.cause else None
         yield Episode(
             nest(observation_space, column),
             actions(self._actions),
@@ -209,7 +287,19 @@ class _Draft:
             first_step=self._first.index,
             observation_space=observation_space,
             action_space=action_space,
+            number=summary.number,
+            success=task_says if summary.verdict is None else summary.verdict,
+            times=np.array(self._times_s),
+            action_known=known,
+            dt=config.dt,
+            observation_names=names["observation"],
+            action_names=names["action"],
+            instruction=config.instruction,
         )
+
+
+def _time_s(step: Any) -> float:
+    return step.header.stamp.sec + step.header.stamp.nanosec / 1e9
 
 
 def _stacked(values: list[Any], dtype: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from rtrl_ros import __version__
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.step_record import StepRecord
 from rtrl_ros.core.step_spaces import space_as_plain
-from rtrl_ros.core.task import Task
+from rtrl_ros.core.task import Task, number_names
 from rtrl_ros.msg import Samples, Step
 from rtrl_ros.ros.codec import serialize
 
@@ -28,6 +28,7 @@ def describe(task: Task, resolved: TaskConfig, run: str, seed: int) -> str:
             "task": resolved.as_plain(),
             "observation_space": space_as_plain(task.observation_space),
             "action_space": space_as_plain(task.action_space),
+            "names": number_names(task),
         }
     )
 

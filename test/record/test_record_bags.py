@@ -30,6 +30,7 @@ COMMANDS = ("replay", "report", "export")
 
 @pytest.fixture(autouse=True)
 def environment(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ROS_DISTRO", "jazzy")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
 
@@ -199,10 +200,9 @@ def half_a_database(path):
         (without(""), "is empty"),
         (holding("bag_0.mcap", b""), "empty, or truncated"),
         (holding("notes.txt", b"x"), "no ROS 2 bag"),
-        (lambda path: shutil.copytree(KEPT, path / "bags/first"), "bag/bags/first"),
         (holding("bag_0.mcap", b"#ROSBAG V2.0"), "no MCAP file"),
         (holding("bag_0.db3", b"x" * 200), "no rosbag2 file"),
-        (holding("bag_0.mcap.zstd", b"x"), "compressed whole"),
+        (holding("bag_0.mcap.zstd", b"no zstd"), "is damaged"),
         (half_a_database, "cut short"),
         (without("rtrl/task", "rtrl/step"), "no run of rtrl_ros"),
         (without("rtrl/task", storage="sqlite3"), "record the topic rtrl/task too"),

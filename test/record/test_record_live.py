@@ -170,8 +170,8 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
     assert f"lacks {drops(bag, 'too slow')} messages" in caplog.text
     assert "the disk is too slow" in capfd.readouterr().err
     assert len(steps_of(read_with_rosbags(bag))) == steps + 1
-    assert rtrl(capfd, "report", bag)[0] == 0
-    assert f"{dropped} messages were dropped" in (bag / "report.html").read_text("utf-8")
+    assert rtrl(capfd, "report", bag, "-o", tmp_path / "report.html")[0] == 0
+    assert f"{dropped} messages were dropped" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_frames_that_dds_lost_are_counted(arm, make, tmp_path, capfd):

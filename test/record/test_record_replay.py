@@ -17,7 +17,6 @@ from rclpy.serialization import deserialize_message
 from record_support import (
     EndsEarly,
     Everything,
-    Homeless,
     PlainRecorder,
     assert_same,
     play,
@@ -179,10 +178,9 @@ def test_replay_is_bit_for_bit(run, capsys):
     status, said = rtrl(capsys, "replay", run.bag)
     assert status == 0
     assert "29 steps: observations, rewards and ends are identical" in said
-    expected = [
-        {"steps": len(live["rewards"]), "return": pytest.approx(sum(live["rewards"]))} for live in run.live
-    ]
-    assert json.loads(rtrl(capsys, "replay", run.bag, "--json")[1].splitlines()[0]) == expected
+    rows = json.loads(rtrl(capsys, "replay", run.bag, "--json")[1].splitlines()[0])
+    expected = [(len(live["rewards"]), pytest.approx(sum(live["rewards"]))) for live in run.live]
+    assert [(row["steps"], row["return"]) for row in rows] == expected
 
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
@@ -290,7 +288,6 @@ def test_episodes_may_end_earlier_or_later(run):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"task": Homeless}, "reset does not finish on the recorded motion"),
         ({"task": Everything}, "actions are of Discrete"),
         ({"sensor": "all", "fields": ["velocity"]}, "do not fit sensor 'all'"),
     ],
@@ -318,7 +315,7 @@ def test_a_task_that_sees_everything_replays_in_every_detail(arm, make, tmp_path
         found = episodes(tmp_path / "bag", task | {"params": {"settle": settle}})
         for episode, expected in zip(found, live, strict=True):
             np.testing.assert_array_equal(episode.rewards[:, 1], np.array(expected["rewards"])[:, 1])
-    assert rtrl(capsys, "report", tmp_path / "bag")[0] == 0
+    assert rtrl(capsys, "report", tmp_path / "bag", "-o", tmp_path / "page.html")[0] == 0
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     assert rtrl(capsys, "export", tmp_path / "bag")[0] == 0
     exported = minari.load_dataset("rtrl/bag-v0")[0]
@@ -354,7 +351,7 @@ def test_code_that_a_bag_names_is_not_imported(run, tmp_path, capsys, monkeypatc
         for command in ("replay", "export"):
             status, said = rtrl(capsys, command, bag)
             assert (status, "--task" in said) == (2, True)
-        assert rtrl(capsys, "report", bag)[0] == 0
+        assert rtrl(capsys, "report", bag, "-o", tmp_path / "page.html")[0] == 0
         assert_as_live(episodes(bag, run.task), run)
     assert not (tmp_path / "imported").exists()
     assert "planted" not in sys.modules
@@ -394,7 +391,7 @@ def test_interleaved_runs_are_told_apart(run, tmp_path, namespace):
 @pytest.mark.parametrize("piece_bytes", [1 << 30, 20_000])
 def test_minari_loads_the_export(run, tmp_path, capsys, monkeypatch, piece_bytes):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    monkeypatch.setattr("rtrl_ros.record.export.minari.PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr("rtrl_ros.record.export.PIECE_BYTES", piece_bytes)
     assert rtrl(capsys, "export", run.bag)[0] == 0
     dataset = minari.load_dataset("rtrl/own-v0")
     assert (dataset.total_episodes, dataset.total_steps) == (3, 29)
@@ -422,6 +419,6 @@ def test_the_report_is_one_page_in_which_text_stays_text(run, tmp_path, capsys):
     assert page.count("data:image/png") == 8
     assert page.count("<circle") == 3
     assert page.count('<rect class="fault"') == 1
-    assert "Signals of episode 2" in page and "arm.position[b]" in page
+    assert "Signals of episode 2" in page and "arm.position.b" in page
     assert f"return {sum(run.live[1]['rewards']):.4g}," in page
     assert "there is no episode 9" in rtrl(capsys, "report", bag, "--episode", "9")[1]

@@ -7,7 +7,8 @@ import io
 import struct
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -29,11 +30,14 @@ UNFINISHED, DAMAGED = "is cut short", "is damaged"
 
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<H4xQ8x")  # channel, log time
+_CHUNK = struct.Struct("<16xQII")  # size and CRC of its records, length of its compression's name
+_INDEX_ENTRY = struct.Struct("<8xQ")  # where a message lies in its chunk
 _FOOTER = struct.Struct("<BQQQI8s")  # as a record, then: summary's start, its offsets' start, its CRC, magic
 _AFTER_CRC_BYTES = 4 + len(MCAP0_MAGIC)  # the end of a footer, which its CRC leaves out
 _MESSAGE_OPCODE = int(Opcode.MESSAGE)  # an enum is slow to look up, once a message
+_IN_BLOCKS = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK)
 _LOOSE_BLOCK_BYTES = 1 << 20
-_MALFORMED = (McapError, struct.error, ValueError, OverflowError, zstandard.ZstdError, RuntimeError)
+MALFORMED = (McapError, struct.error, ValueError, OverflowError, zstandard.ZstdError, RuntimeError)
 
 
 class _BadChecksum(ValueError):
@@ -45,8 +49,9 @@ class _Block(NamedTuple):
 
     start: int
     end: int
-    channels: tuple[int, ...]
-    """Empty if unknown."""
+    latest_ns: int
+    channels: Mapping[int, int]
+    """Empty if unknown. Each with the place of its index, if that leads straight to its messages, or 0."""
 
 
 class McapFile:
@@ -62,34 +67,54 @@ class McapFile:
             self._forget()
             try:
                 self._read_summary(file)
-            except _MALFORMED as error:
+            except MALFORMED as error:
                 self._forget()
                 self._scan(file)
                 if isinstance(error, _BadChecksum):
                     self.contents.flaw = DAMAGED
 
-    def messages(self, topics: Collection[str], first_place: int) -> Iterator[Message]:
-        wanted = {channel: name for channel, name in self._channels.items() if name in topics}
+    def messages(
+        self, topics: Collection[str], first_place: int, since_ns: int = 0, unchecked: bool = False
+    ) -> Iterator[Message]:
+        wanted = {channel: name for channel, name in self._topic_names.items() if name in topics}
         if not wanted:
             return
         with self.path.open("rb") as file:
-            for place, (start, end, channels) in enumerate(self._blocks, first_place):
-                if channels and wanted.keys().isdisjoint(channels):
+            for place, (start, end, latest_ns, channels) in enumerate(self._blocks, first_place):
+                indexes = [channels[channel] for channel in wanted if channel in channels]
+                if latest_ns < since_ns or (channels and not indexes):
                     continue
+                since_ns = 0  # time may go back later
                 try:
-                    data = _opened(_read(file, start, end))
+                    if unchecked and len(indexes) == 1 and indexes[0]:
+                        data = _indexed_records(file, start, indexes[0])
+                    else:
+                        data = _opened(_read(file, start, end))
                     for opcode, body, body_end in _split(data):
                         if opcode == _MESSAGE_OPCODE:
                             channel, time_ns = _MESSAGE.unpack_from(data, body)
                             if channel in wanted:
                                 yield wanted[channel], place, time_ns, data[body + _MESSAGE.size : body_end]
-                except _MALFORMED:
+                except MALFORMED:
+                    self.contents.flaw = DAMAGED
+
+    def records(self) -> Iterator[tuple[int, bytes]]:
+        """The opcode and body of each record that is whole: those outside the blocks, then those inside."""
+        with self.path.open("rb") as file:
+            spans = [(start, end) for opcode, start, end in self._walk(file) if opcode not in _IN_BLOCKS]
+            for start, end in spans + [(block.start, block.end) for block in self._blocks]:
+                try:
+                    data = _opened(_read(file, start, end))
+                    yield from ((opcode, data[body:body_end]) for opcode, body, body_end in _split(data))
+                except MALFORMED:
                     self.contents.flaw = DAMAGED
 
     def _forget(self) -> None:
         self.contents = Contents()
-        self._schemas: dict[int, records.Schema] = {}
-        self._channels: dict[int, str] = {}
+        self.schemas: dict[int, records.Schema] = {}
+        self.channels: dict[int, records.Channel] = {}
+        self._topic_names: dict[int, str] = {}
+        """Of the channels that carry ROS messages."""
         self._blocks: list[_Block] = []
 
     def _read_summary(self, file: BinaryIO) -> None:
@@ -104,56 +129,65 @@ class McapFile:
         statistics = None
         for opcode, body, end in _split(data):
             if opcode == Opcode.CHUNK_INDEX:
-                index = _parse(records.ChunkIndex, data[body:end])
+                index = parse_record(records.ChunkIndex, data[body:end])
                 chunk_end = index.chunk_start_offset + index.chunk_length
                 if chunk_end > footer_start:
                     raise ValueError("a chunk beyond the end")
+                offsets = index.message_index_offsets
+                channels = dict.fromkeys(offsets, 0) if index.compression else offsets
                 self._blocks.append(
-                    _Block(index.chunk_start_offset, chunk_end, tuple(index.message_index_offsets))
+                    _Block(index.chunk_start_offset, chunk_end, index.message_end_time, channels)
                 )
             elif opcode == Opcode.STATISTICS:
-                statistics = _parse(records.Statistics, data[body:end])
+                statistics = parse_record(records.Statistics, data[body:end])
             else:
                 self._learn(opcode, data[body:end])
-        if not (statistics and self._blocks and self._channels):
+        if not (statistics and self._blocks and self._topic_names):
             raise ValueError("no index")
-        self._blocks.sort()
+        self._blocks.sort(key=lambda block: block.start)
         self._count(statistics.channel_message_counts)
         self.contents.start_ns = statistics.message_start_time
         self.contents.end_ns = statistics.message_end_time
 
-    def _scan(self, file: BinaryIO) -> None:
-        """Build the index that the file lacks. A damaged chunk is passed over."""
-        contents, counts, start = self.contents, Counter[int](), len(MCAP0_MAGIC)
-        flaw, loose = UNFINISHED, False
+    def _walk(self, file: BinaryIO) -> Iterator[tuple[int, int, int]]:
+        """The opcode, start and end of each record outside a chunk. Of a cut chunk, the part that is left."""
+        start = len(MCAP0_MAGIC)
         while start + _RECORD.size <= self._size:
             opcode, length = _RECORD.unpack(_read(file, start, start + _RECORD.size))
             end = start + _RECORD.size + length
             if end > self._size or not opcode:
                 # A cut leaves a part of one record, or zeros. After anything else, more may lie hidden.
-                is_cut = length <= MAX_RECORD_BYTES if opcode else _is_blank(file, start)
-                flaw = UNFINISHED if is_cut else DAMAGED
+                if not (length <= MAX_RECORD_BYTES if opcode else _is_blank(file, start)):
+                    self.contents.flaw = DAMAGED
+                elif opcode == Opcode.CHUNK:
+                    yield opcode, start, self._size
                 break
             if opcode == Opcode.FOOTER and end < self._size:
-                flaw = ""
-                break
-            if Opcode.SCHEMA <= opcode <= Opcode.CHUNK:
-                try:
-                    channels = self._index_block(_opened(_read(file, start, end)), counts)
-                except _MALFORMED:
-                    contents.flaw, loose = DAMAGED, False
-                else:
-                    is_chunk = opcode == Opcode.CHUNK
-                    if loose and not is_chunk and end - self._blocks[-1].start < _LOOSE_BLOCK_BYTES:
-                        self._blocks[-1] = _Block(self._blocks[-1].start, end, ())
-                    else:
-                        self._blocks.append(_Block(start, end, channels if is_chunk else ()))
-                    loose = not is_chunk
+                return
+            yield opcode, start, end
             start = end
-        contents.flaw = contents.flaw or flaw
+        self.contents.flaw = self.contents.flaw or UNFINISHED
+
+    def _scan(self, file: BinaryIO) -> None:
+        """Build the index that the file lacks. A damaged chunk is passed over."""
+        counts, loose = Counter[int](), False
+        for opcode, start, end in self._walk(file):
+            if opcode not in _IN_BLOCKS:
+                loose = False
+                continue
+            try:
+                channels = self._index_block(_opened(_read(file, start, end)), counts)
+            except MALFORMED:
+                self.contents.flaw, loose = DAMAGED, False
+                continue
+            is_chunk = opcode == Opcode.CHUNK
+            if loose and not is_chunk and end - self._blocks[-1].start < _LOOSE_BLOCK_BYTES:
+                start = self._blocks.pop().start
+            self._blocks.append(_Block(start, end, self.contents.end_ns, channels if is_chunk else {}))
+            loose = not is_chunk
         self._count(counts)
 
-    def _index_block(self, data: bytes, counts: Counter[int]) -> tuple[int, ...]:
+    def _index_block(self, data: bytes, counts: Counter[int]) -> dict[int, int]:
         """Note all that a block holds, and return its channels."""
         channels = []
         times_ns = [self.contents.start_ns, self.contents.end_ns] if counts else []
@@ -166,23 +200,24 @@ class McapFile:
                 self._learn(opcode, data[body:end])
         counts.update(channels)
         self.contents.start_ns, self.contents.end_ns = min(times_ns, default=0), max(times_ns, default=0)
-        return tuple(set(channels))
+        return dict.fromkeys(channels, 0)
 
     def _learn(self, opcode: int, body: bytes) -> None:
         if opcode == Opcode.SCHEMA:
-            schema = _parse(records.Schema, body)
-            self._schemas[schema.id] = schema
+            schema = parse_record(records.Schema, body)
+            self.schemas[schema.id] = schema
         elif opcode == Opcode.CHANNEL:
-            channel = _parse(records.Channel, body)
-            if channel.message_encoding == "cdr" and (schema := self._schemas.get(channel.schema_id)):
-                self._channels[channel.id] = channel.topic
+            channel = parse_record(records.Channel, body)
+            self.channels[channel.id] = channel
+            if channel.message_encoding == "cdr" and (schema := self.schemas.get(channel.schema_id)):
+                self._topic_names[channel.id] = channel.topic
                 qos, type_hash = channel.metadata.get(QOS_KEY, ""), channel.metadata.get(TYPE_HASH_KEY, "")
                 topic = Topic(channel.topic, schema.name, qos, type_hash, schema.encoding, schema.data)
                 self.contents.topics.setdefault(channel.topic, topic)
 
     def _count(self, by_channel: dict[int, int]) -> None:
         counts = self.contents.counts
-        for channel, name in self._channels.items():
+        for channel, name in self._topic_names.items():
             counts[name] = counts.get(name, 0) + by_channel.get(channel, 0)
 
 
@@ -198,7 +233,7 @@ def _is_blank(file: BinaryIO, start: int) -> bool:
     return not any(block.strip(b"\0") for block in iter(partial(file.read, 1 << 20), b""))
 
 
-def _parse(kind: Any, body: bytes) -> Any:
+def parse_record(kind: Any, body: bytes) -> Any:
     return kind.read(ReadDataStream(io.BytesIO(body)))
 
 
@@ -214,20 +249,50 @@ def _split(data: bytes) -> Iterator[tuple[int, int, int]]:
         yield opcode, body, end
 
 
+def _record_at(file: BinaryIO, start: int) -> bytes:
+    _, length = _RECORD.unpack(_read(file, start, start + _RECORD.size))
+    return _read(file, start, start + _RECORD.size + length)
+
+
+def _indexed_records(file: BinaryIO, chunk_start: int, index_start: int) -> bytes:
+    """One channel's messages out of a chunk that is not compressed."""
+    entries = _record_at(file, index_start)[_RECORD.size + 6 :]  # after the channel and the length
+    first = chunk_start + _RECORD.size + _CHUNK.size + 8
+    offsets = sorted(offset for (offset,) in _INDEX_ENTRY.iter_unpack(entries))
+    if len(set(offsets)) < len(offsets):
+        raise ValueError("a damaged index")
+    return b"".join(_record_at(file, first + offset) for offset in offsets)
+
+
 def _opened(block: bytes) -> bytes:
-    """The records of a block."""
-    if _RECORD.unpack_from(block)[0] != Opcode.CHUNK:
+    """The records of a block. Of a chunk that was cut short, those that are whole."""
+    opcode, length = _RECORD.unpack_from(block)
+    if opcode != Opcode.CHUNK:
         return block
-    stream = io.BytesIO(block)
-    stream.seek(_RECORD.size)
-    chunk = records.Chunk.read(ReadDataStream(stream))
-    data, size = chunk.data, chunk.uncompressed_size
+    if len(block) < _RECORD.size + length:
+        data, whole_bytes = b"", 0
+        with suppress(*MALFORMED):
+            data = _decompressed(block.rstrip(b"\0"))  # the zeros of a power cut must not pass for data
+            for _, _, end in _split(data):
+                whole_bytes = end
+        return data[:whole_bytes]
+    size, crc, _ = _CHUNK.unpack_from(block, _RECORD.size)
+    data = _decompressed(block)
+    if len(data) != size or crc not in (0, zlib.crc32(data)):
+        raise ValueError("a damaged chunk")
+    return data
+
+
+def _decompressed(chunk: bytes) -> bytes:
+    size, _, name_bytes = _CHUNK.unpack_from(chunk, _RECORD.size)
     if size > MAX_RECORD_BYTES:
         raise ValueError("an impossible size")
-    if chunk.compression == "zstd":
-        data = zstandard.ZstdDecompressor().stream_reader(data).read(size)
-    elif chunk.compression == "lz4":
-        data = lz4.frame.LZ4FrameDecompressor().decompress(data, size)
-    if len(data) != size or chunk.uncompressed_crc not in (0, zlib.crc32(data)):
-        raise ValueError("a damaged chunk")
+    name_start = _RECORD.size + _CHUNK.size
+    (stored_bytes,) = struct.unpack_from("<Q", chunk, name_start + name_bytes)
+    start = name_start + name_bytes + 8
+    compression, data = chunk[name_start : name_start + name_bytes], chunk[start : start + stored_bytes]
+    if compression == b"zstd":
+        return zstandard.ZstdDecompressor().stream_reader(data).read(size)
+    if compression == b"lz4":
+        return lz4.frame.LZ4FrameDecompressor().decompress(data, size)
     return data

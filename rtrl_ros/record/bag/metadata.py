@@ -6,10 +6,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
+from rtrl_ros.record.bag.bounded_yaml import load_yaml
 from rtrl_ros.record.bag.reader import METADATA, Bag
-from rtrl_ros.record.bag.storage import BagError, Contents, Topic
+from rtrl_ros.record.bag.storage import Contents, Topic
 from rtrl_ros.system.files import replacing
 from rtrl_ros.system.ros_wheels import installed_release
 
@@ -34,12 +35,14 @@ def qos_text(reliable: bool, latched: bool) -> str:
 
 
 def write_metadata(folder: Path) -> None:
-    """Of the files that the folder has now."""
+    """Of the files that the folder has now. What they cannot tell is kept from the metadata before."""
     bag = Bag(folder)
     parts = [file.contents for file in bag.files]
     counts = sum((Counter(part.counts) for part in parts), Counter())
     filled = [part for part in parts if any(part.counts.values())] or [Contents()]
     whole = Contents({}, counts, min(part.start_ns for part in filled), max(part.end_ns for part in filled))
+    earlier = bag.information
+    custom_data = earlier["custom_data"] if isinstance(earlier.get("custom_data"), dict) else {}
     information = {
         "version": 8,
         "storage_identifier": "mcap",
@@ -48,12 +51,12 @@ def write_metadata(folder: Path) -> None:
             {"topic_metadata": _topic_metadata(topic), "message_count": counts[name]}
             for name, topic in sorted(bag.topics.items())
         ],
-        "compression_format": "",  # that of whole files or messages; chunks are MCAP's own affair
-        "compression_mode": "",
+        # Of whole files or messages. Chunks are MCAP's own affair.
+        **{key: earlier.get(key, "") for key in ("compression_format", "compression_mode")},
         "relative_file_paths": [file.path.name for file in bag.files],
         "files": [{"path": file.path.name, **_extent(file.contents)} for file in bag.files],
-        "custom_data": {"rtrl_dropped_messages": str(bag.dropped_messages())},
-        "ros_distro": os.environ.get("ROS_DISTRO") or installed_release(),
+        "custom_data": custom_data | {"rtrl_dropped_messages": str(bag.dropped_messages())},
+        "ros_distro": earlier.get("ros_distro") or os.environ.get("ROS_DISTRO") or installed_release(),
     }
     with replacing(folder / METADATA) as draft:
         draft.write_text(_yaml({"rosbag2_bagfile_information": information}), "utf-8")
@@ -68,10 +71,7 @@ def _extent(contents: Contents) -> dict[str, Any]:
 
 
 def _topic_metadata(topic: Topic) -> dict[str, Any]:
-    try:
-        profiles = YAML(typ="safe", pure=True).load(topic.qos)
-    except (YAMLError, RecursionError):
-        raise BagError(f"the QoS of {topic.name} is damaged") from None
+    profiles = load_yaml(topic.qos.encode(), f"the QoS of {topic.name}")
     return {
         "name": topic.name,
         "type": topic.type_name,

@@ -1,29 +1,29 @@
 """The runs in a bag: their descriptions and their Steps."""
 
 import json
-import logging
 import struct
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from gymnasium import Space
+import numpy as np
+from gymnasium import Space, spaces
 
 from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.core.step_spaces import space_from_plain, stored_size
+from rtrl_ros.core.terms.values import numbered
 from rtrl_ros.record.bag.definitions import definition
 from rtrl_ros.record.bag.reader import STEP_TYPE, Bag
 from rtrl_ros.record.bag.storage import BagError
 from rtrl_ros.ros.steps import FORMAT_VERSION, TASK
 
 MAX_DESCRIPTION_BYTES = 16 << 20
+_MAX_STORED_VALUES = 1 << 22
+_VERDICTS = {"success": True, "failure": False, "discard": None}
 
-_log = logging.getLogger("rtrl_ros")
 
-
-@dataclass
+@dataclass(eq=False)
 class Run:
     """One environment, from `make()` to `close()`."""
 
@@ -34,6 +34,38 @@ class Run:
     """With absolute names. The code that it names must not be imported."""
     observation_space: Space
     action_space: Space
+    names: dict[str, Any]
+    """As `number_names` gives them."""
+    is_of_first_release: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only stands for the task that a plain bag is read with."""
+        return not self.id
+
+    def person_ended(self, cause: str) -> bool:
+        return cause in _VERDICTS and cause not in self.config.ends
+
+    def verdict(self, cause: str) -> bool | None:
+        """A person's, on an episode with this cause."""
+        return _VERDICTS[cause] if self.person_ended(cause) else None
+
+    def knows_action(self, step: Any) -> bool:
+        """Whether a Step's `applied_action` is true."""
+        if not step.takeover or not len(step.applied_action):
+            return not step.takeover
+        if not (self.is_of_first_release and self.config.task):
+            return True
+        # Where a Task had no way back, that release wrote the agent's action for the person's.
+        label, asked, space = (
+            np.frombuffer(step.applied_action),
+            np.frombuffer(step.action),
+            self.action_space,
+        )
+        if isinstance(space, spaces.Box) and len(asked) == space.low.size:
+            asked = asked.clip(space.low.ravel(), space.high.ravel())
+        is_agents = len(asked) != len(label) or np.allclose(label, asked, 1e-6, 0)
+        return not is_agents or np.array_equal(label, np.frombuffer(step.applied))
 
 
 class Entry(NamedTuple):
@@ -44,8 +76,6 @@ class Entry(NamedTuple):
     """An `rtrl_ros/msg/Step`, with numpy arrays."""
     place: int
     log_time_ns: int
-    is_last: bool = False
-    """Of its run, in a bag of several."""
 
 
 def read_runs(bag: Bag) -> dict[str, Run]:
@@ -61,32 +91,24 @@ def read_runs(bag: Bag) -> dict[str, Run]:
         raise BagError(f"{bag.flaws[0]}: it is empty, or truncated before the description of its run")
     if not bag.topics:
         raise BagError(f"{bag.path} is empty: it has no messages")
+    advice = "Give its task file, as --task (in Python, task=), to cut it into steps"
     if bag.topics_of(STEP_TYPE):
         raise BagError(f"{bag.path} has Steps, but no description of their run: record the topic {TASK} too")
     names = ", ".join(sorted(bag.topics)[:10])
-    raise BagError(f"{bag.path} holds no run of rtrl_ros: it has no rtrl/step and no {TASK}, only {names}")
+    raise BagError(f"{bag.path} holds no run of rtrl_ros, only {names}. {advice}")
 
 
-def read_steps(bag: Bag, runs: dict[str, Run]) -> Iterator[Entry]:
-    """Every Step of these runs, in the bag's order. What the bag lacks is logged at the end."""
-    # A run must let go of its rings when it ends, so in a bag of several its Steps are counted first.
-    left = Counter(step.run for step, _, _ in _steps(bag)) if len(runs) > 1 else Counter()
-    sizes = {run.id: _Sizes.of(run) for run in runs.values()}
-    strays = 0
-    for step, place, time_ns in _steps(bag):
-        if step.run not in runs:
-            strays += 1
+def read_steps(bag: Bag, run: Run, since_ns: int = 0) -> Iterator[Entry]:
+    """The Steps of a run, in the bag's order."""
+    sizes = _Sizes.of(run)
+    for step, place, time_ns in _steps(bag, since_ns, run.id.encode(errors="replace")):
+        if step.run != run.id:
             continue
-        if not sizes[step.run].fit(step):
+        if not sizes.fit(step):
             raise BagError(
                 f"{bag.path} is damaged: step {step.index} does not fit the description of its run"
             )
-        left[step.run] -= 1
-        yield Entry(runs[step.run], step, place, time_ns, left[step.run] == 0)
-    if strays:
-        _log.warning("%s: %d Steps are left out, since their run has no description", bag.path, strays)
-    for flaw in bag.flaws:
-        _log.warning("%s; all that is whole was read. `rtrl repair` makes the bag standard again", flaw)
+        yield Entry(run, step, place, time_ns)
 
 
 def no_steps(bag: Bag) -> BagError:
@@ -103,24 +125,41 @@ def _parse_run(text: str, where: str) -> Run:
         plain = json.loads(text)
         if plain["format"] != FORMAT_VERSION:
             raise ValueError(f"it has format version {plain['format']!r:.20}, which needs a newer rtrl_ros")
+        both = {part: space_from_plain(plain[f"{part}_space"]) for part in ("observation", "action")}
+        names = dict(plain.get("names", {}))
+        for part, space in both.items():
+            given, size = list(map(str, names.get(part, ()))), stored_size(space)
+            if size > _MAX_STORED_VALUES:
+                raise ValueError(f"its {part} has more than {_MAX_STORED_VALUES} numbers")
+            names[part] = given if len(given) == size else numbered(part, size)
         return Run(
             str(plain["run"]),
             int(plain["seed"]),
             str(plain["version"]),
-            load_config({**plain["task"]}),  # a text would be taken for a path
-            space_from_plain(plain["observation_space"]),
-            space_from_plain(plain["action_space"]),
+            _recorded_config({**plain["task"]}),  # a text would be taken for a path
+            both["observation"],
+            both["action"],
+            names,
+            is_of_first_release="names" not in plain,
         )
     except (ValueError, TypeError, KeyError, AssertionError, OverflowError, RuntimeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise BagError(f"{where} cannot be read: {reason}") from None
 
 
-def _steps(bag: Bag) -> Iterator[tuple[Any, int, int]]:
+def _recorded_config(plain: dict[str, Any]) -> TaskConfig:
+    if not str(plain.get("urdf") or "<").lstrip().startswith("<"):
+        raise ValueError("its urdf names a file, and files that a bag names are never opened")
+    return load_config(plain)
+
+
+def _steps(bag: Bag, since_ns: int, holding: bytes) -> Iterator[tuple[Any, int, int]]:
     from rosbags.serde import SerdeError
 
     deserialize = _typestore().deserialize_cdr
-    for topic, place, time_ns, payload in bag.messages(bag.topics_of(STEP_TYPE)):
+    for topic, place, time_ns, payload in bag.messages(bag.topics_of(STEP_TYPE), since_ns):
+        if holding not in payload:  # much quicker than reading another run's Step
+            continue
         try:
             step = deserialize(payload, STEP_TYPE)
         except (SerdeError, ValueError, IndexError, AssertionError, struct.error):

@@ -41,5 +41,10 @@ class StorageFile(Protocol):
     path: Path
     contents: Contents
 
-    def messages(self, topics: Collection[str], first_place: int) -> Iterator[Message]:
-        """In the order in which they were written."""
+    def messages(
+        self, topics: Collection[str], first_place: int, since_ns: int = 0, unchecked: bool = False
+    ) -> Iterator[Message]:
+        """In the order in which they were written. A beginning that is older than `since_ns` may be skipped.
+
+        With `unchecked`, checksums may be ignored, so that other topics need not be read at all.
+        """

@@ -1,7 +1,10 @@
 """Writes the MCAP files of a bag."""
 
+import os
 import shutil
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from mcap.writer import CompressionType, Writer
@@ -15,6 +18,7 @@ _SPLIT_S = 3600.0
 # Kept free, so that a full disk still has room for a file's index and for the metadata.
 _RESERVE_BYTES, _INDEX_BYTES_PER_CHUNK = 128 << 10, 400
 _CHUNK_BYTES = 1 << 20
+_SYNC_S = 1.0
 
 
 class FileWriter:
@@ -26,6 +30,15 @@ class FileWriter:
         self._mcap.start("ros2", f"rtrl_ros {__version__}")
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
+        self._finished = threading.Event()
+        threading.Thread(target=self._keep_synced, args=[os.dup(self._file.fileno())], daemon=True).start()
+
+    def _keep_synced(self, fd: int) -> None:
+        """Against a power cut. On a thread, so that the queues are emptied while the disk works."""
+        with suppress(OSError), os.fdopen(fd, "wb"):  # a failing disk is noticed by the writes
+            while not self._finished.wait(_SYNC_S):
+                os.fdatasync(fd)
+            os.fdatasync(fd)
 
     @property
     def size(self) -> int:
@@ -50,6 +63,7 @@ class FileWriter:
     def finish(self) -> None:
         with self._file:
             self._mcap.finish()
+        self._finished.set()
 
 
 class DiskFull(OSError):

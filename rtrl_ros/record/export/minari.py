@@ -1,6 +1,7 @@
 """Writes episodes as a Minari dataset."""
 
 import itertools
+import os
 import re
 import shutil
 import warnings
@@ -8,38 +9,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py  # noqa: F401 (minari would miss it only once the dataset is begun)
+import minari
 import numpy as np
+from minari.data_collector import EpisodeBuffer
 
 from rtrl_ros import __version__
 from rtrl_ros.core.step_spaces import leaves, nest
-from rtrl_ros.record.bag.reader import Bag
-from rtrl_ros.record.bag.runs import no_steps
-from rtrl_ros.record.bag.storage import BagError
-from rtrl_ros.record.episode import CUT_OFF, Episode
-
-PIECE_BYTES = 32 << 20
-"""Of observations. A longer episode is written in pieces, so that it need not fit in memory."""
+from rtrl_ros.record.episode import Episode
+from rtrl_ros.record.export import Request
+from rtrl_ros.record.summary import CUT_OFF
 
 
-def default_id(bag: str) -> str:
-    return f"rtrl/{re.sub(r'[^A-Za-z0-9_-]', '_', Bag(bag).folder.resolve().name)}-v0"
-
-
-def write_dataset(pieces: Iterator[Episode], dataset_id: str, bag: str) -> Any:
-    """A new `minari.MinariDataset`. If anything fails, nothing of it is left."""
-    try:
-        import h5py  # noqa: F401 (minari would miss it only once the dataset is begun)
-        import minari
-    except ImportError as error:
-        raise OSError(f"export needs {error.name}: pip install 'rtrl_ros[export]'") from None
+def write(pieces: Iterator[Episode], request: Request) -> list[str]:
+    dataset_id = request.id or f"rtrl/{re.sub(r'[^A-Za-z0-9_-]', '_', request.name)}-v0"
     if not re.fullmatch(r"([\w-]{2,}/)*[\w-]+-v\d+", dataset_id, re.ASCII):
         raise ValueError(f"'{dataset_id}' is no dataset id of the form namespace/name-v0")
+    if request.out:
+        os.environ["MINARI_DATASETS_PATH"] = str(request.out.absolute())  # Minari's only way to be told
     path = Path(minari.storage.get_dataset_path(dataset_id))
     if path.exists():
         raise FileExistsError(f"the dataset {path} exists already: give another --id")
-    first = next(pieces, None)
-    if first is None:
-        raise no_steps(Bag(bag))
+    first = next(pieces)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # one for each field left empty, such as the author
@@ -48,28 +39,28 @@ def write_dataset(pieces: Iterator[Episode], dataset_id: str, bag: str) -> Any:
                 [],
                 observation_space=first.observation_space,
                 action_space=first.action_space,
-                description=f"Recorded on a robot in the bag {Path(bag).name}; rtrl_ros {__version__}",
+                description=request.instruction
+                or first.instruction
+                or f"Recorded on a robot in the bag {request.name}; rtrl_ros {__version__}",
                 data_format="hdf5",
                 jpeg_encoding=False,
             )
         _fill(dataset.storage, itertools.chain([first], pieces))
-        return minari.load_dataset(dataset_id)
     except BaseException:
         shutil.rmtree(path, ignore_errors=True)
         raise
+    where = f"  # with MINARI_DATASETS_PATH={request.out.absolute()}" if request.out else ""
+    return [str(path), f'minari.load_dataset("{dataset_id}"){where}']
 
 
 def _fill(storage: Any, pieces: Iterator[Episode]) -> None:
-    from minari.data_collector import EpisodeBuffer
-
-    ids = itertools.count()
-    unfinished: dict[str, tuple[int, int]] = {}  # by run: the episode's id, and its steps so far
+    episode_id = steps = 0
     for piece in pieces:
-        if (piece.observation_space, piece.action_space) != (storage.observation_space, storage.action_space):
-            raise BagError("the runs in this bag have different spaces, and a dataset has one: give --task")
-        episode_id, steps = unfinished.pop(piece.run) if piece.run in unfinished else (next(ids), 0)
         truncations = piece.truncations.copy()
         truncations[-1] |= piece.cause == CUT_OFF  # Minari's users expect every episode to end
+        success = np.zeros(len(piece), bool)
+        success[-1] = bool(piece.cause and piece.success)
+        infos = {"takeover": piece.takeover, "stalled": piece.stalled, "is_success": success}
         skip = 1 if steps else 0  # a piece begins with the last observation of the one before
         buffer = EpisodeBuffer(
             id=episode_id,
@@ -80,14 +71,15 @@ def _fill(storage: Any, pieces: Iterator[Episode]) -> None:
             terminations=piece.terminations.reshape(len(piece), -1).any(axis=1),
             truncations=truncations,
             # As Minari's collector has them: the first entry is the reset's.
-            infos={name: np.append(False, getattr(piece, name))[skip:] for name in ("takeover", "stalled")},
+            infos={name: np.append(False, flags)[skip:] for name, flags in infos.items()},
         )
         storage.update_episodes([buffer])
+        steps += len(piece)
         if piece.cause:
-            metadata = {"total_steps": steps + len(piece), "cause": piece.cause}
+            verdict = {} if piece.success is None else {"success": piece.success}
+            metadata = {"total_steps": steps, "cause": piece.cause, "number": piece.number, **verdict}
             storage.update_episode_metadata([metadata], [episode_id])
-        else:
-            unfinished[piece.run] = episode_id, steps + len(piece)
+            episode_id, steps = episode_id + 1, 0
 
 
 def _observations(piece: Episode, skip: int) -> Any:

@@ -27,7 +27,7 @@ class BagBackend:
     def __init__(
         self, feeds: Mapping[str, tuple[Feed, int | None]], spare_snapshots: int, own_bounds: bool
     ) -> None:
-        self._feeds, self._spare_snapshots, self._own_bounds = (
+        self._feeds, self.spare_snapshots, self._own_bounds = (
             list(feeds.values()),
             spare_snapshots,
             own_bounds,
@@ -62,7 +62,7 @@ class BagBackend:
             self._advance()
         else:
             self._next += 1
-            if self._next > len(self._times_ns) + self._spare_snapshots:
+            if self._next > len(self._times_ns) + self.spare_snapshots:
                 raise EndlessReset
         return self._snapshot
 

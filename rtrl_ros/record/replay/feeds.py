@@ -46,8 +46,10 @@ class _Ring(SharedBuffer):
 class Feed(ABC):
     """A sample that the bag lacks is stood in for by the one before it, and `whole` says so."""
 
-    def __init__(self, config: TaskConfig, name: str, messages: MessageIndex, with_bounds: bool) -> None:
-        self.spec, self._messages = config.sensors[name], messages
+    def __init__(
+        self, config: TaskConfig, name: str, topic: str, messages: MessageIndex, with_bounds: bool
+    ) -> None:
+        self.spec, self.topic, self._messages = config.sensors[name], topic, messages
         self._decoder = make_decoder(config, name)
         layout = self._decoder.layout
         ring = make_buffer(config, name, layout)
@@ -112,9 +114,15 @@ class NamedFeed(Feed):
     """Takes the very samples that the Steps name, under their own indices and times."""
 
     def __init__(
-        self, config: TaskConfig, name: str, messages: MessageIndex, with_bounds: bool, recorded_window: int
+        self,
+        config: TaskConfig,
+        name: str,
+        topic: str,
+        messages: MessageIndex,
+        with_bounds: bool,
+        recorded_window: int,
     ) -> None:
-        super().__init__(config, name, messages, with_bounds)
+        super().__init__(config, name, topic, messages, with_bounds)
         self._recorded_window = recorded_window
         # A longer window must not reach below index 0.
         self._shift = max(0, self.spec.window - recorded_window)

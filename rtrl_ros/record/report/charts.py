@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
@@ -55,12 +56,25 @@ class Chart:
     """Left, top, width and tooltip."""
     dots: list[tuple[float, float, str, str]] = field(default_factory=list)
     """x, y, style and tooltip."""
+    bands: list[tuple[float, float]] = field(default_factory=list)
+    """Left and width of what is shaded."""
     rule: float | None = None
     """The x of a dashed line."""
 
     def add_line(self, style: str, xs: Sequence[float], ys: Sequence[float]) -> None:
-        pairs = ((x, y) for x, y in zip(xs, ys, strict=True) if abs(x) < _LARGEST and abs(y) < _LARGEST)
-        self.lines.append((style, " ".join(f"{self.x(x)},{self.y(y)}" for x, y in pairs)))
+        """It has a gap where a value cannot be drawn."""
+        pairs = zip(xs, ys, strict=True)
+        for is_drawn, stretch in groupby(
+            pairs, lambda pair: abs(pair[0]) < _LARGEST and abs(pair[1]) < _LARGEST
+        ):
+            if is_drawn:
+                self.lines.append((style, " ".join(f"{self.x(x)},{self.y(y)}" for x, y in stretch)))
+
+    def add_band(self, start: float, end: float) -> None:
+        left, right = (self.x(min(max(value, self.x.low), self.x.high)) for value in (start, end))
+        if self.bands and left <= sum(self.bands[-1]) + 0.5:  # so that their number is bounded by the width
+            left = self.bands.pop()[0]
+        self.bands.append((left, round(max(right - left, 1), 1)))
 
 
 def frame(width: int, height: int, xs: Sequence[float], ys: Sequence[float], x_margin: float = 0) -> Chart:

@@ -7,11 +7,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from rtrl_ros.core.step_spaces import stored_size
-from rtrl_ros.record.bag.reader import Bag
+from rtrl_ros.core.run_stats import success_rate
+from rtrl_ros.record.bag.runs import no_steps
+from rtrl_ros.record.catalog import Catalog
 from rtrl_ros.record.report.charts import Axis, Chart, frame, histogram
-from rtrl_ros.record.report.overview import SHOWN_VALUES, Overview, Summary
-from rtrl_ros.record.report.signals import signals, thumbnails
+from rtrl_ros.record.report.overview import Overview
+from rtrl_ros.record.report.signals import SHOWN_VALUES, signals, thumbnails
+from rtrl_ros.record.summary import Summary
+from rtrl_ros.record.trace import Trace
 
 _WIDTH, _MOST_DOTS = 1080, 1500
 _LANES = {
@@ -26,9 +29,14 @@ _LANES = {
 _ALWAYS_SHOWN = ("late", "stall", "bounds", "fault")
 
 
-def render(bag: Bag, overview: Overview) -> str:
-    episodes, run = overview.episodes, overview.shown.run
-    start_ns = min(episode.start_ns for episode in episodes)
+def render(catalog: Catalog, number: int | None = None) -> str:
+    """With the signals of that episode, or else of the best."""
+    shown = catalog.summary(number) if number else None
+    overview = Overview(catalog)
+    trace = Trace(catalog, (shown or overview.best).number, most_values=SHOWN_VALUES)
+    if not trace.points:
+        raise no_steps(trace.summary.bag)
+    episodes, run = overview.episodes, trace.run
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -37,56 +45,73 @@ def render(bag: Bag, overview: Overview) -> str:
         lstrip_blocks=True,
     )
     pages.filters |= {"figure": _figure, "span": _span}
-    is_dated = 10**18 < start_ns < 10**19  # simulated time begins in 1970
+    first, judged = episodes[0], [episode for episode in episodes if episode.success is not None]
     return pages.get_template("page.html").render(
-        name=bag.folder.resolve().name,
-        date=is_dated and f"{datetime.fromtimestamp(start_ns / 1e9, timezone.utc):%Y-%m-%d %H:%M} UTC",
+        name=catalog.name,
+        date=first.is_dated
+        and f"{datetime.fromtimestamp(first.start_ns / 1e9, timezone.utc):%Y-%m-%d %H:%M} UTC",
         run=run,
+        bags=len(catalog.bags),
+        ignores_task=catalog.task is not None and not run.is_plain,
         overview=overview,
-        start_ns=start_ns,
-        steps=sum(episode.steps for episode in episodes),
-        mean_return=sum(episode.total_reward for episode in episodes) / len(episodes),
+        dropped_episodes=len(catalog.summaries) - len(episodes),
+        steps=overview.total("steps"),
+        robot_s=sum(episode.duration_s for episode in episodes),
+        mean_return=overview.total("total_reward") / len(episodes),
+        success_rate=success_rate(episode.policy_success for episode in episodes),
+        judged=len(judged),
+        successes=sum(bool(episode.policy_success) for episode in judged),
+        helped=sum(bool(episode.success and not episode.policy_success) for episode in judged),
         endings=Counter(map(_ending, episodes)).most_common(),
-        flaws=bag.flaws,
-        dropped=bag.dropped_messages(),
+        flaws=[flaw for bag in catalog.bags for flaw in bag.flaws],
+        dropped=sum(bag.dropped_messages() for bag in catalog.bags),
         returns=_returns(episodes),
         durations=histogram(overview.durations, run.config.dt * 1e3),
         reactions=histogram(overview.reactions),
         ages=_ages(overview),
-        timeline=_timeline(overview, start_ns),
-        signals=signals(overview.shown),
-        unshown=max(0, stored_size(run.observation_space) - SHOWN_VALUES),
-        cameras=thumbnails(bag, overview.shown),
+        timeline=_timeline(overview),
+        trace=trace,
+        signals=signals(trace),
+        unshown=max(0, len(run.names["observation"]) - SHOWN_VALUES),
+        cameras=thumbnails(trace),
     )
 
 
 def _ending(episode: Summary) -> str:
     kind = episode.cause.partition(":")[0]
-    return kind if kind in ("task", "step limit", "bounds") else "cut off"
+    if episode.success:
+        return "success" if episode.policy_success else "takeover and success"
+    if kind in ("step limit", "bounds", "cut off"):
+        return kind
+    return "task" if episode.success is None else "failure"
 
 
 def _describe(episode: Summary) -> str:
-    result = f"{episode.steps} steps, return {_figure(episode.total_reward)}"
-    return f"episode {episode.number}: {result}, ended by: {episode.cause[:200] or 'cut off'}"
+    stats = episode.stats
+    result = (
+        f"{stats.steps} steps, {stats.takeover_share:.0%} taken over, return {_figure(stats.total_reward)}"
+    )
+    return f"episode {episode.number}: {result}, ended by: {episode.cause[:200]}"
 
 
 def _returns(episodes: list[Summary]) -> Chart:
-    numbers, returns = [e.number for e in episodes], [e.total_reward for e in episodes]
-    chart = frame(_WIDTH, 190, [0.5, len(episodes) + 0.5], returns)
+    numbers, returns = [e.number for e in episodes], [e.stats.total_reward for e in episodes]
+    chart = frame(_WIDTH, 190, [numbers[0] - 0.5, numbers[-1] + 0.5], returns)
     chart.least_steps = (1, 0)
     width, stride = 1 + len(episodes) // 20, 1 + len(episodes) // _MOST_DOTS
-    means = np.convolve(returns, np.full(width, 1 / width), "valid").tolist()
-    chart.add_line("trend", [n + (width - 1) / 2 for n in numbers[: len(means) : stride]], means[::stride])
-    for episode in episodes[::stride]:
-        if chart.y.low <= episode.total_reward <= chart.y.high:
-            place = chart.x(episode.number), chart.y(episode.total_reward)
-            chart.dots.append((*place, _ending(episode), _describe(episode)))
+    means = (
+        np.convolve(values, np.full(width, 1 / width), "valid")[::stride] for values in (numbers, returns)
+    )
+    chart.add_line("trend", *(values.tolist() for values in means))
+    for episode, total in zip(episodes[::stride], returns[::stride], strict=True):
+        if chart.y.low <= total <= chart.y.high:
+            chart.dots.append((chart.x(episode.number), chart.y(total), _ending(episode), _describe(episode)))
     return chart
 
 
 def _ages(overview: Overview) -> list[dict[str, Any]]:
     rows = {name: spread.quantiles(0.5, 0.99, 1.0) for name, spread in overview.ages.items()}
-    longest = max(quantiles[1] for quantiles in rows.values()) or 1.0
+    longest = max((quantiles[1] for quantiles in rows.values()), default=0) or 1.0
     return [
         {
             "name": name,
@@ -97,23 +122,26 @@ def _ages(overview: Overview) -> list[dict[str, Any]]:
     ]
 
 
-def _timeline(overview: Overview, start_ns: int) -> dict[str, Any]:
-    times_ns = [start_ns, *(episode.end_ns for episode in overview.episodes)]
+def _timeline(overview: Overview) -> dict[str, Any]:
+    spans = [
+        (overview.time_ns(e.bag, e.start_ns), overview.time_ns(e.bag, e.end_ns), e) for e in overview.episodes
+    ]
+    times_ns = [0, *(end_ns for _, end_ns, _ in spans)]
     times_ns += [extreme(marks) for marks in overview.marks.values() for extreme in (min, max)]
     unit, unit_ns = ("seconds", 1e9) if max(times_ns) - min(times_ns) < 600e9 else ("minutes", 60e9)
-    axis = Axis([(time_ns - start_ns) / unit_ns for time_ns in times_ns], 110, _WIDTH - 14, 0.005)
+    axis = Axis([time_ns / unit_ns for time_ns in times_ns], 110, _WIDTH - 14, 0.005)
 
     def x(time_ns: int) -> float:
-        return axis((time_ns - start_ns) / unit_ns)
+        return axis(time_ns / unit_ns)
 
     bars = {
-        round(x(e.start_ns)): (
-            x(e.start_ns),
-            round(max(x(e.end_ns) - x(e.start_ns) - 1, 1), 1),
-            _ending(e),
-            _describe(e),
+        round(x(start)): (
+            x(start),
+            round(max(x(end) - x(start) - 1, 1), 1),
+            _ending(episode),
+            _describe(episode),
         )
-        for e in overview.episodes
+        for start, end, episode in spans
     }
     lanes = [
         (kind, label, sorted({round(x(time_ns)) for time_ns in overview.marks.get(kind, ())}))

@@ -1,0 +1,1 @@
+"""LeRobot's datasets, version 3, without LeRobot."""

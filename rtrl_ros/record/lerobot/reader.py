@@ -1,0 +1,233 @@
+"""A dataset as a Task's episodes. It holds observations and no sensors, so it must fit the Task as it is."""
+
+import io
+import json
+import logging
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from rtrl_ros.core.step_spaces import from_numbers, is_stored, leaves, nest
+from rtrl_ros.core.task import Task, number_names
+from rtrl_ros.record.bag.storage import BagError
+from rtrl_ros.record.episode import Episode
+from rtrl_ros.record.lerobot import layout
+from rtrl_ros.record.lerobot.video import read_frames
+
+_log = logging.getLogger("rtrl_ros")
+_MAX_INFO_BYTES = 16 << 20
+
+
+def read_dataset(folder: Path, task: Task) -> Iterator[Episode]:
+    """A dataset lacks the observation after an episode's last action. Unless that action ended the task,
+    it is left out. If it did, nothing is learned from what follows, and the last observation is repeated."""
+    try:
+        yield from _Dataset(folder, task).episodes()
+    except BagError:
+        raise
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OSError,
+        RecursionError,
+        pa.ArrowException,
+    ) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise BagError(f"{folder} is a damaged LeRobot dataset: {problem}") from None
+
+
+class _Dataset:
+    def __init__(self, folder: Path, task: Task) -> None:
+        self._folder, self._task, self._names = folder, task, number_names(task)
+        with (folder / layout.INFO).open("rb") as file:
+            self._info = info = json.loads(file.read(_MAX_INFO_BYTES))
+        self._features, dt = info["features"], task.config.dt
+        if not str(info["codebase_version"]).startswith("v3."):
+            raise BagError(
+                f"its LeRobot version is {info['codebase_version']!r:.20}, and rtrl_ros reads v3: "
+                "convert it with LeRobot's convert_dataset_v21_to_v30"
+            )
+        if round(info["fps"]) != layout.fps_of(dt):
+            raise BagError(f"it has {info['fps']} frames a second, but the task's dt is {dt:g}")
+        self._state = self._columns(layout.STATE, self._names["observation"])
+        self._action = self._columns(layout.ACTION, self._names["action"])
+        self._pictures = layout.pictures(task.observation_space)
+        for picture in self._pictures:
+            self._check_picture(picture)
+        self._success_reward = 0.0 if layout.REWARD in self._features else self._sparse_reward()
+
+    def _columns(self, key: str, wanted: list[str]) -> list[int]:
+        """Where the Task's numbers are in a feature: by name, or in order if the dataset has other names."""
+        if not wanted:
+            return []
+        feature = self._features.get(key, {"shape": [0]})
+        names = feature["names"] if isinstance(feature.get("names"), list) else []
+        if names == wanted:
+            return list(range(len(wanted)))
+        places = {name: index for index, name in enumerate(names)}
+        if not (missing := [name for name in wanted if name not in places]):
+            return [places[name] for name in wanted]
+        if len(missing) < len(wanted):
+            raise BagError(f"its {key} lacks {', '.join(missing[:5])}, which the task has")
+        if feature["shape"] != [len(wanted)]:
+            raise BagError(
+                f"its {key} has the shape {feature['shape']}, but the task's has {len(wanted)} numbers"
+            )
+        pairs = ", ".join(
+            f"{theirs} as {ours}" for theirs, ours in islice(zip(names, wanted, strict=False), 8)
+        )
+        _log.warning(
+            "%s: %s has other names than the task's, and is taken in order. %s", self._folder, key, pairs
+        )
+        return list(range(len(wanted)))
+
+    def _check_picture(self, picture: layout.Picture) -> None:
+        if picture.key not in self._features:
+            cameras = [key for key, feature in self._features.items() if len(feature["shape"]) == 3]
+            raise BagError(
+                f"it lacks {picture.key}, which the task sees. It has: {', '.join(cameras) or 'no camera'}"
+            )
+        shape, (height, width) = self._features[picture.key]["shape"], picture.shape[:2]
+        its_height, its_width = shape[1:] if picture.is_video and shape[0] == 3 != shape[2] else shape[:2]
+        if abs(its_height * width / (its_width * height) - 1) > 0.02:
+            raise BagError(
+                f"its {picture.key} is {its_height} × {its_width}, which does not scale to {height} × {width}"
+            )
+
+    def _sparse_reward(self) -> float:
+        """What a success is worth, in a task that rewards nothing else."""
+        config = self._task.config
+        rewards = {end.reward for end in config.ends.values() if end.success}
+        if len(rewards) != 1 or config.reward or type(self._task).evaluate is not Task.evaluate:
+            raise BagError(
+                f"it has no {layout.REWARD}, and the task's reward cannot be computed without its sensors. "
+                "That is possible only for a task whose one reward is that of an end with `success: true`"
+            )
+        if layout.SUCCESS not in self._features:
+            _log.warning(
+                "%s does not say which episodes succeeded: each is taken for a success", self._folder
+            )
+        return rewards.pop()
+
+    def episodes(self) -> Iterator[Episode]:
+        files = sorted(self._folder.glob("meta/episodes/*/*.parquet"))
+        if not files:
+            raise BagError("it has no episodes in meta/episodes: was it finalized?")
+        for file in files:
+            columns = [name for name in pq.read_schema(file).names if not name.startswith("stats/")]
+            for entry in pq.read_table(file, columns=columns).to_pylist():
+                data = self._path(self._info["data_path"], entry, "data")
+                table = pq.read_table(data, filters=[("episode_index", "=", entry["episode_index"])])
+                if not len(table) or len(table) != entry["length"]:
+                    raise ValueError(f"{data} has {len(table)} of the {entry['length']} frames of an episode")
+                if len(episode := self._episode(entry, table)):
+                    yield episode
+
+    def _path(self, template: str, entry: dict[str, Any], prefix: str) -> Path:
+        """Not by `str.format`, which would do whatever the template says."""
+        path = re.sub(
+            r"\{(chunk_index|file_index)(?::0([0-9])d)?\}",
+            lambda field: str(int(entry[f"{prefix}/{field[1]}"])).zfill(int(field[2] or 0)),
+            template.replace("{video_key}", prefix.removeprefix("videos/")),
+        )
+        if Path(path).is_absolute() or ".." in Path(path).parts:
+            raise ValueError(f"it names a file outside its folder, {path!r:.100}")
+        return self._folder / path
+
+    def _episode(self, entry: dict[str, Any], table: pa.Table) -> Episode:
+        task, frames = self._task, len(table)
+
+        def column(key: str, default: Any = 0) -> np.ndarray:
+            return _array(table[key]).ravel() if key in table.column_names else np.full(frames, default)
+
+        success = bool(column(layout.SUCCESS).any()) if layout.SUCCESS in self._features else None
+        rewards = column(layout.REWARD).astype(np.float64)
+        if layout.REWARD not in self._features:
+            success = success is not False
+            rewards[-1] = self._success_reward * success
+        if layout.TRUNCATED in self._features:
+            terminated = bool(column(layout.DONE)[-1] and not column(layout.TRUNCATED)[-1])
+        else:  # LeRobot's `done` is also set at a time limit
+            terminated = bool(column(layout.DONE)[-1] and rewards[-1] > 0) if success is None else success
+        steps = frames if terminated else frames - 1
+        seen = np.minimum(np.arange(steps + 1), frames - 1)
+        actions = from_numbers(task.action_space, _array(table[layout.ACTION])[:steps, self._action])
+        is_last = np.arange(steps) == steps - 1
+        return Episode(
+            self._observations(entry, table, seen),
+            actions,
+            actions,
+            rewards[:steps],
+            is_last & terminated,
+            is_last & (not terminated),
+            column(layout.STALLED)[:steps].astype(bool),
+            column(layout.TAKEOVER)[:steps].astype(bool),
+            seed=0,
+            cause="task" if terminated else "step limit",
+            run="",
+            index=entry["episode_index"],
+            first_step=0,
+            observation_space=task.observation_space,
+            action_space=task.action_space,
+            number=entry["episode_index"] + 1,
+            success=success,
+            times=column(layout.TIME if layout.TIME in self._features else "timestamp")[seen],
+            action_known=np.isfinite(_array(table[layout.ACTION])[:steps]).all(axis=1),
+            dt=task.config.dt,
+            observation_names=self._names["observation"],
+            action_names=self._names["action"],
+            instruction=(entry.get("tasks") or [""])[0],
+        )
+
+    def _observations(self, entry: dict[str, Any], table: pa.Table, seen: np.ndarray) -> Any:
+        space, start = self._task.observation_space, 0
+        state = _array(table[layout.STATE])[:, self._state] if self._state else np.empty((len(table), 0))
+        parts: list[np.ndarray] = []
+        for part, _ in leaves(space):
+            assert part.shape is not None
+            parts.append(np.zeros((len(table), *part.shape), part.dtype))
+            if is_stored(part):
+                end = start + parts[-1][0].size
+                parts[-1][:], start = from_numbers(part, state[:, start:end]), end
+        for picture in self._pictures:
+            target = parts[picture.part].reshape(len(table), *picture.shape[:2], -1)[..., picture.channels]
+            if picture.is_video:
+                target[:] = self._frames(picture, entry, table)[..., : target.shape[-1]]
+            else:
+                target[:] = _array(table[picture.key]).reshape(target.shape)
+        remaining = iter(parts)
+        return nest(space, lambda _: next(remaining)[seen])
+
+    def _frames(self, picture: layout.Picture, entry: dict[str, Any], table: pa.Table) -> np.ndarray:
+        height, width, _ = picture.shape
+        if picture.key in table.column_names:  # a dataset may have images in place of a video
+            files = (
+                Image.open(io.BytesIO(it["bytes"]), formats=["PNG", "JPEG"])
+                for it in table[picture.key].to_pylist()
+            )
+            return np.array(
+                [file.convert("RGB").resize((width, height), Image.Resampling.BOX) for file in files]
+            )
+        prefix = f"videos/{picture.key}"
+        path = self._path(self._info["video_path"], entry, prefix)
+        video = read_frames(path, entry[f"{prefix}/from_timestamp"], self._info["fps"], height, width)
+        if len(frames := list(islice(video, len(table)))) < len(table):
+            raise ValueError(f"{path} ends before its last episode does")
+        return np.array(frames)
+
+
+def _array(column: pa.ChunkedArray) -> np.ndarray:
+    """A row for each frame."""
+    values = column.combine_chunks()
+    while hasattr(values, "flatten"):
+        values = values.flatten()
+    return values.to_numpy(zero_copy_only=False).reshape(len(column), -1)
