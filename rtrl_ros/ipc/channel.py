@@ -146,7 +146,7 @@ class Channel:
         if not size:
             return wire.unpack(memoryview(packet)[_HEADER.size :])
         if rights:
-            with open(*_FD.unpack(rights[0][2]), "r+b", buffering=0) as file:
+            with open(_FD.unpack(rights[0][2])[0], "r+b", buffering=0) as file:
                 self._theirs = memoryview(mmap.mmap(file.fileno(), 0))
         message = wire.unpack(self._theirs[:size])
         self._read = number

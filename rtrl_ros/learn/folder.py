@@ -42,7 +42,7 @@ class Manifest(Section):
     resolved: ResolvedTask | None = None
     """Format 1 has none."""
     meaning_of_steps: str | None = None
-    outdated_bags: list[str] = Field([])
+    outdated_bags: list[str] = Field(default=[])
     """The names of its own bags from before that last changed. They are judged anew by the present Task."""
 
 

@@ -12,13 +12,14 @@ from typing import Any
 
 from pydantic import Field
 
+from rtrl_ros.config.code import load_code
 from rtrl_ros.config.values import Section
 from rtrl_ros.core.task import Task
 
 _log = logging.getLogger("rtrl_ros")
 _OF_ONE_START = ("lockstep", "record", "agent")
 _CHOOSING_THE_ROBOT = ("namespace", "sim", "use_sim_time", "domain_id")
-_JUDGING_STEPS = ("params", "reward", "bounds_penalty", "signals", "observation", "action", "ends")
+_JUDGING_STEPS = ("params", "reward", "bounds_penalty", "signals", "observation", "action", "ends", "urdf")
 _CODE_REFERENCE = re.compile(r':\w[\w.]*"')
 
 
@@ -27,7 +28,7 @@ class ResolvedTask(Section):
     """As `TaskConfig.as_plain` gives it. It is compared, and never loaded."""
     overrides: dict[str, Any]
     """The top-level keys that the command line replaced."""
-    robots: dict[str, list[str]] = Field({})
+    robots: dict[str, list[str]] = Field(default={})
     """The other options that chose the robots: `--fleet` and `--ros-args`, with their words."""
 
     def kept_overrides(self) -> dict[str, Any]:
@@ -67,9 +68,10 @@ def task_of_bags(bags: Sequence[Path]) -> ResolvedTask | None:
 
 def meaning_of_steps(task: Task) -> str:
     """A digest of what turns samples into observations, actions and rewards: keys, and the user's code."""
-    config, kind = task.config.as_plain(), type(task)
-    digest = hashlib.sha256(json.dumps([kind.__name__, *map(config.get, _JUDGING_STEPS)]).encode())
-    for base in kind.__mro__:
+    config, classes = task.config.as_plain(), list(map(load_code, task.config.task_code))
+    names = [kind.__name__ for kind in classes]
+    digest = hashlib.sha256(json.dumps([*names, *map(config.get, _JUDGING_STEPS)]).encode())
+    for base in (base for kind in classes for base in kind.__mro__):
         if not base.__module__.startswith("rtrl_ros."):
             with contextlib.suppress(TypeError, OSError):  # it is built in, or has no file
                 digest.update(Path(inspect.getfile(base)).read_bytes())

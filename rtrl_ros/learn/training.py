@@ -1,5 +1,6 @@
 """A run as its actors see it. It counts their steps itself, since the learner may be far behind or dead."""
 
+import contextlib
 import time
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -66,15 +67,22 @@ class Training:
         return self
 
     def __exit__(self, error_class: Any, *_: Any) -> None:
+        if error_class:  # a kill may follow a signal, so the summary does not wait for the learner
+            try:
+                self._close()
+            finally:  # even if the terminal has gone
+                with contextlib.suppress(Exception):  # the first error is the one to report
+                    self._learner.finish()
+            return
         try:
             self._updates = self._learner.finish()
-        except Exception:
-            if not error_class:  # the first error is the one to report
-                raise
         finally:
-            self._tensorboard.close()
-            self._line.close()
-            print(self._summary())
+            self._close()
+
+    def _close(self) -> None:
+        self._tensorboard.close()
+        self._line.close()
+        print(self._summary(), flush=True)
 
     def _log(self, episode: StepStats) -> None:
         earlier = self._history[1 - RECENT_EPISODES :]

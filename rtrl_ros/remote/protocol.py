@@ -24,7 +24,7 @@ WAKE_MS = 25
 
 MOVING_METHODS = ("reset", "step", "act")
 STOPPING_METHODS = ("pause", "release")
-OPTIONAL_METHODS = ("act", "sense", "sense_wait", "resetting")
+OPTIONAL_METHODS = ("act", "sense", "sense_wait", "check", "resetting")
 
 DONT_WAIT, MORE_TO_COME = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enums are slow to pass
 

@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode
 
 from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.config.load import ConfigLike
-from rtrl_ros.errors import ConfigError, EmergencyStop, RobotFault
+from rtrl_ros.errors import ConfigError
 from rtrl_ros.system.scheduling import claim_cpu
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.batch import BatchEnv, Steps
@@ -85,9 +85,6 @@ class RealTimeVectorEnv(BatchEnv):
         return f"robot {index} ({self._configs[index].namespace or '/'})"
 
     def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
-        for index in self._ended:
-            with self._pool.blaming(index):
-                _refuse_after_emergency_stop(self.envs[index])
         for index, action in actions.items():
             with self._pool.blaming(index):
                 self.envs[index].form(action)
@@ -124,16 +121,6 @@ class RealTimeVectorEnv(BatchEnv):
         for index, (observation, *_, info) in senses.items():
             self._observations[index] = observation
             infos[index] = infos.get(index, {}) | {"age": info["age"], "stalled": index in indices}
-
-
-def _refuse_after_emergency_stop(env: WatchedEnv) -> None:
-    """Even one that has been released again: an automatic reset would make that release a start."""
-    try:
-        env.check()
-    except EmergencyStop:
-        raise
-    except RobotFault:  # the reset meets it, or mends it
-        pass
 
 
 def _shares_a_clock(config: TaskConfig, num_envs: int) -> bool:

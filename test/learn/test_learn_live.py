@@ -152,8 +152,11 @@ def test_ppo_learns_while_the_robot_goes_on_and_sigterm_saves_the_run(arm, tmp_p
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     training = closing(Training(tmp_path, task, "--algo", "ppo", *hyper, env=env))
     training.wait_for_an_update()
+    (learner := training.learner()).suspend()  # it is far behind
     for process in [training.process, *training.process.children(recursive=True)]:  # as systemd does
         process.terminate()
+    training.wait_for(lambda: "whole episodes" in training.log)
+    learner.resume()
     assert training.status() == 130
     arm.wait_until_stopped()
     assert re.search(r"^updates +[1-9]", training.log, re.MULTILINE)
