@@ -9,7 +9,7 @@ class ConfigError(ValueError):
 
 
 class RobotFault(RuntimeError):
-    """The robot cannot be driven now. It has been stopped, and a later `reset()` tries again."""
+    """The robot cannot be driven now. It has been sent its stop, and a later `reset()` tries again."""
 
 
 class EmergencyStop(RobotFault):
@@ -18,6 +18,10 @@ class EmergencyStop(RobotFault):
 
 class NoReading(ValueError):
     """A sensor says that it measures nothing just now, which counts as silence."""
+
+
+class Hopeless(str):
+    """A reason for not being ready that waiting will not mend."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

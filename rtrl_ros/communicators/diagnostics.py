@@ -11,7 +11,9 @@ from rtrl_ros.ros import graph
 from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.codec import serialize
 from rtrl_ros.ros.steps import EVENTS
-from rtrl_ros.safety.supervisor import Supervisor
+from rtrl_ros.safety.stops import OwedStops
+from rtrl_ros.safety.supervisor import State, Supervisor
+from rtrl_ros.system.process import warn
 
 
 class Diagnostics:
@@ -29,10 +31,15 @@ class Diagnostics:
         if self._record:
             self._record(payload, self._ros_time())
 
-    def publish(self, supervisor: Supervisor, now_ns: int) -> None:
+    def tell(self, text: str) -> None:
+        """What the user must know, although no call may be left to raise it."""
+        self.announce("warning", text)
+        warn(text)
+
+    def publish(self, supervisor: Supervisor, stops: OwedStops, now_ns: int) -> None:
         if not self._diagnostics.get_subscription_count():
             return
-        message = DiagnosticArray(status=[self._status("robot", *_robot_state(supervisor))])
+        message = DiagnosticArray(status=[self._status("robot", *_robot_state(supervisor, stops))])
         message.header.stamp = Time(nanoseconds=self._ros_time()).to_msg()
         for monitor in supervisor.monitors:
             problem = (
@@ -57,15 +64,11 @@ class Diagnostics:
         )
 
 
-def _robot_state(supervisor: Supervisor) -> tuple[bytes, str]:
+def _robot_state(supervisor: Supervisor, stops: OwedStops) -> tuple[bytes, str]:
     if supervisor.fault:
-        return DiagnosticStatus.ERROR, str(supervisor.fault)
-    if supervisor.breach:
-        return DiagnosticStatus.WARN, f"stopped: {supervisor.breach}"
-    if supervisor.stalled:
-        return DiagnosticStatus.WARN, "stopped: the agent has stalled"
-    if not supervisor.watching:
-        return DiagnosticStatus.WARN, "waiting for the robot"
-    return DiagnosticStatus.OK, "moving" if any(
-        actuator.moving for actuator in supervisor.actuators
-    ) else "stopped"
+        return DiagnosticStatus.ERROR, "; ".join([str(supervisor.fault), *stops.problems()])
+    if why := "; ".join(supervisor.suspensions.values()) or supervisor.breach:
+        return DiagnosticStatus.WARN, f"stopped: {why}"
+    if supervisor.state is State.CONNECTING:
+        return DiagnosticStatus.WARN, State.CONNECTING.value
+    return DiagnosticStatus.OK, "moving" if any(each.moving for each in supervisor.actuators) else "stopped"

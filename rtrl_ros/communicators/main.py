@@ -5,6 +5,7 @@ import gc
 import os
 import select
 import socket
+import stat
 import time
 from collections.abc import Callable
 from functools import cache, partial
@@ -12,8 +13,8 @@ from functools import cache, partial
 from rtrl_ros.communicators import protocol
 from rtrl_ros.communicators.operator_services import OperatorServices
 from rtrl_ros.communicators.ownership import NODE_NAME, CommandOwnership
-from rtrl_ros.communicators.periodic_checks import PeriodicChecks
-from rtrl_ros.communicators.resetter import Job, Resetter
+from rtrl_ros.communicators.periodic_checks import INTERVAL_NS, PeriodicChecks
+from rtrl_ros.communicators.resetter import Resetter
 from rtrl_ros.communicators.wiring import Wiring
 from rtrl_ros.config import load_config
 from rtrl_ros.core.clock import NEVER, Allowance, Pacer, ns
@@ -21,16 +22,17 @@ from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.ipc.message_queue import MessageQueue
 from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.context import open_node_near_robot
-from rtrl_ros.safety.stops import StopRepeater
+from rtrl_ros.safety.reset import Job
+from rtrl_ros.safety.stops import LONGEST_DEBT_S
 from rtrl_ros.system import dds_files
 from rtrl_ros.system.process import Parent, adopt, clear_eventfd, signals_as_fd
 from rtrl_ros.system.scheduling import ask_for_short_slices, claim_cpu
 
-_CHECK_INTERVAL_NS = ns(0.05)
 _JOB_POLL_NS = ns(0.002)
 _KEEPALIVE_NS = ns(0.2)
 _LEAD_NS = ns(0.0004)  # for two processes to wake
 _LEAST_NAP_NS = ns(0.001)
+_CLOSING_S = 1.2  # for a stop to arrive, before the agent's process is let go
 
 
 class Communicators:
@@ -49,11 +51,13 @@ class Communicators:
         config = wiring.config
         self._socket, self._wiring, self._supervisor = parent.socket, wiring, wiring.supervisor
         self._now, self._ros_time = wiring.clocks.now, wiring.clocks.ros
-        self._codec, self._operator = protocol.Codec(config), operator
+        self._codec, self._operator, self._ownership = protocol.Codec(config), operator, ownership
         self._pacer = Pacer(ns(config.dt), config.follow_sensor)
-        self._repeater = StopRepeater(self._supervisor)
+        self._stops = wiring.stops
         self._checks = PeriodicChecks(wiring, operator)
-        self._resetter = Resetter(wiring, operator, ownership, self._repeater.is_busy)
+        self._resetter = Resetter(wiring, operator, ownership, self._ask_person)
+        if clock := self._checks.clock:
+            wiring.clock_sinks.append(lambda *_: clock.on_tick())
         monitors = self._supervisor.monitors
         self._sync = next(
             (monitor for monitor in monitors if monitor.name == config.sync_sensor), monitors[0]
@@ -80,6 +84,8 @@ class Communicators:
         self._owed: int | None = None
         """The request that waits for a tick, or for `_job`."""
         self._job: Job | None = None
+        self._thrown: RobotFault | None = None
+        """The fault that the job knows of."""
         self._wake_ns = NEVER
         """When to start waiting for the tick's sample; NEVER once that has begun."""
         self._overrun_ns = self._reaction_ns = self._acted_on_ns = 0
@@ -92,21 +98,25 @@ class Communicators:
                 self._decide()
         finally:
             self._supervisor.stop_all(self._now())
-            self._repeater.finish()
 
     @property
     def _attentive(self) -> bool:
         """An answer is owed, and the nap before it is over: every sample is handled as it comes."""
         return self._owed is not None and self._wake_ns == NEVER
 
+    @property
+    def _is_blind(self) -> bool:
+        """A sensor is silent, so the step cannot end."""
+        return "sensors" in self._supervisor.suspensions
+
     def _wait(self) -> None:
         attentive = self._attentive
         wall_ns = time.monotonic_ns()
-        until_ns = min(self._next_check_ns, self._repeater.due_ns)
+        until_ns = min(self._next_check_ns, self._stops.due_ns)
         if self._job:
-            until_ns = min(until_ns, wall_ns + _JOB_POLL_NS)
+            until_ns = min(until_ns, wall_ns + (INTERVAL_NS if self._wiring.lingers else _JOB_POLL_NS))
         elif not self._wiring.clocks.sim:  # there each /clock message wakes it
-            tick_ns = self._pacer.give_up_ns if attentive and not self._supervisor.blind else self._wake_ns
+            tick_ns = self._pacer.give_up_ns if attentive and not self._is_blind else self._wake_ns
             until_ns = min(until_ns, tick_ns, self._supervisor.next_deadline_ns)
         timeout_s = max(0, until_ns - wall_ns) / 1e9
         if self._busy_loop and self._wake_ns == NEVER and self._supervisor.is_driven:
@@ -126,18 +136,19 @@ class Communicators:
             supervisor.check_deadlines(now_ns)
 
         if self._owed is not None:
-            if supervisor.fault and not self._resetter.outlasts(supervisor.fault):
+            if self._job:
+                self._advance(self._job, None if supervisor.fault is self._thrown else supervisor.fault)
+            elif supervisor.fault:
                 self._answer_fault(supervisor.fault)
-            elif self._job:
-                self._advance(self._job)
-            elif supervisor.blind:
+            elif supervisor.suspensions and self._is_blind:
                 self._pacer.restart()
             elif self._wake_ns == NEVER and self._is_tick(now_ns):
                 return self._tick(now_ns)  # and back to sleep at once: the agent may need this core
 
         wall_ns = time.monotonic_ns()
-        if supervisor.unrepeated or wall_ns >= self._repeater.due_ns:
-            self._repeater.run(wall_ns)
+        if wall_ns >= self._stops.due_ns:
+            self._drain()
+            self._stops.run(wall_ns)
         if wall_ns >= self._next_check_ns:
             self._drain()
             self._run_checks()
@@ -181,9 +192,9 @@ class Communicators:
             return
         self._announce_tick()
         if self._checks.would_be_long(wall_ns := time.monotonic_ns()):
-            mid_step_ns = min(ns(self._wiring.config.dt), _CHECK_INTERVAL_NS) // 2
+            mid_step_ns = min(ns(self._wiring.config.dt), INTERVAL_NS) // 2
             self._next_check_ns = wall_ns + mid_step_ns
-        elif self._next_check_ns - wall_ns < _CHECK_INTERVAL_NS // 2:
+        elif self._next_check_ns - wall_ns < INTERVAL_NS // 2:
             self._run_checks()  # now it delays nothing, and needs no wake of its own
 
     def _announce_tick(self) -> None:
@@ -208,12 +219,15 @@ class Communicators:
             supervisor.fail(fault := RobotFault(protocol.unpack_text(data)), now_ns)
             if self._job:
                 self._answer_fault(fault)
+        elif kind == protocol.STALL:
+            supervisor.stall(now_ns, "the communicators' process was held up")
+            supervisor.stop_all(now_ns)
         elif kind == protocol.CONFIRM:
             self._operator.confirmed = True
-        elif job := self._job_for(kind, number, data):
+        elif job := self._job_for(kind, data):
             self._pacer.restart()
             self._drain()
-            self._owed, self._job, self._wake_ns = number, job, NEVER
+            self._owed, self._job, self._wake_ns, self._thrown = number, job, NEVER, None
             self._advance(job)
         elif kind == protocol.STOP:
             supervisor.stop_agent(now_ns)
@@ -223,24 +237,30 @@ class Communicators:
         else:
             self._peek(number, ends_step=kind == protocol.CATCH_UP)
 
-    def _job_for(self, kind: int, number: int, data: bytes) -> Job | None:
+    def _job_for(self, kind: int, data: bytes) -> Job | None:
         match kind:
             case protocol.CONNECT:
                 return self._resetter.connect()
             case protocol.PREPARE:
-                return self._resetter.prepare(partial(self._send, protocol.HEADER.pack(protocol.ASK, number)))
+                self._resetter.needs_person |= bool(data[-1])
+                return self._resetter.prepare()
             case protocol.SETTLE:
                 return self._resetter.settle()
             case protocol.BEGIN:
                 return self._resetter.begin(refresh=bool(data[-1]))
+            case protocol.STOP_ROBOT:
+                return _despite_faults(self._resetter.stop_robot())
         return None
+
+    def _ask_person(self, request: str) -> None:
+        self._send(protocol.pack_text(protocol.ASK, self._owed or 0, request))
 
     def _peek(self, number: int, ends_step: bool) -> None:
         supervisor = self._supervisor
         self._drain()
         now_ns = self._now()
         if supervisor.fault:
-            return self._send(_pack_fault(number, supervisor.fault))
+            return self._send_fault(number, supervisor.fault)
         self._send_snapshot(protocol.SNAPSHOT, number, now_ns)
         if ends_step:
             self._pacer.skip_missed(now_ns)
@@ -249,17 +269,18 @@ class Communicators:
             supervisor.end_step()
             self._acted_on_ns = self._sync.newest[1]
 
-    def _advance(self, job: Job) -> None:
+    def _advance(self, job: Job, fault: RobotFault | None = None) -> None:
         try:
-            next(job)
+            self._thrown = fault or self._thrown
+            job.throw(fault.with_traceback(None)) if fault else next(job)
         except StopIteration:
             self._checks.connected()
             self._choose_fds()
             self._answer(self._now())
-        except RobotFault as fault:
-            if not self._supervisor.watching:  # otherwise a person may still drive it back into bounds
-                self._supervisor.fail(fault, self._now())
-            self._answer_fault(fault)
+        except RobotFault as error:
+            if not self._supervisor.is_watching:  # otherwise a person may still drive it back into bounds
+                self._supervisor.fail(error, self._now())
+            self._answer_fault(error)
 
     def _answer(self, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
         self._send_snapshot(protocol.SNAPSHOT, self._owed or 0, now_ns, overrun_ns, reaction_ns)
@@ -268,8 +289,13 @@ class Communicators:
         self._supervisor.end_step()
 
     def _answer_fault(self, fault: RobotFault) -> None:
-        self._send(_pack_fault(self._owed or 0, fault))
+        self._send_fault(self._owed or 0, fault)
         self._owed, self._job, self._wake_ns = None, None, NEVER
+
+    def _send_fault(self, number: int, fault: RobotFault) -> None:
+        self._wiring.motion.unreported_fault = False
+        kind = protocol.EMERGENCY if isinstance(fault, EmergencyStop) else protocol.FAULT
+        self._send(protocol.pack_text(kind, number, str(fault)))
 
     def _send_snapshot(
         self, kind: int, number: int, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0
@@ -291,8 +317,8 @@ class Communicators:
 
     def _run_checks(self) -> None:
         wall_ns = time.monotonic_ns()
-        self._next_check_ns = wall_ns + _CHECK_INTERVAL_NS
-        self._checks.run(wall_ns)
+        self._next_check_ns = wall_ns + INTERVAL_NS
+        self._checks.run(wall_ns, is_awaited=self._owed is not None and not self._job)
         if self._owed is not None and wall_ns - self._answered_ns > _KEEPALIVE_NS:
             self._answered_ns = wall_ns
             self._send(protocol.HEADER.pack(protocol.ALIVE, self._owed))
@@ -300,23 +326,54 @@ class Communicators:
     def _choose_fds(self) -> None:
         """The order is that of handling: a bound that was left must be seen before the next command."""
         urgent = [subscriber.fd for subscriber in self._subscribers if subscriber.urgent]
-        stop_agent = [subscriber.fd for subscriber in self._subscribers if not subscriber.urgent]
+        others = [subscriber.fd for subscriber in self._subscribers if not subscriber.urgent]
         self._urgent_fds = [*urgent, *self._control_fds]
-        self._all_fds = [*urgent, *stop_agent, *self._control_fds]
+        self._all_fds = [*urgent, *others, *self._control_fds]
 
     def _on_operator(self) -> None:
         clear_eventfd(self._operator.fd)
-        self._checks.check_emergency()
+        self._operator.update(self._supervisor, self._now())
 
     def _end(self) -> None:
-        self._supervisor.stop_all(self._now())
-        self._supervisor.watching = self._running = False
+        """The agent has gone, or wants us gone. The loop goes on for as long as the robot needs it."""
+        self._supervisor.disconnect(self._now())
+        self._socket.shutdown(socket.SHUT_RDWR)
+        self._handlers |= {fd: lambda: None for fd in self._control_fds if fd != self._operator.fd}
+        self._control_fds = [self._operator.fd]
+        self._choose_fds()
+        self._owed, self._job, self._wake_ns = 0, self._finish(), NEVER
+        self._thrown = self._supervisor.fault
+
+    def _finish(self) -> Job:
+        wiring, began = self._wiring, time.monotonic()
+        longest_s = _CLOSING_S if wiring.config.simulated else LONGEST_DEBT_S
+        with contextlib.suppress(RobotFault):  # it has been told
+            yield from self._resetter.slowed_down()
+        self._ownership.release()
+        while self._stops.is_pressing() and not self._ownership.has_successor():
+            if time.monotonic() > began + longest_s:
+                wiring.diagnostics.tell(f"{'; '.join(self._stops.problems())}. It is no longer sent")
+                break
+            if time.monotonic() > began + _CLOSING_S and not wiring.lingers:
+                wiring.lingers = True
+                _let_go_of_pipes()
+            with contextlib.suppress(RobotFault):
+                yield
+        wiring.beat()
+        self._running = False
 
 
-def _pack_fault(number: int, fault: RobotFault) -> bytes:
-    return protocol.pack_text(
-        protocol.EMERGENCY if isinstance(fault, EmergencyStop) else protocol.FAULT, number, str(fault)
-    )
+def _despite_faults(job: Job) -> Job:
+    for _ in job:
+        with contextlib.suppress(RobotFault):
+            yield
+
+
+def _let_go_of_pipes() -> None:
+    """Whoever reads the agent's output would otherwise wait for this process too."""
+    for fd in (1, 2):
+        if not (stat.S_ISREG(os.fstat(fd).st_mode) or os.isatty(fd)):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
 
 
 def main() -> None:
@@ -326,7 +383,9 @@ def main() -> None:
     config = load_config(settings["config"])
     claim_cpu(config, inherit=True)
     sensors = len(config.sensors)
-    captures = iter([Capture(MessageQueue(fd=fd)) for fd in parent.fds[sensors:]])
+    heartbeat = protocol.Heartbeat(parent.fds[0])
+    ring_fds, queue_fds = parent.fds[1 : 1 + sensors], parent.fds[1 + sensors :]
+    captures = iter([Capture(MessageQueue(fd=fd)) for fd in queue_fds])
     agents_files = dds_files.held_by(os.getppid())
     new_node = partial(open_node_near_robot, namespace=config.namespace, config=config)
     with contextlib.ExitStack() as stack:
@@ -335,7 +394,7 @@ def main() -> None:
         spun_node = stack.enter_context(new_node("rtrl_panel", participant="commands"))
         camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras", participant="frames")))
         nodes = node, spun_node, camera_node
-        wiring = Wiring(config, *nodes, parent.fds[:sensors], captures, settings["shared_topics"])
+        wiring = Wiring(config, *nodes, ring_fds, captures, settings["shared_topics"], heartbeat)
         operator = stack.enter_context(
             contextlib.closing(OperatorServices(spun_node, settings["scopes"], not config.simulated))
         )

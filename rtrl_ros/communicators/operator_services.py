@@ -15,6 +15,7 @@ from rtrl_ros.errors import EmergencyStop
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.names import CONFIRM, EMERGENCY_STOP, RELEASE
 from rtrl_ros.safety.latch import Latches
+from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.system.process import new_eventfd
 
 
@@ -46,19 +47,23 @@ class OperatorServices:
         self._thread = threading.Thread(target=self._executor.spin, name="rtrl operator", daemon=True)
         self._thread.start()
 
-    def emergency(self) -> EmergencyStop | None:
-        """The error to raise, if the stop is latched."""
+    def update(self, supervisor: Supervisor, now_ns: int) -> None:
+        """Tell the supervisor whether the stop is latched."""
         with self._lock:
             latched = self._unsaved or bool(self._latches.covering(self._names))
             if latched and not self._latched:
                 self._save()  # a wider stop may be released for another robot's sake
             self._latched = latched
         if not latched:
-            return None
-        return EmergencyStop(
-            f"the emergency stop is latched for {', '.join(self._scopes)}. When it is safe, release it with "
-            "`rtrl stop --release`"
+            return supervisor.release_emergency_stop(now_ns)
+        text = f"the emergency stop is latched for {', '.join(self._scopes)}"
+        supervisor.fail(
+            EmergencyStop(f"{text}. When it is safe, release it with `rtrl stop --release`"), now_ns
         )
+
+    def why_unsafe(self) -> str:
+        """Why an emergency stop would not outlast a restart, if it would not."""
+        return self._latches.why_unwritable()
 
     def _save(self) -> None:
         try:
@@ -79,7 +84,7 @@ class OperatorServices:
     def _release(self) -> tuple[bool, str]:
         with self._lock:
             try:
-                self._latches.release(self._latches.covering(self._names))
+                self._latches.release_only([*self._scopes], self._names)
             except OSError as error:
                 return False, str(error)
             self._latched = self._unsaved = False

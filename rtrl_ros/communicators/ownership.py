@@ -1,5 +1,6 @@
 """One environment at a time for each thing that is commanded."""
 
+import errno
 import hashlib
 import re
 import socket
@@ -30,6 +31,18 @@ class CommandOwnership:
                 return graph.Hopeless(f"{target} is already commanded by another environment: {rival}")
         return ""
 
+    def has_successor(self) -> bool:
+        """Once released: whether another environment has come, whose duty the stop now is."""
+        for target in self._targets:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+                if probe.connect_ex(self._address(target)) != errno.ECONNREFUSED:
+                    return True
+        return False
+
+    def _address(self, target: str) -> str:
+        domain = self._node.context.get_domain_id() if target.startswith("/") else ""
+        return "\0rtrl_ros/" + hashlib.sha256(f"{domain} {target}".encode()).hexdigest()
+
     def release(self) -> None:
         while self._held:
             self._held.popitem()[1].close()
@@ -42,8 +55,7 @@ class CommandOwnership:
     def _rival_on_this_host(self, target: str) -> str:
         if target in self._held:
             return ""
-        domain = self._node.context.get_domain_id() if target.startswith("/") else ""
-        address = "\0rtrl_ros/" + hashlib.sha256(f"{domain} {target}".encode()).hexdigest()
+        address = self._address(target)
         claim = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         try:
             claim.bind(address)

@@ -5,9 +5,11 @@ Samples travel in the rings. A command is so small that sending it with its wake
 
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.backend import Snapshot
+from rtrl_ros.ipc.buffer import SharedBuffer
 
 HEADER = struct.Struct("<BI")  # kind, and the number of the request
 _MAX_TEXT_BYTES = 4000
@@ -19,22 +21,51 @@ PEEK = 3
 CATCH_UP = 4  # a PEEK in place of a tick that was read too late
 STOP = 5
 CONNECT = 6
-PREPARE = 7
+PREPARE = 7  # one byte: whether to wait for a person first
 BEGIN = 8  # one byte: whether to wait for new windows
 SETTLE = 9  # a bound was left during a reset: forgive it, if the robot was only coasting
+STOP_ROBOT = 10  # whoever drives it; answered once the stop has arrived
 # Requests with no answer.
-FAIL = 10  # text: stop, and raise this
-CONFIRM = 11  # a person pressed Enter
+STALL = 11  # the agent has sent the stop, as the communicators were held up
+FAIL = 12  # text: stop, and raise this
+CONFIRM = 13  # a person pressed Enter
 
 # Answers.
-SNAPSHOT = 12
-FAULT = 13  # text
-EMERGENCY = 14  # text
+SNAPSHOT = 14
+FAULT = 15  # text
+EMERGENCY = 16  # text
 ANSWERS = SNAPSHOT, FAULT, EMERGENCY
 # Said while an answer is owed.
-SOON = 15  # an early snapshot: the tick is near
-ASK = 16  # a person's confirmation is needed
-ALIVE = 17
+SOON = 17  # an early snapshot: the tick is near
+ASK = 18  # text: a person's confirmation is needed
+ALIVE = 19
+
+
+class Status(NamedTuple):
+    owns_robot: bool = False
+    """The robot may have been sent commands, so it needs a stop if the communicators are lost."""
+    lingers: bool = False
+    """They stay on after the agent's end, since a stop is still owed."""
+    stop_was_ignored: bool = False
+    """The robot went on moving, and no call has raised that."""
+    holds_are_old: bool = True
+    clock_offset_ns: int = 0
+
+
+class Heartbeat:
+    """The communicators' `Status` in shared memory. While they run, they write it twenty times a second."""
+
+    def __init__(self, fd: int | None = None) -> None:
+        self.ring = SharedBuffer(len(Status._fields), float, 1, fd=fd)
+
+    def write(self, status: Status) -> None:
+        self.ring.write(tuple(status))
+
+    def read(self) -> Status:
+        if not self.ring.count:
+            return Status()
+        *flags, offset_ns = self.ring.read()[0][0]
+        return Status._make([*map(bool, flags), int(offset_ns)])
 
 
 class Codec:

@@ -1,7 +1,7 @@
-"""The communicators' part of a reset, as generators that yield whenever they have to wait."""
+"""What a reset does with a live robot: find it, stop it, call its service and wait for a person."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from std_srvs.srv import Empty, Trigger
@@ -9,109 +9,139 @@ from std_srvs.srv import Empty, Trigger
 from rtrl_ros.communicators.operator_services import OperatorServices
 from rtrl_ros.communicators.ownership import CommandOwnership
 from rtrl_ros.communicators.wiring import Wiring
-from rtrl_ros.core.clock import ns
-from rtrl_ros.errors import EmergencyStop, RobotFault, did_you_mean
+from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.clocks import why_clock_is_unfit
-from rtrl_ros.ros.publishers import CommandPublisher
+from rtrl_ros.ros.preflight import RESET_TYPES, why_unserved
+from rtrl_ros.safety.reset import Job, ResetSequence
 
-Job = Iterator[None]
-
-_HOPELESS_S = 1.5  # discovery may show the wrong endpoint before the right one
 _GRAPH_POLL_S = 0.02
 _LATCHED_DELIVERY_S = 0.1
+_DISCOVERY_S = 4.0  # a peer announces itself every 3 s
 _ACKNOWLEDGEMENT_S = 2.0
-_COAST_INTERVAL_NS = ns(0.1)
-_LONGEST_COAST_S = 5.0
-_LATE_OVERSHOOT_S = 1.5
+_VERDICT_S = 1.5
+_CONFIRM = "press Enter, call rtrl/confirm, or run `rtrl stop --confirm`."
 
 
-class Resetter:
+class Resetter(ResetSequence):
+    """A fault that comes up meanwhile is thrown into the job. `ask` tells the user something."""
+
     def __init__(
         self,
         wiring: Wiring,
         operator: OperatorServices,
         ownership: CommandOwnership,
-        is_stopping: Callable[[], bool],
+        ask: Callable[[str], None],
     ) -> None:
-        self._wiring, self._operator, self._ownership, self._is_stopping = (
-            wiring,
-            operator,
-            ownership,
-            is_stopping,
-        )
-        self._config, self._supervisor, self._now = wiring.config, wiring.supervisor, wiring.clocks.now
+        super().__init__(wiring.config, wiring.supervisor, wiring.clocks.now, time.monotonic)
+        self._wiring, self._operator, self._ownership, self._ask = wiring, operator, ownership, ask
         self._client: Any = None
-        self._needs_stop, self._rested_at = True, 0.0
-        self._began_outside = self._waits_for_person = False
+        self._needs_stop = True
+        """Whoever drove the robot last may have left it moving."""
+        self.needs_person = False
+        """Nothing may move until a person says so."""
 
     def connect(self) -> Job:
         """Wait until every topic has its far end and every window is new. The robot is not watched yet."""
-        self._needs_stop |= self._supervisor.fault is not None
-        self._supervisor.stop_all(self._now())
-        self._supervisor.clear_fault()
-        if emergency := self._operator.emergency():
-            raise emergency
+        supervisor = self._supervisor
+        self._needs_stop |= bool(supervisor.fault) and not isinstance(supervisor.fault, EmergencyStop)
+        supervisor.disconnect(self._now())
+        self._operator.update(supervisor, self._now())
+        try:
+            if supervisor.fault:
+                yield  # to have it thrown
+            yield from self._find_robot()
+        except EmergencyStop as emergency:
+            try:
+                if self._needs_stop:
+                    yield from self.stop_robot()
+            except RobotFault as fault:
+                raise EmergencyStop(f"{emergency}. The robot may not have its stop: {fault}") from None
+            raise
+
+    def stop_robot(self) -> Job:
+        """Send the stop to as much of the robot as can be reached, whoever drives it."""
+        supervisor, preflight = self._supervisor, self._wiring.preflight
+
+        def why_not() -> list[str]:
+            for subscriber in self._wiring.subscribers:
+                subscriber.follow_graph()
+            problems = [output.follow_graph() for output in self._wiring.outputs.values()]
+            problems += preflight.problems()
+            ready = [
+                actuator
+                for actuator in waiting
+                if not self._wiring.outputs[actuator.name].follow_graph()
+                and actuator.name not in preflight.unfit
+                and not supervisor.is_measurement_old(actuator, self._now())
+            ]
+            for actuator in ready:
+                supervisor.stop_actuator(actuator, self._now())
+                waiting.remove(actuator)
+            unstopped = [f"{actuator.label} was not sent its stop" for actuator in waiting]
+            return unstopped and [*unstopped, *filter(None, problems)]
+
+        waiting, self._needs_stop = list(supervisor.actuators), False
+        deadline = time.monotonic() + min(_DISCOVERY_S, self._config.connect_timeout)
+        yield from self._until(why_not, deadline, _GRAPH_POLL_S)
+        yield from self._until(self._wiring.stops.problems, time.monotonic() + _ACKNOWLEDGEMENT_S)
+
+    def _reset_robot(self) -> Job:
+        reset = self._config.reset
+        yield from self.connect()
+        if problem := self._operator.why_unsafe():
+            raise RobotFault(problem)
+        self._wiring.claim_robot()
+        if self._needs_stop:
+            self._remember_peers()
+            self._supervisor.stop_all(self._now(), even_at_rest=True)
+            # We may have found the driver before it has found us, and it would miss the first actions.
+            yield from self._stops_arrived()
+            self._needs_stop = False
+        yield from self.slowed_down()
+
+        if self.needs_person:
+            yield from self._wait_for_person(f"The robot stays stopped. To let it move again, {_CONFIRM}")
+            self.needs_person = False
+            yield from self.connect()
+        if reset.service:
+            yield from self._stops_arrived()  # a repeated `hold` would fight the service
+            yield from self._call_service(reset.service)
+        if reset.confirm:
+            yield from self._come_to_rest()  # they may drive it by takeover
+            yield from self._wait_for_person(f"Reset the robot, then {_CONFIRM}")
+        if reset.service or reset.confirm:
+            yield from self.connect()
+
+    def slowed_down(self) -> Job:
+        """A new command would hide that the robot has ignored its stop."""
+        motion, deadline = self._wiring.motion, time.monotonic() + _VERDICT_S
+        motion.check(self._now())
+        while motion.is_undecided() and time.monotonic() < deadline:
+            yield
+            motion.check(self._now())
+        if self._supervisor.fault:
+            yield  # to have it thrown
+
+    def _watch(self) -> None:
+        self._remember_peers()
+        super()._watch()
+
+    def _remember_peers(self) -> None:
+        for end in self._wiring.ends:
+            end.remember_peers()
+
+    def _stops_arrived(self) -> Job:
+        yield from self._until(self._wiring.stops.problems, time.monotonic() + self._config.connect_timeout)
+
+    def _find_robot(self) -> Job:
         began = time.monotonic()
         deadline = began + self._config.connect_timeout
         yield from self._until(self._why_unconnected, deadline, _GRAPH_POLL_S, self._with_suggestions)
         has_events = any(sensor.event for sensor in self._config.sensors.values())
         if has_events and time.monotonic() - began > _GRAPH_POLL_S:
-            yield from _sleep(
-                _LATCHED_DELIVERY_S
-            )  # a latched value must come before the initial one is shown
+            yield from self._sleep(_LATCHED_DELIVERY_S)  # a latched value must come before `initial` is shown
         yield from self._fresh_windows(deadline)
-
-    def prepare(self, ask_person: Callable[[], None]) -> Job:
-        supervisor, reset = self._supervisor, self._config.reset
-        yield from self.connect()
-        if self._needs_stop:  # whoever drove it last may have left it moving
-            supervisor.stop_all(self._now(), even_at_rest=True)
-            self._needs_stop = False
-            yield from self._wait_until_heard()
-
-        if reset.service:
-            yield from self._call_service(reset.service)
-        if reset.confirm:
-            yield from self._wait_for_person(ask_person)
-        if reset.service or reset.confirm:
-            yield from self.connect()
-        yield from self._come_to_rest()
-
-    def _wait_until_heard(self) -> Job:
-        """We may have found the driver before it has found us, and it would miss the first actions.
-
-        Not for ever: a subscriber that was killed stays in the graph for a while.
-        """
-        outputs = [output for output in self._wiring.outputs.values() if isinstance(output, CommandPublisher)]
-        deadline = time.monotonic() + _ACKNOWLEDGEMENT_S
-        while not all(output.is_heard() for output in outputs) and time.monotonic() < deadline:
-            yield
-
-    def _wait_for_person(self, ask: Callable[[], None]) -> Job:
-        yield from self._come_to_rest()  # they may drive it by takeover
-        self._operator.confirmed, self._waits_for_person = False, True
-        try:
-            ask()
-            while not self._operator.confirmed:
-                yield
-        finally:
-            self._operator.confirmed, self._waits_for_person = True, False
-
-    def outlasts(self, fault: RobotFault) -> bool:
-        """A person who resets the robot may well switch its driver off. The reset then connects again."""
-        return self._waits_for_person and not isinstance(fault, EmergencyStop)
-
-    def settle(self) -> Job:
-        """A robot that was inside its bounds when the reset began may have coasted out since."""
-        if not self._began_outside and time.monotonic() < self._rested_at + _LATE_OVERSHOOT_S:
-            yield from self._come_to_rest()
-
-    def begin(self, refresh: bool) -> Job:
-        self._supervisor.stop_agent(self._now())
-        if refresh:
-            yield from self._fresh_windows(time.monotonic() + self._config.connect_timeout)
-        self._supervisor.enforce_bounds()
 
     def _why_unconnected(self) -> list[str]:
         if rival := self._ownership.take():
@@ -125,49 +155,26 @@ class Resetter:
                 return graph.with_nearest_topics(problem, self._wiring.node, topic, type_name)
         return problem
 
-    def _fresh_windows(self, deadline: float) -> Job:
-        monitors, sim_clock = self._supervisor.monitors, self._wiring.clocks.sim
-        for monitor in monitors:
-            monitor.require_fresh(self._now())
+    def _why_not_fresh(self) -> list[str]:
+        clock = self._wiring.clocks.sim
+        if clock and (problem := why_clock_is_unfit(clock, self._config.dt)):
+            return [problem]
+        return super()._why_not_fresh()
 
-        def why_not() -> list[str]:
-            if sim_clock and (problem := why_clock_is_unfit(sim_clock, self._config.dt)):
-                return [problem]
-            problems = list(self._supervisor.unmet.values())
-            for monitor in monitors:
-                monitor.update_rates()
-                if problem := monitor.why_not_fresh(self._now()):
-                    problems.append(problem if not monitor.spoiled else graph.Hopeless(problem))
-            return problems
-
-        yield from self._until(why_not, deadline)
-
-    def _come_to_rest(self) -> Job:
-        """Wait until a robot that is out of bounds no longer coasts outwards, then watch it."""
-        supervisor, deadline = self._supervisor, time.monotonic() + _LONGEST_COAST_S
-        supervisor.watching, is_coasting = False, True
-        while supervisor.relax_bounds() and is_coasting and time.monotonic() < deadline:
-            yield from self._later_samples(deadline)
-            is_coasting = any(bound.has_grown() for bound in supervisor.bounds)
-        for end in self._wiring.ends:
-            end.remember_peers()
-        supervisor.watching = True
-        self._began_outside = any(bound.outside for bound in supervisor.bounds)
-        self._rested_at = time.monotonic()
-
-    def _later_samples(self, deadline: float) -> Job:
-        """Of the sensors that are out of bounds. Until a slow one speaks again, any robot seems at rest."""
-        awaited = {
-            monitor: monitor.latest_ns + _COAST_INTERVAL_NS
-            for monitor in self._supervisor.monitors
-            if not monitor.never_stale and any(bound.outside for bound in monitor.bounds)
-        }
-        while time.monotonic() < deadline and any(c.latest_ns < due_ns for c, due_ns in awaited.items()):
-            yield
+    def _wait_for_person(self, request: str) -> Job:
+        self._operator.confirmed = False
+        try:
+            self._ask(request)
+            while not self._operator.confirmed:
+                try:
+                    yield
+                except RobotFault as fault:  # they may well switch the driver off; the reset connects again
+                    if isinstance(fault, EmergencyStop):
+                        raise
+        finally:
+            self._operator.confirmed = True
 
     def _call_service(self, name: str) -> Job:
-        while self._is_stopping():  # a repeated `hold` would fight the service
-            yield
         yield from self._until(
             lambda: self._why_no_service(name), time.monotonic() + self._config.connect_timeout
         )
@@ -184,40 +191,8 @@ class Resetter:
 
     def _why_no_service(self, name: str) -> list[str]:
         if not self._client:
-            services = dict(self._wiring.node.get_service_names_and_types())
-            if name not in services:
-                others = (other for other in services if "parameter" not in other and "/rtrl" not in other)
-                return [f"nobody offers the reset service {name}." + did_you_mean(name, others)]
-            kind = {"std_srvs/srv/Trigger": Trigger, "std_srvs/srv/Empty": Empty}.get(services[name][0])
-            if not kind:
-                return [
-                    graph.Hopeless(
-                        f"the reset service {name} is a {services[name][0]}, not a Trigger or Empty"
-                    )
-                ]
-            self._client = self._wiring.spun_node.create_client(kind, name)
-        return [] if self._client.service_is_ready() else [f"nobody offers the reset service {name}"]
-
-    def _until(
-        self,
-        why_not: Callable[[], list[str]],
-        deadline: float,
-        poll_s: float = 0.0,
-        explain: Callable[[str], str] = str,
-    ) -> Job:
-        began = hopeful_at = time.monotonic()
-        while problems := why_not():
-            now = time.monotonic()
-            if not any(isinstance(problem, graph.Hopeless) for problem in problems):
-                hopeful_at = now
-            if now > min(deadline, hopeful_at + _HOPELESS_S):
-                reasons = "\n".join(map(explain, dict.fromkeys(problems)))
-                raise RobotFault(f"{reasons} (waited {now - began:.1f} s)")
-            yield
-            yield from _sleep(poll_s)
-
-
-def _sleep(seconds: float) -> Job:
-    until = time.monotonic() + seconds
-    while time.monotonic() < until:
-        yield
+            if problem := why_unserved(self._wiring.node, name, RESET_TYPES):
+                return [problem]
+            is_empty = RESET_TYPES[1] in dict(self._wiring.node.get_service_names_and_types()).get(name, ())
+            self._client = self._wiring.spun_node.create_client(Empty if is_empty else Trigger, name)
+        return [] if self._client.service_is_ready() else [f"nobody serves {name}"]

@@ -1,14 +1,16 @@
 """Connects a task's topics and devices to its sensor monitors and actuators."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 from rclpy.node import Node
 
 from rtrl_ros.communicators.diagnostics import Diagnostics
+from rtrl_ros.communicators.protocol import Heartbeat, Status
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.clock import ns
 from rtrl_ros.core.rings import make_buffer
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.ipc.buffer import SharedBuffer
 from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import (
@@ -20,10 +22,17 @@ from rtrl_ros.ros.codec import (
 )
 from rtrl_ros.ros.devices import DeviceReader, find_devices
 from rtrl_ros.ros.outputs import CommandOutput, make_outputs
-from rtrl_ros.ros.subscribers import CameraSubscriber, Subscriber, TakeoverSubscriber
+from rtrl_ros.ros.preflight import Preflight
+from rtrl_ros.ros.subscribers import CameraSubscriber, Sink, Subscriber, TakeoverSubscriber
 from rtrl_ros.safety.actuator import Actuator
+from rtrl_ros.safety.motion import MotionMonitor
+from rtrl_ros.safety.requirement import Requirement
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
+from rtrl_ros.safety.stops import OwedStops
 from rtrl_ros.safety.supervisor import Supervisor
+
+_DRIVERS_TYPES = ("sensor_msgs/msg/JointState", "nav_msgs/msg/Odometry")
+_SAME_CLOCK_NS = ns(0.05)  # a smaller offset may be just the time that a sample takes to come
 
 
 class Wiring:
@@ -42,6 +51,7 @@ class Wiring:
         buffer_fds: Sequence[int],
         captures: Iterator[Capture],
         shared_topics: Mapping[str, str],
+        heartbeat: Heartbeat,
     ) -> None:
         self.config, self.node, self.spun_node = config, node, spun_node
         self.clocks, self._camera_node = Clocks(config), camera_node
@@ -49,22 +59,24 @@ class Wiring:
         self.diagnostics = Diagnostics(node, shared_topics["diagnostics"], self.clocks.ros, self._capture)
         self.subscribers: list[Subscriber | DeviceReader] = []
         self.devices = find_devices(config)
+        self.preflight = Preflight(node, config)
+        self._heartbeat, self._owns_robot = heartbeat, False
+        self.lingers = False
 
+        self.clock_sinks: list[Sink] = [self.clocks.on_clock]
         if config.use_sim_time:
             subscriber = Subscriber(node, shared_topics["clock"], CLOCK_TYPE, self.clocks, None)
-            subscriber.sinks.append(self.clocks.on_clock)
+            subscriber.sinks = self.clock_sinks
             self.subscribers.append(subscriber)
 
         monitors = [self._wire_sensor(name, fd) for name, fd in zip(config.sensors, buffer_fds, strict=True)]
-        layouts = {monitor.name: monitor.layout for monitor in monitors}
-        buffers: dict[str, SharedBuffer] = {monitor.name: monitor.buffer for monitor in monitors}
         self.outputs = make_outputs(config, node, spun_node, self.devices, self.clocks, self._capture)
-        actuators = [
-            Actuator(config, name, layouts, buffers, output.send) for name, output in self.outputs.items()
-        ]
-        self.supervisor = Supervisor(config, monitors, actuators, self.diagnostics.announce)
-        for index in range(len(config.require)):
-            self._wire_requirement(index)
+        requirements = [self._wire_requirement(index) for index in range(len(config.require))]
+        self.supervisor = Supervisor(config, monitors, self.outputs, requirements, self.diagnostics.announce)
+        self.stops = OwedStops(self.outputs, self._renew_stop, self._sample_count, self.diagnostics.tell)
+        self.supervisor.on_stop = self.stops.owe
+        self.motion = MotionMonitor(self.supervisor, self.diagnostics.tell)
+        actuators = self.supervisor.actuators
         for actuator in actuators:
             self._wire_takeover(actuator)
 
@@ -100,11 +112,11 @@ class Wiring:
             self.subscribers.append(DeviceReader(self.node, device, monitor, self.clocks, self._capture))
         return monitor
 
-    def _wire_requirement(self, index: int) -> None:
+    def _wire_requirement(self, index: int) -> Requirement:
         spec = self.config.require[index]
-        subscriber = self._subscriber(spec.topic, spec.type)
-        subscriber.sinks.append(self.supervisor.require(spec, make_requirement(self.config, index)))
-        subscriber.urgent = True
+        requirement = Requirement(spec, make_requirement(self.config, index), self.config.dt)
+        self._subscriber(spec.topic, spec.type).require(requirement)
+        return requirement
 
     def _wire_takeover(self, actuator: Actuator) -> None:
         if not actuator.spec.takeover:
@@ -126,6 +138,29 @@ class Wiring:
         subscriber.urgent = True
         self.subscribers.append(subscriber)
 
+    def _renew_stop(self, actuator: Actuator) -> None:
+        actuator.stop(self.supervisor.is_measurement_old(actuator, self.clocks.now()))
+
+    def _sample_count(self) -> int:
+        """A robot with no stream gives no sign of life, so there the passing of time has to do."""
+        has_stream = not all(monitor.never_stale for monitor in self.supervisor.monitors)
+        return self.supervisor.sample_count() if has_stream else time.monotonic_ns()
+
+    def claim_robot(self) -> None:
+        """Before the first command: from now on the agent's process stops the robot if this one is lost."""
+        self._owns_robot = True
+        self.beat()
+
+    def beat(self) -> None:
+        """Follow the robot's clock, and show the agent's process that this one runs."""
+        supervisor, now_ns = self.supervisor, self.clocks.now()
+        offset_ns = 0 if self.clocks.sim else _robot_clock_offset(supervisor.monitors, self.outputs)
+        for output in self.outputs.values():
+            output.clock_offset_ns = offset_ns
+        are_old = any(supervisor.is_measurement_old(actuator, now_ns) for actuator in supervisor.actuators)
+        ignored = self.motion.unreported_fault
+        self._heartbeat.write(Status(self._owns_robot, self.lingers, ignored, are_old, offset_ns))
+
     @property
     def ends(self) -> list[Subscriber | DeviceReader | CommandOutput]:
         """All that has a far end in the graph, or in a device."""
@@ -133,6 +168,14 @@ class Wiring:
 
     def close(self) -> None:
         for output in self.outputs.values():
-            output.flush()
+            output.close()
         for subscriber in self.subscribers:
             subscriber.close()
+
+
+def _robot_clock_offset(monitors: Sequence[SensorMonitor], actuators: Container[str]) -> int:
+    """From the sensor that is most likely the driver's own. A camera may be on another computer."""
+    stamped = [m for m in monitors if m.clock_offset_ns is not None and not m.layout.is_image]
+    nearest = max(stamped, key=lambda m: (m.name in actuators, m.spec.type in _DRIVERS_TYPES), default=None)
+    offset_ns = (nearest and nearest.clock_offset_ns) or 0
+    return offset_ns if abs(offset_ns) > _SAME_CLOCK_NS else 0

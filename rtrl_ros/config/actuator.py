@@ -66,6 +66,11 @@ class ActuatorConfig(Section):
     high: Numbers = Field([], description="The greatest of each value. Likewise.")
     values: States | None = Field(None, description="The only values that are sent: the nearest is taken.")
     max_rate: Numbers | None = Field(None, description="The largest change a second. A stop ignores it.")
+    max_lead: Numbers | None = Field(
+        None,
+        description="With `hold`: how far a command may be from the measured position. By default half a "
+        "second of `max_rate`.",
+    )
     stop: Annotated[Literal["zero", "keep"] | Numbers | Hold | None, BeforeValidator(_stop)] = Field(
         None,
         description="`zero`, a list of values, `{hold: sensor.field}` or `keep`. Only a Twist has a default.",
@@ -108,10 +113,11 @@ class ActuatorConfig(Section):
                 raise Mistake(f"{low} is above high, {high}", "low", index)
             if any(not low <= value <= high for value in self.values or ()):
                 raise Mistake("must lie between low and high", "values")
-        if self.max_rate:
-            self.max_rate = self.max_rate * len(self.low) if len(self.max_rate) == 1 else self.max_rate
-            if len(self.max_rate) != len(self.low) or min(self.max_rate) <= 0:
-                raise Mistake(f"needs one positive value, or {len(self.low)}", "max_rate")
+        for key in ("max_rate", "max_lead"):
+            if values := getattr(self, key):
+                if len(values) not in (1, len(self.low)) or min(values) <= 0:
+                    raise Mistake(f"needs one positive value, or {len(self.low)}", key)
+                setattr(self, key, values * (len(self.low) // len(values)))
 
     def _check_stop(self) -> None:
         if self.stop is None and self.type not in TWISTS:
@@ -128,3 +134,5 @@ class ActuatorConfig(Section):
             raise Mistake(f"has {len(self.stop)} values, but low has {len(self.low)}", "stop")
         if isinstance(self.stop, Hold) and not self.max_rate:
             raise Mistake("hold needs max_rate, or the next command would jump", "stop")
+        if self.max_lead and not isinstance(self.stop, Hold):
+            raise Mistake("needs a measured position: use `stop: {hold: sensor.field}`", "max_lead")

@@ -39,8 +39,11 @@ class Backend(Protocol):
     wants_steps: bool
     """Whether anybody would get what `report` is given."""
 
-    def prepare(self, seed: int) -> Snapshot:
-        """Connect, stop the robot, do the task file's `reset`, and wait for windows newer than that."""
+    def prepare(self, seed: int, wait_for_person: bool = False) -> Snapshot:
+        """Connect, stop the robot, do the task file's `reset`, and wait for windows newer than that.
+
+        With `wait_for_person`, a live robot moves only once somebody has confirmed that it may.
+        """
 
     def begin(self, refresh: bool) -> Snapshot:
         """Stop the robot and enforce its bounds. With `refresh`, wait for wholly new windows first."""
@@ -58,7 +61,9 @@ class Backend(Protocol):
         """Return once the robot has been sent its stop. This never raises."""
 
     def interrupt(self) -> None:
-        """From any thread: stop the robot, and make the call in progress raise `RobotFault`."""
+        """From any thread: stop the robot. Until `clear_interrupt`, calls raise `RobotFault`."""
+
+    def clear_interrupt(self) -> None: ...
 
     def report(self, step: bytes) -> None:
         """Publish or record a packed `StepRecord`."""

@@ -8,7 +8,7 @@ from rtrl_ros.core.task import Task, make_task
 from rtrl_ros.env.live import LiveBackend
 from rtrl_ros.ros.codec import make_decoder, make_encoder, make_requirement
 from rtrl_ros.ros.devices import find_devices
-from rtrl_ros.safety.actuator import held_field
+from rtrl_ros.safety.actuator import check_zero_stop, held_field
 from rtrl_ros.safety.bounds import Bound
 
 
@@ -19,7 +19,7 @@ def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
         for bound in sensor.bounds:
             Bound(config, name, bound, layouts[name])
     for name in config.actuators:
-        make_encoder(config, name)
+        check_zero_stop(config, name, make_encoder(config, name).fields)
         held_field(config, name, layouts)
     for index in range(len(config.require)):
         make_requirement(config, index)

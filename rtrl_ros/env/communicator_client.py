@@ -54,6 +54,8 @@ class CommunicatorClient:
         self._held_tick: bytes | None = None
         """One that came while another answer was awaited."""
         self._missed: Snapshot | None = None
+        self.interruption = ""
+        """While it is set, each request is made to fail with it."""
 
     def command(self, values: Sequence[float]) -> None:
         unread = self._tick_number
@@ -98,12 +100,22 @@ class CommunicatorClient:
             self._tick_number = self._held_tick = None
         if kind == protocol.PREPARE:
             self._missed = None
-        return self._snapshot(self._receive(self._request(kind, body), None))[0]
+        number = self._request(kind, body)
+        if self.interruption and kind != protocol.STOP:  # it may have come first, and a reset forgets faults
+            self.fail(self.interruption)
+        return self._snapshot(self._receive(number, None))[0]
 
     def fail(self, text: str) -> None:
         """From any thread."""
+        self._tell(protocol.pack_text(protocol.FAIL, 0, text))
+
+    def stall(self) -> None:
+        """From any thread."""
+        self._tell(protocol.HEADER.pack(protocol.STALL, 0))
+
+    def _tell(self, data: bytes) -> None:
         with contextlib.suppress(Gone):
-            self._send(protocol.pack_text(protocol.FAIL, 0, text))
+            self._send(data)
 
     def _request(self, kind: int, body: bytes = b"") -> int:
         self._number = (self._number + 1) & 0xFFFFFFFF
@@ -146,7 +158,7 @@ class CommunicatorClient:
                 asking = True
                 with contextlib.suppress(termios.error):
                     termios.tcflush(0, termios.TCIFLUSH)  # an Enter from before confirms nothing
-                print("Reset the robot, then press Enter or call rtrl/confirm.", file=sys.stderr, flush=True)
+                print(protocol.unpack_text(data), file=sys.stderr, flush=True)
 
     def _prefetch(self, data: bytes, prefetch: Prefetch) -> None:
         if not self._poll.poll(0):  # otherwise the tick, or a newer snapshot, is here already

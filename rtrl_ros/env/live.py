@@ -1,7 +1,7 @@
 """The back end for a live robot: it starts the other processes, and keeps watch over them."""
 
 import contextlib
-import os
+import socket
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,15 +12,16 @@ from rtrl_ros.core.backend import Prefetch, Snapshot
 from rtrl_ros.core.rings import make_buffer
 from rtrl_ros.core.task import Task
 from rtrl_ros.env.communicator_client import CommunicatorClient, Gone, Hung
+from rtrl_ros.env.guard import Guard
 from rtrl_ros.env.node import EnvironmentNode
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.ipc.buffer import SharedBuffer
 from rtrl_ros.record.recorder.client import Recording
 from rtrl_ros.ros import names
-from rtrl_ros.system.process import Child, new_eventfd, wait_readable
+from rtrl_ros.system.process import Child, wait_readable
 from rtrl_ros.system.scheduling import DEFAULT_SLICE_NS, SHORT_SLICE_NS, claim_cpu, set_slice
 
-_PUBLISH_INTERVAL_S, _IDLE_INTERVAL_S = 0.05, 0.5
+_CLOSING_S = 8.0
 _INTERRUPTED = "the environment was interrupted: call reset()"
 _CLOSED = "the environment is closed: call reset()"
 
@@ -38,13 +39,14 @@ class LiveBackend:
         self._simulator: Child | None = None
         self._communicators: Child | None = None
         self._client: CommunicatorClient | None = None
-        self._guard: _Guard | None = None
+        self._guard: Guard | None = None
         self._hurried_thread = 0
         """Has a short time slice while it drives the robot. Not for longer, as children inherit it."""
-        self._has_listeners = self._may_be_moving = self._in_episode = self._interrupted = False
+        self._heartbeat = protocol.Heartbeat()
+        self._has_listeners = self._backup_was_sent = self._in_episode = self._interrupted = False
 
-    def prepare(self, seed: int) -> Snapshot:
-        self._interrupted = False
+    def prepare(self, seed: int, wait_for_person: bool = False) -> Snapshot:
+        self._raise_interruption()
         self._end_hurry()
         if self._node and not self._node.is_alive():
             self.close()
@@ -54,20 +56,26 @@ class LiveBackend:
         assert self._node
         self._node.set_status("resetting")
         self._in_episode = False
-        if self._node.why_it_could_not_stop():
+        if self._node.backup_stop.why_unable():
             self._ask(protocol.CONNECT)  # if the robot is missing, this says so best
             deadline = time.monotonic() + self._config.connect_timeout
-            while problem := self._node.why_it_could_not_stop():
+            while problem := self._node.backup_stop.why_unable():
+                self._raise_interruption()
                 if time.monotonic() > deadline:
                     raise RobotFault(problem)
                 time.sleep(0.01)
-        snapshot = self._ask(protocol.PREPARE)
-        if not self._may_be_moving:
-            self._may_be_moving = True  # the robot is ours now, and so is the duty to stop it
+        is_first = not self._heartbeat.read().owns_robot
+        snapshot = self._ask(protocol.PREPARE, bytes([wait_for_person]))
+        if is_first:
             for child in filter(None, (self._communicators, self._simulator)):
                 child.note_dds_files()
         self._note_listeners()
         return snapshot
+
+    def stop_robot(self) -> None:
+        """In place of `prepare`: only send the stop. Raises `RobotFault` unless it has arrived."""
+        self._start(seed=0)
+        self._ask(protocol.STOP_ROBOT)
 
     def _start(self, seed: int) -> None:
         """Start whatever is not running."""
@@ -98,20 +106,22 @@ class LiveBackend:
 
         deaths: dict[int, Callable[[], None]] = {}
         for child, react in (
-            (self._communicators, self._stop_in_their_place),
+            (self._communicators, self._communicators_died),
             (self._simulator, self._simulator_died),
             (self._recording and self._recording.child, self._recorder_died),
         ):
             if child:
                 deaths[child.pidfd] = react
-        self._guard = _Guard(deaths, self._publish_steps)
+        self._guard = Guard(deaths, self._heartbeat, self._communicators_froze, node.publish_steps)
         claim_cpu(config)
 
     def _start_communicators(self, node: EnvironmentNode) -> None:
         config = node.config
-        self._may_be_moving = False
+        node.backup_stop.cancel()  # the new ones begin with a stop of their own
+        self._heartbeat, self._backup_was_sent = protocol.Heartbeat(), False
         self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
-        rings = [*self.buffers.values(), *(self._recording.queues[1:] if self._recording else ())]
+        queues = self._recording.queues[1:] if self._recording else ()
+        rings = [self._heartbeat.ring, *self.buffers.values(), *queues]
         settings = {
             "config": config.as_plain(),
             "shared_topics": node.shared_topics,
@@ -124,15 +134,24 @@ class LiveBackend:
         self._client = CommunicatorClient(self._communicators.socket, config)
 
     def _stop_in_their_place(self) -> None:
-        if self._node and self._may_be_moving:
-            self._node.stop_robot(self._layouts, self.buffers)
-            self._may_be_moving = False
+        status = self._heartbeat.read()
+        if self._node and status.owns_robot and not self._backup_was_sent:
+            self._backup_was_sent = True
+            self._node.backup_stop.send(self._layouts, self.buffers, status)
 
-    def _publish_steps(self) -> bool:
-        """Returns whether there may soon be more."""
-        if self._node:
-            self._node.publish_steps()
-        return self._has_listeners
+    def _communicators_died(self) -> None:
+        self._backup_was_sent = False  # they may have sent a command between a freeze and their death
+        self._stop_in_their_place()
+
+    def _communicators_froze(self, is_frozen: bool) -> None:
+        """They may only be waiting for a CPU, so they are left to come back, and the step has stalled."""
+        if is_frozen:
+            self._stop_in_their_place()
+            if self._client and self._backup_was_sent:
+                self._client.stall()
+        elif self._node and self._communicators and self._communicators.alive():
+            self._node.backup_stop.cancel()
+            self._backup_was_sent = False
 
     def _simulator_died(self) -> None:
         if self._client and self._simulator:
@@ -188,9 +207,19 @@ class LiveBackend:
             self._hurried_thread = 0
 
     def interrupt(self) -> None:
-        self._interrupted = True  # the communicators may not be there yet, and a PREPARE forgives all
+        self._interrupted = True  # the communicators may not be there yet
         if client := self._client:
+            client.interruption = _INTERRUPTED
             client.fail(_INTERRUPTED)
+
+    def clear_interrupt(self) -> None:
+        if client := self._client:
+            client.interruption = ""
+        self._interrupted = False
+
+    def _raise_interruption(self) -> None:
+        if self._interrupted:
+            raise RobotFault(_INTERRUPTED)
 
     def report(self, step: bytes) -> None:
         if self._recording:
@@ -205,8 +234,8 @@ class LiveBackend:
     def _ask(self, kind: int, body: bytes = b"") -> Snapshot:
         if not self._client:
             raise RobotFault(_CLOSED)
-        if self._interrupted and kind != protocol.STOP:
-            raise RobotFault(_INTERRUPTED)
+        if kind != protocol.STOP:
+            self._raise_interruption()
         try:
             return self._client.ask(kind, body)
         except Gone as gone:
@@ -221,7 +250,8 @@ class LiveBackend:
         self._end_guard()
         self._stop_in_their_place()
         ending = "hung" if isinstance(gone, Hung) else ending
-        raise RobotFault(f"the communicators' process {ending}, and the robot was stopped") from None
+        outcome = f". {self._node.backup_stop.outcome()}" if self._node and self._backup_was_sent else ""
+        raise RobotFault(f"the communicators' process {ending}{outcome}") from None
 
     def _end_guard(self) -> None:
         if self._guard:
@@ -231,15 +261,31 @@ class LiveBackend:
     def close(self) -> None:
         with contextlib.ExitStack() as stack:  # one failure must not skip the others
             stack.callback(self._forget)
-            for part in (self._node, self._recording, self._simulator, self._communicators):
+            for part in (self._node, self._recording, self._simulator):
                 if part:
                     stack.callback(part.close)
+            stack.callback(self._close_communicators)
             stack.callback(self._end_guard)
             self.stop()
 
+    def _close_communicators(self) -> None:
+        """They end once the robot has its stop. If that takes long, they stay on without us."""
+        if not (child := self._communicators):
+            return
+        child.socket.shutdown(socket.SHUT_RDWR)
+        deadline = time.monotonic() + _CLOSING_S
+        while not wait_readable([child.pidfd], 0.05) and time.monotonic() < deadline:
+            if self._heartbeat.read().lingers:
+                return child.abandon()
+        child.close(0.0)
+        if child.has_failed():
+            self._stop_in_their_place()
+        if self._heartbeat.read().stop_was_ignored:
+            raise RobotFault("the robot still moves after its stop. Is its controller active?")
+
     def _forget(self) -> None:
         self._node = self._recording = self._simulator = self._communicators = self._client = None
-        self._may_be_moving, self.buffers = False, {}
+        self.buffers = {}
 
 
 def _is_running(child: Child | None) -> bool:
@@ -248,29 +294,3 @@ def _is_running(child: Child | None) -> bool:
         child.close()
         return False
     return child is not None
-
-
-class _Guard:
-    """A thread that reacts to a child's death while the agent computes, and does `chore` now and then."""
-
-    def __init__(self, deaths: dict[int, Callable[[], None]], chore: Callable[[], bool]) -> None:
-        self._deaths, self._chore, self._quit = deaths, chore, new_eventfd()
-        self._thread = threading.Thread(target=self._run, name="rtrl guard", daemon=True)
-        self._thread.start()
-
-    def _run(self) -> None:
-        is_busy = False
-        while True:
-            ready = wait_readable(
-                [*self._deaths, self._quit], _PUBLISH_INTERVAL_S if is_busy else _IDLE_INTERVAL_S
-            )
-            for fd in ready:
-                if fd == self._quit:
-                    return
-                self._deaths.pop(fd)()
-            is_busy = self._chore()
-
-    def close(self) -> None:
-        os.eventfd_write(self._quit, 1)
-        self._thread.join()
-        os.close(self._quit)

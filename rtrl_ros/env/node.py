@@ -3,32 +3,23 @@
 import contextlib
 import sys
 import threading
-import time
 import uuid
 from collections import deque
-from collections.abc import Mapping
 
 from rclpy._rclpy_pybind11 import RCLError
 from rclpy.duration import Duration
 from std_msgs.msg import String
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.core.layout import Layout
 from rtrl_ros.core.step_record import StepRecord
 from rtrl_ros.core.task import Task
+from rtrl_ros.env.backup_stop import BackupStop
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.ipc.buffer import SharedBuffer
 from rtrl_ros.msg import Step
 from rtrl_ros.ros import graph, names
-from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.context import open_node_near_robot
-from rtrl_ros.ros.devices import DeviceWriter, device_topic, find_devices
-from rtrl_ros.ros.outputs import make_outputs
+from rtrl_ros.ros.devices import device_topic
 from rtrl_ros.ros.steps import STATUS, STEP, TASK, describe, serialize_step
-from rtrl_ros.safety.actuator import Actuator
-from rtrl_ros.safety.stops import StopRepeater
-
-_FRESH_NS = 100_000_000
 
 
 def ros_arguments() -> list[str]:
@@ -71,10 +62,7 @@ class EnvironmentNode:
         self.unpublished: deque[bytes] = deque()
         self._publishing = threading.Lock()
 
-        self.clocks = Clocks(self.config)
-        self._devices = find_devices(self.config)
-        # Made now: once the communicators have died there is no time for discovery.
-        self._outputs = make_outputs(self.config, node, node, self._devices, self.clocks, None)
+        self.backup_stop = BackupStop(node, self.config)
 
     def _resolve(self, config: TaskConfig) -> TaskConfig:
         node = self._node
@@ -112,41 +100,9 @@ class EnvironmentNode:
                 record = StepRecord.unpack(self.unpublished.popleft())
                 self._steps.publish(serialize_step(record, self.run, self.sensor_topics))
 
-    def why_it_could_not_stop(self) -> str:
-        """This node is another DDS participant than the communicators', and finds the robot by itself."""
-        outputs = (output for output in self._outputs.values() if not isinstance(output, DeviceWriter))
-        return next(filter(None, (output.follow_graph() for output in outputs)), "")
-
-    def stop_robot(self, layouts: Mapping[str, Layout], buffers: Mapping[str, SharedBuffer]) -> None:
-        actuators = [
-            Actuator(self.config, name, layouts, buffers, output.send)
-            for name, output in self._outputs.items()
-        ]
-        for output in self._outputs.values():
-            output.remember_peers()  # or a service would not be called: its last stop is no change
-        for device in self._devices:
-            if device.actuator:
-                device.start()
-        stopped = [
-            actuator
-            for actuator in actuators
-            if actuator.stop(blind=self._is_old(buffers.get(actuator.held_sensor or "")))
-        ]
-        for _ in range(StopRepeater.REPEATS):
-            time.sleep(StopRepeater.INTERVAL_NS / 1e9)
-            for actuator in stopped:
-                actuator.repeat_stop()
-        for output in self._outputs.values():
-            output.flush()
-
-    def _is_old(self, buffer: SharedBuffer | None) -> bool:
-        """On simulated time this process cannot tell, and takes it to be so."""
-        if not buffer or not buffer.count or self.config.use_sim_time:
-            return True
-        return time.monotonic_ns() - int(buffer.read()[1][0]) > _FRESH_NS
-
     def close(self) -> None:
         with self._stack:
+            self.backup_stop.close()
             self.publish_steps()
             if self.is_alive() and self.listeners():
                 self._steps.wait_for_all_acked(Duration(seconds=0.5))

@@ -4,6 +4,7 @@ import os
 import queue
 import re
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,11 +21,14 @@ from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.codec import DEVICE_TYPE, interface_class, serialize
 from rtrl_ros.ros.publishers import CommandPublisher
+from rtrl_ros.safety.actuator import Output
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
 from rtrl_ros.system.process import clear_eventfd, new_eventfd
 
 _OPEN_AND_WRITE_S = 3.0  # many boards reboot when their port is opened
 _LAST_READ_S = 0.3
+
+_Command = tuple[Sequence[float], int]  # with the time at which it was queued
 
 
 class Device:
@@ -57,7 +61,14 @@ class Device:
 
     def write(self, values: Sequence[float]) -> None:
         if self._connection:
-            self._connection.commands.put(values)
+            self._connection.queued_ns = time.monotonic_ns()
+            self._connection.commands.put((values, self._connection.queued_ns))
+
+    def written_ns(self) -> int:
+        """What was given to `write` before this time has been written, or overtaken by what has."""
+        if not (connection := self._connection):
+            return 0
+        return time.monotonic_ns() if connection.written_ns == connection.queued_ns else connection.written_ns
 
     def close(self, patience_s: float = 1.0) -> None:
         """Returns once the last command has been written."""
@@ -72,7 +83,8 @@ class _Connection:
     def __init__(self, device: Device) -> None:
         self._device = device
         self.error, self.is_open = "", False
-        self.commands: queue.SimpleQueue[Sequence[float] | None] = queue.SimpleQueue()
+        self.queued_ns = self.written_ns = 0
+        self.commands: queue.SimpleQueue[_Command | None] = queue.SimpleQueue()
         self.thread = threading.Thread(target=self._run, name=f"rtrl {device.name}", daemon=True)
         self.thread.start()
 
@@ -94,14 +106,15 @@ class _Connection:
             self._fail("close", error)
 
     def _write(self, communicator: Communicator) -> None:
-        waiting: list[Sequence[float] | None] = []
+        waiting: list[_Command | None] = []
         while None not in waiting:
             waiting = [self.commands.get()]
             while not self.commands.empty():
                 waiting.append(self.commands.get())
-            if commands := [values for values in waiting if values is not None]:
+            if commands := list(filter(None, waiting)):
                 try:
-                    communicator.write(np.array(commands[-1]))
+                    communicator.write(np.array(commands[-1][0]))
+                    self.written_ns = commands[-1][1]
                 except Exception as error:  # go on: the stop that follows may still get through
                     self._fail("write", error)
 
@@ -204,7 +217,10 @@ class DeviceReader(DeviceEnd):
         self.device.close()
 
 
-class DeviceWriter(DeviceEnd):
+class DeviceWriter(DeviceEnd, Output):
+    confirms_promptly = True
+    clock_offset_ns = 0
+
     def __init__(self, device: Device, mirror: CommandPublisher | None) -> None:
         self.device, self._mirror = device, mirror
 
@@ -213,5 +229,11 @@ class DeviceWriter(DeviceEnd):
         if self._mirror:
             self._mirror.send(values)
 
-    def flush(self) -> None:
+    def is_matched(self) -> bool:
+        return not self.device.error
+
+    def heard_ns(self) -> int:
+        return self.device.written_ns()
+
+    def close(self) -> None:
         self.device.close(_OPEN_AND_WRITE_S)

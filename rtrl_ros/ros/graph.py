@@ -7,6 +7,7 @@ from itertools import islice
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from rtrl_ros.errors import Hopeless
 from rtrl_ros.ros.middleware import RMW
 from rtrl_ros.ros.middleware.release import UNKNOWN_NODE, Endpoint, is_foreign_humble
 
@@ -24,10 +25,6 @@ _BYSTANDERS = (
     "rtrl_init",
 )
 _EVERYBODYS = ("/rosout", "/parameter_events", "/diagnostics")
-
-
-class Hopeless(str):
-    """A reason for not being ready that waiting will not mend."""
 
 
 def qos(reliable: bool, latched: bool, depth: int) -> QoSProfile:

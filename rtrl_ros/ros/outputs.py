@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from rclpy.node import Node
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.ros.callers import CommandCaller
 from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.clocks import Clocks
 from rtrl_ros.ros.devices import Device, DeviceWriter, device_topic
-from rtrl_ros.ros.publishers import CommandCaller, CommandPublisher
+from rtrl_ros.ros.publishers import CommandPublisher
 
 CommandOutput = CommandPublisher | CommandCaller | DeviceWriter
 

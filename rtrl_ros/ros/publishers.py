@@ -1,19 +1,29 @@
-"""Commands out: to a topic, or to a service or action when the value changes."""
+"""Commands out to a topic, and what is known of their arrival."""
 
+import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from rclpy.action import ActionClient
-from rclpy.duration import Duration
 from rclpy.node import Node
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.ros import graph
+from rtrl_ros.core.clock import ns
+from rtrl_ros.ros import graph, middleware
 from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.codec import DEVICE_TYPE, interface_class, make_encoder
+from rtrl_ros.ros.ping import Ping
+from rtrl_ros.safety.actuator import Output
+
+_PROMPT_NS = ns(0.15)
+_PROMPT_IN_A_ROW = 3
 
 
-class CommandPublisher:
+class CommandPublisher(Output):
+    """Publishes serialized commands.
+
+    DDS only says whether all subscribers have the newest command. They never do if commands follow quickly,
+    or if one that merely watches has hung, so then the driver is pinged instead.
+    """
+
     def __init__(
         self,
         node: Node,
@@ -25,6 +35,8 @@ class CommandPublisher:
     ) -> None:
         self.topic, self.type_name = topic, config.actuators[name].type or DEVICE_TYPE
         self._node, self._ros_time = node, ros_time
+        self.clock_offset_ns = 0
+        """The robot's clock minus ours. It reads a command's stamp on its own."""
         self._encode = make_encoder(config, name).encode
         # Reliable suits every subscriber. Never latched: a driver that starts must not find an old command.
         # Only the newest is kept, or one lost packet would hold back all later commands, a stop included.
@@ -33,25 +45,39 @@ class CommandPublisher:
         )
         self._publish = self._publisher.handle.publish_raw
         self._record = capture and capture.topic(topic, self.type_name, True, False)
+        self._sensor_topics = [spec.topic for spec in config.sensors.values() if spec.topic]
         self._listeners: graph.Endpoints = ()
+        self._listed_count = 0
         self._peers = graph.Peers()
+        self._pings: dict[str, Ping] = {}
+        self._acknowledged_ns = self._prompt_in_a_row = 0
+        self._sent = self._sent_when_acknowledged = b""
 
     def send(self, values: Sequence[float]) -> None:
-        stamp_ns = self._ros_time()
-        self._publish(payload := self._encode(values, stamp_ns))
+        time_ns = self._ros_time()
+        self._sent = payload = self._encode(values, time_ns + self.clock_offset_ns)
+        self._publish(payload)
         if self._record:
-            self._record(payload, stamp_ns)
+            self._record(payload, time_ns)
 
     def follow_graph(self) -> str:
         """Why a command would not arrive, if it would not."""
+        self._listed_count = self.peer_count()
         self._listeners, problem = graph.listeners(self._node, self.topic, self.type_name)
-        if problem or self.peer_count():
+        if problem or self._listed_count:
             return problem
         listener = graph.full_name(self._listeners[0])
         return f"{listener} subscribes to {self.topic}, but its QoS does not match reliable and volatile"
 
     def remember_peers(self) -> None:
         self._peers = graph.Peers(self._listeners)
+        drivers = {graph.full_name(listener) for listener in self._listeners}
+        if len(drivers) > 1:  # the one that also measures is the robot
+            sources = map(self._node.get_publishers_info_by_topic, self._sensor_topics)
+            drivers = drivers & {graph.full_name(each) for found in sources for each in found} or drivers
+        for name in self._pings.keys() - drivers:
+            self._pings.pop(name).close()
+        self._pings |= {name: Ping(self._node, name) for name in drivers - self._pings.keys()}
 
     def trouble(self) -> str:
         self.follow_graph()
@@ -62,52 +88,31 @@ class CommandPublisher:
     def peer_count(self) -> int:
         return self._publisher.get_subscription_count()
 
-    def is_heard(self) -> bool:
-        """Whether every reliable subscriber has acknowledged the last command."""
-        return bool(self._publisher.wait_for_all_acked(Duration(seconds=0)))
+    def is_matched(self) -> bool:
+        if not self._listeners or self.peer_count() != self._listed_count:
+            self.follow_graph()
+        return bool(self._listeners and self._listed_count)
 
-    def flush(self) -> None:
-        self._publisher.wait_for_all_acked(Duration(seconds=0.1))
+    @property
+    def confirms_promptly(self) -> bool:
+        return self._prompt_in_a_row >= _PROMPT_IN_A_ROW or bool(self._pinged_ns())
 
+    def heard_ns(self) -> int | None:
+        now_ns, acknowledged = time.monotonic_ns(), middleware.acknowledged(self._publisher, self._listeners)
+        if acknowledged:
+            if now_ns - self._acknowledged_ns > _PROMPT_NS:
+                self._prompt_in_a_row = 0
+            elif self._sent is not self._sent_when_acknowledged:
+                self._prompt_in_a_row += 1
+            self._acknowledged_ns, self._sent_when_acknowledged = now_ns, self._sent
+        elif now_ns - self._acknowledged_ns > _PROMPT_NS // 2:
+            for ping in self._pings.values():
+                ping.poll(now_ns)
+        heard_ns = max(self._acknowledged_ns, self._pinged_ns())
+        return None if acknowledged is None and not heard_ns else heard_ns
 
-class CommandCaller:
-    """Never waits for the answer. A refusal is the next `trouble`, where an executor spins the node."""
+    def _pinged_ns(self) -> int:
+        return min((ping.answered_ns for ping in self._pings.values()), default=0)
 
-    def __init__(self, node: Node, config: TaskConfig, name: str, ros_time: Callable[[], int]) -> None:
-        self._spec, self._ros_time = config.actuators[name], ros_time
-        self._encoder = make_encoder(config, name)
-        interface = interface_class(self._spec.type or "")
-        self._client: Any
-        if self._spec.service:
-            self._client = node.create_client(interface, self._spec.service)
-            self._call, self._is_ready = self._client.call_async, self._client.service_is_ready
-        else:
-            self._client = ActionClient(node, interface, self._spec.action)
-            self._call, self._is_ready = self._client.send_goal_async, self._client.server_is_ready
-        self._sent: Sequence[float] | None = None
-        self._refusal = ""
-
-    def send(self, values: Sequence[float]) -> None:
-        if values != self._sent:
-            self._sent = values
-            self._call(self._encoder.message(values, self._ros_time())).add_done_callback(self._note_answer)
-
-    def _note_answer(self, future: Any) -> None:
-        answer = future.result()
-        if not getattr(answer, "accepted", getattr(answer, "success", True)):
-            self._refusal = f"{self._spec.target} refused a command. {getattr(answer, 'message', '')}".strip()
-
-    def follow_graph(self) -> str:
-        return "" if self._is_ready() else f"nobody serves {self._spec.target} as {self._spec.type}"
-
-    def remember_peers(self) -> None:
-        self._sent, self._refusal = None, ""  # a reset may have moved it
-
-    def trouble(self) -> str:
-        return self._refusal or self.follow_graph()
-
-    def peer_count(self) -> int:
-        return -1 if self._refusal else int(self._is_ready())
-
-    def flush(self) -> None:
+    def close(self) -> None:
         pass

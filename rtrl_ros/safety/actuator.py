@@ -1,13 +1,27 @@
 """One actuator: the limits on what it is sent, and its stop."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from rtrl_ros.config import Hold, TaskConfig
+from rtrl_ros.config.actuator import TWISTS
 from rtrl_ros.core.clock import SECOND, ns
 from rtrl_ros.core.layout import Layout, find_field
 from rtrl_ros.ipc.buffer import SharedBuffer
 
-Send = Callable[[Sequence[float]], None]
+_DEFAULT_LEAD_S = 0.5
+
+
+class Output(Protocol):
+    """Where an actuator's values go."""
+
+    def send(self, values: Sequence[float]) -> None: ...
+
+    def send_stop(self, values: Sequence[float] | None) -> None:
+        """Drop any command that still waits to be sent. With None the actuator has no stop to send."""
+        if values is not None:
+            self.send(values)
 
 
 def held_field(config: TaskConfig, name: str, layouts: Mapping[str, Layout]) -> tuple[str, slice] | None:
@@ -24,6 +38,24 @@ def held_field(config: TaskConfig, name: str, layouts: Mapping[str, Layout]) -> 
     return sensor, columns
 
 
+def check_zero_stop(config: TaskConfig, name: str, fields: Sequence[str]) -> None:
+    """Raises `ConfigError` where `stop: zero` would move the robot. `fields` are those that are commanded.
+
+    The task file's model does not check this, as bags that hold such a task must still open.
+    """
+    spec = config.actuators[name]
+    if spec.stop != "zero" or spec.type in TWISTS:
+        return
+    advice = f"Use {{hold: sensor.field}} for a position, or {[0] * len(spec.low)} if zero is really meant"
+    places = [field for field in fields if re.search(r"(^|\.)(positions?|poses?|q)\b", field)]
+    if places or re.search(r"position_\w*controller|position_commands?$", spec.target):
+        what = places[0] if places else spec.target
+        raise config.error(f"would throw {what} to zero. {advice}", "actuators", name, "stop")
+    for low, high in zip(spec.low, spec.high, strict=True):
+        if not low <= 0 <= high:
+            raise config.error(f"zero is outside [{low:g}, {high:g}]. {advice}", "actuators", name, "stop")
+
+
 class Actuator:
     def __init__(
         self,
@@ -31,37 +63,43 @@ class Actuator:
         name: str,
         layouts: Mapping[str, Layout],
         buffers: Mapping[str, SharedBuffer],
-        send: Send,
+        output: Output,
     ) -> None:
-        self.name, self.spec, self._send = name, config.actuators[name], send
-        self._low, self._high = self.spec.low, self.spec.high
+        self.name, self.output, self._send = name, output, output.send
+        self.spec = spec = config.actuators[name]
+        self.label = f"actuator '{name}' ({spec.target or spec.communicator})"
+        self._low, self._high = spec.low, spec.high
         self._dt_ns = ns(config.dt)
         self._rate_spent_until_ns = 0
         held = held_field(config, name, layouts)
         self.held_sensor = held[0] if held else None
         self._held = (buffers[held[0]], held[1]) if held else None
+        lead_s = max(_DEFAULT_LEAD_S, config.dt)
+        self.max_lead = spec.max_lead or [rate * lead_s for rate in spec.max_rate or ()]
+        self.neutral = spec.stop if isinstance(spec.stop, list) else [0.0] * len(spec.low)
+        """The stop, unless that is `hold` or `keep`."""
         self.moving = False
-        self.sent: Sequence[float] = (
-            self.spec.stop if isinstance(self.spec.stop, list) else [0.0] * len(self._low)
-        )
+        self.sent: Sequence[float] = self.neutral
 
     def command(self, values: Sequence[float], now_ns: int) -> None:
         """Send finite `values`, within the limits."""
-        limited = [
-            low if value < low else high if value > high else value
-            for value, low, high in zip(values, self._low, self._high, strict=True)
-        ]
+        limited = _clip(values, self._low, self._high)
         if self.spec.values:
             limited = [min(self.spec.values, key=lambda allowed: abs(allowed - value)) for value in limited]
         elif self.spec.max_rate:
-            start = self.sent if self.moving else self._measured() or self.sent
-            seconds = self._spend_rate(now_ns)
-            limited = [
-                min(max(value, last - rate * seconds), last + rate * seconds)
-                for value, last, rate in zip(limited, start, self.spec.max_rate, strict=True)
-            ]
+            limited = self._ramp(limited, self.spec.max_rate, self._spend_rate(now_ns))
         self.moving, self.sent = True, limited
         self._send(limited)
+
+    def _ramp(self, target: list[float], rates: list[float], seconds: float) -> list[float]:
+        measured = self.measured()
+        start = self.sent if self.moving or not measured else measured
+        values = _within(target, start, [rate * seconds for rate in rates])
+        if not measured:  # the ramp may have started from a stop that lies outside the limits
+            return _clip(values, self._low, self._high)
+        # An arm that stands outside the limits is led back in, as a command inside them would be a leap.
+        low, high = list(map(min, self._low, start)), list(map(max, self._high, start))
+        return _clip(_within(values, measured, self.max_lead), low, high)
 
     def _spend_rate(self, now_ns: int) -> float:
         """The seconds of change that a command may use: a whole `dt` despite jitter, and never more."""
@@ -71,30 +109,41 @@ class Actuator:
         self._rate_spent_until_ns = start_ns + span_ns
         return span_ns / SECOND
 
-    def stop(self, blind: bool = False) -> bool:
+    def resume(self, values: Sequence[float]) -> None:
+        """Undo a stop during which no time has passed for the robot. `values` were sent before it."""
+        self.moving, self.sent = True, values
+        self._send(values)
+
+    def stop(self, measurement_is_old: bool = False) -> bool:
         """Send the stop command, if there is one, and say whether there was.
 
-        When `blind`, a hold keeps the last command: an old measurement would pull the robot back.
+        A hold on an old measurement would pull the robot back, so it keeps the last command instead.
         """
         stop, was_moving, self.moving = self.spec.stop, self.moving, False
+        values: Sequence[float] | None = None if stop == "keep" else self.neutral
         if isinstance(stop, Hold):
-            measured = None if blind else self._measured()
-            if not measured and not was_moving:
-                return False
-            self.sent = measured or self.sent
-        elif stop == "keep":
-            return False
-        else:
-            self.sent = stop if isinstance(stop, list) else [0.0] * len(self._low)
-        self._send(self.sent)
-        return True
+            values = (None if measurement_is_old else self.measured()) or (self.sent if was_moving else None)
+        self.sent = values or self.sent
+        self.output.send_stop(values)
+        return values is not None
 
-    def repeat_stop(self) -> None:
-        if not self.moving:
-            self._send(self.sent)
-
-    def _measured(self) -> list[float] | None:
+    def measured(self) -> list[float] | None:
+        """The position that a `hold` names."""
         if not self._held or not self._held[0].count:
             return None
         buffer, columns = self._held
         return buffer.read(1)[0][0, columns].tolist()
+
+
+def _clip(values: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> list[float]:
+    return [
+        low if value < low else high if value > high else value
+        for value, low, high in zip(values, lows, highs, strict=True)
+    ]
+
+
+def _within(values: Sequence[float], centres: Sequence[float], distances: Sequence[float]) -> list[float]:
+    return [
+        min(max(value, centre - distance), centre + distance)
+        for value, centre, distance in zip(values, centres, distances, strict=True)
+    ]

@@ -1,37 +1,119 @@
-"""The repeats of a stop."""
+"""A stop is owed until the robot has acknowledged it. All times here are on the wall clock."""
 
-import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
 
 from rtrl_ros.core.clock import NEVER, ns
 from rtrl_ros.safety.actuator import Actuator
-from rtrl_ros.safety.supervisor import Supervisor
+
+LONGEST_DEBT_S = 60
+"""How long a stop is still offered after the agent has gone."""
+
+_REPEATS, _REPEAT_NS, _RETRY_NS = 3, ns(0.015), ns(0.1)
+_LATE_NS = ns(1.0)
+_GOODBYE_NS = ns(3.0)  # a driver that leaves sooner has shut down; DDS gives up on one only after 10 to 20 s
 
 
-class StopRepeater:
-    """A best-effort subscriber may miss a stop. It is repeated briefly, then the topic is left free."""
+class Receipts(Protocol):
+    """What an output knows of the arrival of its commands."""
 
-    REPEATS, INTERVAL_NS = 3, ns(0.015)
+    @property
+    def confirms_promptly(self) -> bool:
+        """Receipts have kept up with the commands, so a lack of them means that the way is cut."""
 
-    def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
-        self._left: dict[Actuator, int] = {}
+    def is_matched(self) -> bool:
+        """Whether a driver is at the far end, as far as is known."""
+
+    def heard_ns(self) -> int | None:
+        """What was sent before this time has arrived. None if that cannot be known."""
+
+
+@dataclass
+class _Debt:
+    since_ns: int = NEVER
+    due_ns: int = 0
+    sends: int = 0
+    repeats_left: int = _REPEATS
+    offered_ns: int = NEVER
+    """When the stop was first sent to the driver that is matched now."""
+    sample_count: int = -1
+    driver_has_left: bool = True
+    was_told: bool = False
+
+
+class OwedStops:
+    """Repeats each stop three times, and then until it has arrived. After that the topic is left free.
+
+    Where nothing acknowledges a stop, a repeat counts only if the robot has sent a sample since the last.
+    `renew` sends an actuator's stop anew: by then a held position may be out of date.
+    """
+
+    def __init__(
+        self,
+        receipts: Mapping[str, Receipts],
+        renew: Callable[[Actuator], object],
+        sample_count: Callable[[], int],
+        tell: Callable[[str], None],
+    ) -> None:
+        self._receipts, self._renew, self._sample_count, self._tell = receipts, renew, sample_count, tell
+        self._debts: dict[Actuator, _Debt] = {}
         self.due_ns = NEVER
 
-    def is_busy(self) -> bool:
-        return bool(self._left or self._supervisor.unrepeated)
+    def owe(self, actuator: Actuator) -> None:
+        """Its stop has just been sent."""
+        debt = self._debts.setdefault(actuator, _Debt())
+        debt.due_ns, debt.sends, debt.repeats_left, debt.offered_ns = 0, 0, _REPEATS, NEVER
+        self.due_ns = 0
+
+    def __contains__(self, actuator: Actuator) -> bool:
+        return actuator in self._debts
+
+    def is_pressing(self) -> bool:
+        """Whether a stop is owed to a driver that may still be running."""
+        return any(not debt.driver_has_left or not debt.sends for debt in self._debts.values())
+
+    def problems(self) -> list[str]:
+        return [f"the stop of {actuator.label} has not been acknowledged" for actuator in self._debts]
 
     def run(self, wall_ns: int) -> None:
-        if wall_ns >= self.due_ns:
-            self._left = {actuator: left - 1 for actuator, left in self._left.items() if not actuator.moving}
-            for actuator in self._left:
-                actuator.repeat_stop()
-            self._left, self.due_ns = {actuator: left for actuator, left in self._left.items() if left}, NEVER
-        self._left |= dict.fromkeys(self._supervisor.unrepeated, self.REPEATS)
-        self._supervisor.unrepeated.clear()
-        if self._left:
-            self.due_ns = min(self.due_ns, wall_ns + self.INTERVAL_NS)
+        for actuator, debt in list(self._debts.items()):
+            if actuator.moving or (wall_ns >= debt.due_ns and self._offer(actuator, debt, wall_ns)):
+                del self._debts[actuator]
+                if debt.was_told:
+                    self._tell(f"the stop of {actuator.label} has now arrived")
+        self.due_ns = min((debt.due_ns for debt in self._debts.values()), default=NEVER)
 
-    def finish(self) -> None:
-        while self.is_busy():
-            time.sleep(0 if self.due_ns == NEVER else max(0, self.due_ns - time.monotonic_ns()) / 1e9)
-            self.run(time.monotonic_ns())
+    def _offer(self, actuator: Actuator, debt: _Debt, wall_ns: int) -> bool:
+        """Returns whether the debt is settled."""
+        debt.since_ns = min(debt.since_ns, wall_ns)
+        age_ns, is_settled = wall_ns - debt.since_ns, False
+        if self._receipts[actuator.name].is_matched():
+            is_settled = self._has_arrived(actuator, debt)
+            if debt.sends > _REPEATS:
+                self._renew(actuator)
+            elif debt.sends:
+                actuator.output.send_stop(actuator.sent)
+            if debt.sends or not age_ns:
+                debt.offered_ns, debt.driver_has_left = min(debt.offered_ns, wall_ns), False
+        elif debt.offered_ns != NEVER:  # a driver that is matched anew has been sent nothing
+            debt.offered_ns, debt.driver_has_left = NEVER, age_ns < _GOODBYE_NS
+        debt.sends += 1
+        debt.due_ns = wall_ns + (_REPEAT_NS if debt.sends <= _REPEATS else _RETRY_NS)
+        if age_ns >= _LATE_NS and not (is_settled or debt.was_told or debt.driver_has_left):
+            debt.was_told = True
+            self._tell(
+                f"the stop of {actuator.label} has not been acknowledged, so THE ROBOT MAY STILL BE MOVING. "
+                f"It is sent again until it arrives, and for up to {LONGEST_DEBT_S} s after the agent's end"
+            )
+        return is_settled
+
+    def _has_arrived(self, actuator: Actuator, debt: _Debt) -> bool:
+        if debt.offered_ns == NEVER:
+            return False
+        if (heard_ns := self._receipts[actuator.name].heard_ns()) is not None:
+            return heard_ns >= debt.offered_ns and debt.sends >= _REPEATS
+        sample_count = self._sample_count()
+        debt.repeats_left -= sample_count != debt.sample_count
+        debt.sample_count = sample_count
+        return debt.repeats_left <= 0

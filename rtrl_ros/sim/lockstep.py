@@ -1,12 +1,12 @@
 """The back end for a simulator inside this process: no time passes until a step asks for it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.backend import Prefetch, Snapshot
 from rtrl_ros.core.clock import SECOND, Pacer, ns
 from rtrl_ros.core.rings import make_buffer
@@ -14,7 +14,9 @@ from rtrl_ros.core.task import Task
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.ipc.buffer import SharedBuffer
 from rtrl_ros.ros.codec import make_decoder, make_requirement
-from rtrl_ros.safety.actuator import Actuator
+from rtrl_ros.safety.actuator import Output
+from rtrl_ros.safety.requirement import Requirement
+from rtrl_ros.safety.reset import Job, ResetSequence
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
 from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.sim.loopback import Loopback, Sink
@@ -33,15 +35,16 @@ class LockstepBackend:
         self.buffers: Mapping[str, SharedBuffer] = {}
         self.wants_steps = config.record is not None
         self._decoders = {name: make_decoder(config, name) for name in config.sensors}
-        self._requirements = [make_requirement(config, index) for index in range(len(config.require))]
+        self._readers = [make_requirement(config, index) for index in range(len(config.require))]
         self._pacer = Pacer(ns(config.dt), config.follow_sensor)
-        self._supervisor = Supervisor(config, [], [])
+        self._supervisor = Supervisor(config, [], {})
         self._loopback: Loopback | None = None
-        self._interrupted = False
+        self._interrupted = self._is_in_episode = False
         self._now_ns = 0
 
-    def prepare(self, seed: int) -> Snapshot:
-        self._interrupted = False
+    def prepare(self, seed: int, wait_for_person: bool = False) -> Snapshot:
+        if self._interrupted:
+            self._raise_fault()
         self._loopback = loopback = self._loopback or Loopback(self._task, seed)
         if loopback.recording:
             loopback.recording.ensure_running(self._bag_begun)
@@ -49,19 +52,18 @@ class LockstepBackend:
         # Not the Task's stream of numbers, or its target would be tied to the robot's place.
         loopback.restart(int(np.random.default_rng([seed, 1]).integers(1 << 63)))
         self._wire(loopback)
-        if service := self._config.reset.service:
-            loopback.simulator.call(service)
-        self._await_fresh_windows()
-        self._supervisor.stop_all(self._now_ns, even_at_rest=True)
-        self._supervisor.relax_bounds()
-        self._supervisor.watching = True
-        return self.peek()
+        self._reset = _SimulatorReset(self._config, self._supervisor, lambda: self._now_ns, loopback)
+        self._is_in_episode = False
+        return self._run(self._reset.prepare())
 
     def begin(self, refresh: bool) -> Snapshot:
-        self.stop()
-        if refresh:
-            self._await_fresh_windows()
-        self._supervisor.enforce_bounds()
+        self._pacer.restart()
+        self._is_in_episode = True
+        return self._run(self._reset.begin(refresh))
+
+    def _run(self, job: Job) -> Snapshot:
+        for _ in job:
+            self._advance(self._now_ns + SECOND)
         return self.peek()
 
     def send(self, values: Sequence[float]) -> None:
@@ -78,7 +80,7 @@ class LockstepBackend:
         supervisor.check_silence(self._now_ns)
         snapshot = self.peek()
         supervisor.end_step()
-        return snapshot
+        return self._run(self._reset.settle()) if snapshot.breach and not self._is_in_episode else snapshot
 
     def peek(self) -> Snapshot:
         self._raise_fault()
@@ -90,6 +92,9 @@ class LockstepBackend:
 
     def interrupt(self) -> None:
         self._interrupted = True
+
+    def clear_interrupt(self) -> None:
+        self._interrupted = False
 
     def report(self, step: bytes) -> None:
         if self._loopback and self._loopback.recording:
@@ -109,11 +114,12 @@ class LockstepBackend:
         monitors = {
             name: SensorMonitor(config, name, self._decoders[name], self.buffers[name]) for name in layouts
         }
-        actuators = [
-            Actuator(config, name, layouts, self.buffers, partial(loopback.send, name))
-            for name in config.actuators
+        outputs = {name: _LoopbackOutput(loopback, name) for name in config.actuators}
+        needs = [
+            Requirement(spec, read, config.dt)
+            for spec, read in zip(config.require, self._readers, strict=True)
         ]
-        self._supervisor = Supervisor(config, list(monitors.values()), actuators, loopback.announce)
+        self._supervisor = Supervisor(config, list(monitors.values()), outputs, needs, loopback.announce)
         self._sync = monitors[config.sync_sensor or next(iter(monitors))]
         self._sinks: defaultdict[str, list[Sink]] = defaultdict(list)
         for name, output in loopback.sensors.items():
@@ -121,21 +127,8 @@ class LockstepBackend:
             monitors[name].start_event(self._now_ns)
             self._sinks[output.topic].append(monitors[name].receive)
         for index, output in loopback.requirements.items():
-            self._sinks[output.topic].append(
-                self._supervisor.require(config.require[index], self._requirements[index])
-            )
-
-    def _await_fresh_windows(self) -> None:
-        supervisor, deadline_ns = self._supervisor, self._now_ns + ns(self._config.connect_timeout)
-        for monitor in supervisor.monitors:
-            monitor.require_fresh(self._now_ns)
-        while True:
-            self._advance(deadline_ns)
-            stale = filter(None, (monitor.why_not_fresh(self._now_ns) for monitor in supervisor.monitors))
-            if not (problems := [*supervisor.unmet.values(), *stale]):
-                return supervisor.check_silence(self._now_ns)  # which also learns the sensors' rates
-            if self._now_ns >= deadline_ns:
-                raise RobotFault("\n".join(problems))
+            needs[index].subscribed(latched=output.period_ns is None)
+            self._sinks[output.topic].append(needs[index].receive)
 
     def _advance(self, limit_ns: int) -> None:
         """Only as far as the next thing that the supervisor may have to act on."""
@@ -153,3 +146,25 @@ class LockstepBackend:
             self._supervisor.fail(RobotFault("the environment was interrupted: call reset()"), self._now_ns)
         if self._supervisor.fault:
             raise self._supervisor.fault
+
+
+class _SimulatorReset(ResetSequence):
+    def __init__(
+        self, config: TaskConfig, supervisor: Supervisor, now: Callable[[], int], loopback: Loopback
+    ) -> None:
+        super().__init__(config, supervisor, now, lambda: now() / SECOND)
+        self._simulator = loopback.simulator
+
+    def _reset_robot(self) -> Job:
+        if service := self._config.reset.service:
+            self._simulator.call(service)
+        yield from self._fresh_windows(self._seconds() + self._config.connect_timeout)
+        self._supervisor.stop_all(self._now(), even_at_rest=True)
+
+
+class _LoopbackOutput(Output):
+    def __init__(self, loopback: Loopback, actuator: str) -> None:
+        self._loopback, self._actuator = loopback, actuator
+
+    def send(self, values: Sequence[float]) -> None:
+        self._loopback.send(self._actuator, values)

@@ -7,7 +7,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -76,6 +78,12 @@ class Child:
     def kill(self) -> None:
         self._process.kill()
 
+    def abandon(self) -> None:
+        """Leave the child to end by itself."""
+        self.socket.close()
+        os.close(self.pidfd)
+        threading.Thread(target=self._process.wait, name="rtrl reaper", daemon=True).start()
+
     def close(self, patience_s: float = 5.0) -> None:
         """Ask the child to end, and kill it if it does not."""
         if self.socket.fileno() < 0:
@@ -88,6 +96,12 @@ class Child:
         self.socket.close()
         os.close(self.pidfd)
         dds_files.sweep(self._dds_files)
+
+
+def warn(text: str) -> None:
+    """From any process of ours. Whoever read its standard error may have gone."""
+    with suppress(OSError):
+        os.write(2, f"rtrl: {text}\n".encode())
 
 
 def _python_path() -> str:

@@ -1,59 +1,19 @@
 """Limits, bounds, health and the watchdog, handed the time and the bytes."""
 
 import math
-from types import SimpleNamespace
 
 import pytest
+from hand_robot import BOUNDS, HOLD, TAKEOVER, robot
 from hypothesis import given
 from hypothesis import strategies as st
-from sensor_msgs.msg import JointState
 
 from rtrl_ros import ConfigError, RobotFault
-from rtrl_ros.config import load_config
 from rtrl_ros.core.clock import ns
-from rtrl_ros.core.rings import make_buffer
-from rtrl_ros.env.build import checked_layouts
-from rtrl_ros.ros.codec import make_decoder, serialize
-from rtrl_ros.safety.actuator import Actuator
-from rtrl_ros.safety.latch import covers
-from rtrl_ros.safety.sensor_monitor import SensorMonitor
-from rtrl_ros.safety.supervisor import Supervisor
-
-HOLD = {"stop": {"hold": "arm.position"}, "max_rate": 1.0}
-BOUNDS = {"bounds": {"position": {"low": -1, "high": 1}}}
+from rtrl_ros.safety.latch import Latches, covers
 
 
 def reach(sample):
     return sample.position.sum()
-
-
-def robot(sensor=(), actuator=(), **actuators):
-    state = {"topic": "s", "type": "sensor_msgs/JointState", "joints": ["a", "b"], **dict(sensor)}
-    command = {
-        "topic": "c",
-        "type": "std_msgs/Float64MultiArray",
-        "low": [-1, -2],
-        "high": [1, 2],
-        "stop": "zero",
-    }
-    config = load_config(
-        {"dt": 0.02, "sensors": {"arm": state}, "actuators": {"arm": command | dict(actuator), **actuators}}
-    )
-    layouts, sent = checked_layouts(config), []
-    monitor = SensorMonitor(
-        config, "arm", make_decoder(config, "arm"), make_buffer(config, "arm", layouts["arm"])
-    )
-    actuator = Actuator(
-        config, "arm", layouts, {"arm": monitor.buffer}, lambda values: sent.append(list(values))
-    )
-    supervisor = Supervisor(config, [monitor], [actuator])
-    supervisor.watching = True
-
-    def sense(at_s, **positions):
-        monitor.receive(serialize(JointState(name=list(positions), position=positions.values())), ns(at_s))
-        supervisor.check_samples(ns(at_s))
-
-    return SimpleNamespace(supervisor=supervisor, monitor=monitor, actuator=actuator, sent=sent, sense=sense)
 
 
 @given(st.lists(st.tuples(st.floats(), st.floats(), st.floats(0, 0.1)), max_size=30))
@@ -129,6 +89,8 @@ def test_the_first_action_arms_the_watchdog_and_rest_disarms_it():
     r.supervisor.end_step()
     r.supervisor.command([1, 1], ns(101))
     r.supervisor.stop_agent(ns(101))
+    assert r.supervisor.stalled  # the step after a pause is marked
+    r.supervisor.end_step()
     r.supervisor.check_deadlines(ns(200))
     assert not r.supervisor.stalled
 
@@ -158,9 +120,9 @@ def test_one_sample_out_of_bounds_stops_and_the_step_keeps_its_action():
 def test_a_reset_may_drive_back_in_but_not_further_out(path, breached):
     r = robot(BOUNDS)
     r.sense(1, a=1.2, b=0.0)
-    assert r.supervisor.relax_bounds()
+    assert r.reset(1)
     with pytest.raises(RobotFault, match="after the reset"):
-        r.supervisor.enforce_bounds()
+        r.supervisor.begin_episode(ns(1))
     for position in path:
         r.sense(1, a=position, b=0.0)
     assert bool(r.supervisor.breach) == breached
@@ -170,7 +132,7 @@ def test_a_reset_may_drive_back_in_but_not_further_out(path, breached):
 def test_a_value_at_the_edge_has_the_margin_too_while_another_comes_back(other, breached):
     r = robot(BOUNDS)
     r.sense(1, a=1.2, b=0.99)
-    r.supervisor.relax_bounds()
+    r.reset(1)
     r.sense(1, a=1.1, b=other)
     assert bool(r.supervisor.breach) == breached
 
@@ -197,7 +159,7 @@ def test_each_part_of_a_shared_topic_has_its_own_silence(silent, talking):
             if ms % periods[joint] == 0:
                 r.sense(ms / 1e3, **{joint: 0.0})
         r.supervisor.check_silence(ns(ms / 1e3))
-        if r.supervisor.blind:
+        if r.supervisor.suspensions:
             break
     assert r.monitor.silence(ns(ms / 1e3)).startswith(f"{silent} of sensor 'arm' (s): silent")
     assert ms == pytest.approx({"a": 2250, "b": 3200}[silent], abs=2)
@@ -241,10 +203,9 @@ def test_a_person_wins_under_the_same_limits_until_they_fall_silent():
 def test_a_person_keeps_control_across_a_reset_but_no_command_outlasts_its_stop():
     r = robot(actuator={"takeover": {"topic": "joy", "timeout": 0.25}})
     r.supervisor.take_over(r.actuator, [1, 0], ns(1))
-    r.supervisor.stop_all(ns(1.01))
-    r.supervisor.clear_fault()
+    r.supervisor.disconnect(ns(1.01))
     r.supervisor.take_over(r.actuator, [1, 0], ns(1.2))
-    r.supervisor.watching = True
+    r.supervisor.begin_reset(ns(1.2))
     r.supervisor.check_deadlines(ns(1.4))
     r.supervisor.command([0.5, 0.5], ns(1.4))
     assert r.sent == [[1, 0], [0, 0]] and r.supervisor.snapshot(0, 0).takeover
@@ -256,3 +217,59 @@ def test_a_person_keeps_control_across_a_reset_but_no_command_outlasts_its_stop(
 def test_a_latch_covers_whole_names_below_it():
     assert covers("/", "/a/b") and covers("/a", "/a/b") and covers("/a/b", "/a/b") and covers("/", "Servo {}")
     assert not covers("/a", "/ab/c") and not covers("/a/b", "/a")
+
+
+def test_a_ramp_from_a_stop_outside_the_limits_stays_inside_them():
+    r = robot(actuator={"low": [-2.7, -1], "high": [-0.8, 1], "max_rate": 2, "stop": [0, 0]})
+    r.supervisor.command([-2, 1], ns(1))
+    assert r.sent == [[-0.8, 0.04]]
+
+
+@pytest.mark.parametrize(
+    ("actuator", "message"),
+    [
+        ({"type": "trajectory_msgs/JointTrajectory", "joints": ["a", "b"], "fields": ["positions"]}, "throw"),
+        ({"type": "sensor_msgs/JointState", "joints": ["a", "b"], "fields": ["position"]}, "throw"),
+        ({"topic": "forward_position_controller/commands"}, "throw"),
+        ({"low": [-1, 0.5]}, r"zero is outside \[0.5, 2\]"),
+    ],
+)
+def test_a_stop_of_zero_that_would_move_the_robot_is_refused_unless_it_is_spelt_out(actuator, message):
+    with pytest.raises(ConfigError, match=message):
+        robot(actuator=actuator)
+    assert robot(actuator=actuator | {"stop": [0, 0]}).actuator.neutral == [0, 0]
+
+
+def test_a_device_that_streams_zeros_takes_nothing_over_but_a_zero_after_a_command_counts():
+    r = robot(actuator=TAKEOVER)
+    for step in range(50):
+        r.supervisor.take_over(r.actuator, [0.7, 0] if step == 10 else [0, 0], ns(step / 50))
+        r.supervisor.check_deadlines(ns(step / 50))
+        r.supervisor.command([1, 1], ns(step / 50))
+        expected = [0.7, 0] if step == 10 else [0, 0] if 10 < step < 24 else [1, 1]
+        assert (r.sent[-1], r.supervisor.snapshot(0, 0).takeover) == (expected, expected != [1, 1])
+        r.supervisor.end_step()
+
+
+@pytest.mark.parametrize("with_reset", [False, True])
+def test_a_person_can_drive_back_in_but_not_further_out(with_reset):
+    r, position = robot(BOUNDS, TAKEOVER), 0.9
+    for step in range(300):
+        at_s = 1 + step / 50
+        if with_reset and step == 100:
+            r.reset(at_s)
+        r.supervisor.take_over(r.actuator, [1, 0] if step < 200 else [-0.2, 0], ns(at_s))
+        position += r.sent[-1][0] / 50
+        r.sense(at_s, a=position, b=0.0)
+        assert position < 1.03
+    assert position < 0.7
+
+
+def test_a_release_frees_one_robot_from_a_wide_stop_until_it_is_pressed_again(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    latches = Latches(0)
+    latches.engage(["/", "/left/c"])
+    latches.release_only(["/left/c"], ["/left/c", "/left"])
+    assert (latches.covering(["/left/c", "/left"]), latches.covering(["/right/c"])) == ([], ["/"])
+    latches.engage(["/"])
+    assert latches.covering(["/left/c"]) == ["/"]

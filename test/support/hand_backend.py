@@ -29,7 +29,7 @@ class HandBackend:
         for name, row in self.rows.items():
             self.buffers[name].write(tuple(map(float, row)), self.time_ns)
 
-    def prepare(self, seed):
+    def prepare(self, seed, wait_for_person=False):
         for _ in range(max(sensor.window for sensor in self.config.sensors.values())):
             self.sample()
         return self.peek()
@@ -56,6 +56,9 @@ class HandBackend:
 
     def stop(self):
         self.stops += 1
+
+    def clear_interrupt(self):
+        pass
 
     def report(self, step):
         self.steps.append(StepRecord.unpack(step))

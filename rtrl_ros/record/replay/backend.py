@@ -47,7 +47,7 @@ class BagBackend:
         same_clock = abs(entry.log_time_ns - self._stamp_ns) < _SAME_CLOCK_NS
         self._log_offset_ns = (self._stamp_ns if same_clock else entry.log_time_ns) - self._times_ns[-1]
 
-    def prepare(self, seed: int) -> Snapshot:
+    def prepare(self, seed: int, wait_for_person: bool = False) -> Snapshot:
         self._advance()
         return self._snapshot
 
@@ -115,6 +115,9 @@ class BagBackend:
         pass
 
     def interrupt(self) -> None:
+        pass
+
+    def clear_interrupt(self) -> None:
         pass
 
     def report(self, step: bytes) -> None:

@@ -26,8 +26,10 @@ from rtrl_ros.ros.codec.template import Template
 class Encoder:
     """`encode(values, stamp_ns)` gives the serialized command."""
 
-    def __init__(self, cls: Any, template: Template, reader: FieldReader | JointReader) -> None:
-        self._class, self._reader, self.encode = cls, reader, template.encode
+    def __init__(
+        self, cls: Any, template: Template, reader: FieldReader | JointReader, fields: list[str]
+    ) -> None:
+        self._class, self._reader, self.encode, self.fields = cls, reader, template.encode, fields
 
     def message(self, values: Sequence[float], stamp_ns: int) -> Any:
         """The command as an rclpy object: a message, a service's request or an action's goal."""
@@ -63,8 +65,8 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
     labels = [field for field, size in zip(fields, sizes, strict=True) for _ in range(size)]
     _check_limits(config, name, template.codes, labels)
     if actuator.joints and (names := joint_names(cls)):
-        return Encoder(cls, template, JointReader(cls, names, paths, actuator.joints))
-    return Encoder(cls, template, FieldReader(type_name, fields, sizes))
+        return Encoder(cls, template, JointReader(cls, names, paths, actuator.joints), fields)
+    return Encoder(cls, template, FieldReader(type_name, fields, sizes), fields)
 
 
 def _constant_parts(config: TaskConfig, name: str, cls: Any, paths: list[FieldPath]) -> Any:

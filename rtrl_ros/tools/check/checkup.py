@@ -19,8 +19,8 @@ from rtrl_ros.ros.codec.paths import resolve
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.preflight import Preflight
 from rtrl_ros.safety.latch import Latches
+from rtrl_ros.safety.requirement import Requirement
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
-from rtrl_ros.safety.supervisor import Supervisor
 from rtrl_ros.system.process import Child
 from rtrl_ros.tools.check.commands import judge_actuator, why_no_takeover
 from rtrl_ros.tools.check.report import Report, Row
@@ -99,10 +99,10 @@ class _Checkup:
                 monitor.start_event(self._now())
                 self._monitors[name] = monitor
                 self._listen(f"sensor {name}", spec.topic, spec.type).feed(monitor)
-        self._supervisor = Supervisor(config, monitors=[], actuators=[])
+        self._requirements: list[Requirement] = []
         for index, need in enumerate(config.require):
-            compare = self._supervisor.require(need, make_requirement(config, index))
-            self._listen(f"require {index}", need.topic, need.type).sinks.append(compare)
+            self._requirements.append(Requirement(need, make_requirement(config, index), config.dt))
+            self._listen(f"require {index}", need.topic, need.type).require(self._requirements[-1])
 
     def _listen(self, role: str, topic: str, type_name: str) -> Heard:
         heard = self._heard[role] = self._watch.listen(topic, type_name)
@@ -162,7 +162,7 @@ class _Checkup:
                 monitor.update_rates()
                 if not self._heard[f"sensor {name}"].problem and name not in self._faults:
                     problems.append(monitor.why_not_fresh(self._now()))
-        problems += self._supervisor.unmet.values()
+        problems += [requirement.problem(self._now()) for requirement in self._requirements]
         problems += [
             *map(self._preflight.explain, self._preflight.problems()),
             *why_no_takeover(node, config),

@@ -1,0 +1,47 @@
+"""What happens while `/clock` stands still, as when a simulator is paused between steps."""
+
+from rtrl_ros.core.clock import SimClock, ns
+from rtrl_ros.errors import RobotFault
+from rtrl_ros.safety.supervisor import Supervisor
+
+_PAUSED_NS = ns(0.25)
+
+
+class FrozenClockMonitor:
+    """No time-out passes then, and the robot may be running on although its clock is not.
+
+    So each command is stopped after 0.25 s of wall time, and is sent again when the clock goes on. That
+    marks the step as stalled only if samples have kept coming, which shows that the robot was not paused.
+    """
+
+    def __init__(self, supervisor: Supervisor, clock: SimClock, timeout_s: float) -> None:
+        self._supervisor, self._clock, self._timeout_ns = supervisor, clock, ns(timeout_s)
+        self._still_ns = self._unawaited_ns = 0
+        """When the robot was last seen at rest, and the agent last seen not to be waiting."""
+        self._frozen_at_ns: int | None = None
+        self._samples = (0, 0)
+        """The time of the last check, and the count of samples then."""
+
+    def check(self, wall_ns: int, is_awaited: bool) -> None:
+        supervisor, clock = self._supervisor, self._clock
+        samples = clock.now(), supervisor.sample_count()
+        if not is_awaited or not supervisor.is_watching:
+            self._unawaited_ns = wall_ns
+        if not any(actuator.moving for actuator in supervisor.actuators):
+            self._still_ns = wall_ns
+        if wall_ns - clock.advanced_at_ns > _PAUSED_NS:
+            runs_on = samples[0] == self._samples[0] and samples[1] > self._samples[1]
+            if wall_ns - self._still_ns > _PAUSED_NS:
+                self._frozen_at_ns = clock.now()
+                supervisor.freeze(clock.now())
+            if runs_on and self._frozen_at_ns is not None and supervisor.is_driven:
+                supervisor.stalled = True
+        self._samples = samples
+        if (waited_ns := wall_ns - max(clock.advanced_at_ns, self._unawaited_ns)) > self._timeout_ns:
+            supervisor.fail(RobotFault(f"/clock has not advanced for {waited_ns / 1e9:.1f} s"), clock.now())
+
+    def on_tick(self) -> None:
+        """After each message of `/clock`."""
+        if self._frozen_at_ns is not None and self._clock.now() != self._frozen_at_ns:
+            self._frozen_at_ns = None
+            self._supervisor.thaw(self._clock.now(), clock_runs=True)
