@@ -40,7 +40,7 @@ action:
   move:
     cartesian: tool
     actuator: arm
-    step: {x: 0.002, y: 0.002, z: 0.003}
+    step: {x: 0.001, y: 0.001, z: 0.003}
     box: {low: [0.488, -0.012, 0.005], high: [0.512, 0.012, 0.07]}
 
 ends:

@@ -46,3 +46,6 @@ reward:
 ends:
   bumped: {value: bumper, above: 0.5, reward: -2}
   arrived: {value: distance, below: 0.35, success: true, reward: 2}
+
+reset:
+  back_off: {if: bumped, send: {base: [-0.15, 0]}, for: 1}

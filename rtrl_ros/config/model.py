@@ -10,7 +10,15 @@ from typing_extensions import Self
 from rtrl_ros.config.actuator import ActuatorConfig
 from rtrl_ros.config.sensor import RequireConfig, SensorConfig
 from rtrl_ros.config.source import Keys, Source
-from rtrl_ros.config.terms import ActionConfig, EndConfig, ObservationTerm, RewardTerm, SignalConfig, Term
+from rtrl_ros.config.terms import (
+    ActionConfig,
+    BackOffConfig,
+    EndConfig,
+    ObservationTerm,
+    RewardTerm,
+    SignalConfig,
+    Term,
+)
 from rtrl_ros.config.urdf import Urdf, parse_urdf
 from rtrl_ros.config.values import (
     Code,
@@ -41,6 +49,7 @@ class ResetConfig(Section):
 
     service: RosName | None = Field(None, description="A `std_srvs` Trigger or Empty to call.")
     confirm: bool = Field(False, description="Wait for a person: Enter, or the `rtrl/confirm` service.")
+    back_off: BackOffConfig | None = Field(None, description="How to reverse after a bump, before `to`.")
     to: Annotated[Places | list[Places], BeforeValidator(_places)] = Field(
         {}, description="`{actuator: positions}` to drive to, or a list of such places to pass in turn."
     )

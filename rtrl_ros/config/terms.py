@@ -169,6 +169,14 @@ class EndConfig(Term):
         return self
 
 
+class BackOffConfig(Section):
+    """How the reset frees a robot that has bumped into something."""
+
+    end: str = Field(alias="if", description="An end. The robot backs off if its condition still holds.")
+    send: dict[str, Numbers] = Field(min_length=1, description="`{actuator: velocities}` to send.")
+    duration: Seconds = Field(alias="for", description="For how many seconds.")
+
+
 class RewardTerm(Section):
     """One term of the reward, which is their weighted sum."""
 

@@ -86,9 +86,11 @@ class Loop:
         self._last_step, self._given = None, self._scope.draw(seed)
         if self._keeps_last_action:
             self._given[LAST_ACTION] = np.zeros(stored_size(self.task.action_space))
-        homing = self._terms.homing
-        if drives := self._own_reset or homing is not None:
+        back_off, homing = self._terms.back_off, self._terms.homing
+        if drives := bool(self._own_reset or back_off or homing):
             self._advance(snapshot)
+        if back_off and not self._drive(back_off.drive(self._sensors)):
+            raise self._timed_out("reset.back_off", "?")
         if homing and not self._drive(homing.drive(self._sensors)):
             raise self._timed_out(f"the reset ({homing.lag})", ", or is reset.tolerance too small?")
         if self._own_reset:

@@ -48,7 +48,10 @@ class RealTimeEnv(gymnasium.Env):
         self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
         self.dt, self.render_mode = self.config.dt, render_mode
         # Gymnasium's checker resets a second copy for each listed mode, and a real robot has room for one.
-        modes = ["rgb_array"] if render_mode or (self.config.simulated and not self.config.record) else []
+        may_copy = self.config.simulated and not self.config.record
+        has_camera = any(it.is_image and it.shape[2] == 3 for it in self.task.layouts.values())
+        can_draw = has_camera or type(self.task).render is not Task.render
+        modes = ["rgb_array"] if render_mode or (may_copy and can_draw) else []
         self.metadata = {"render_modes": modes, "render_fps": 1 / self.dt}
 
         self._runner = make_runner(self.task, ros_arguments())

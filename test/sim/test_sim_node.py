@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -20,9 +21,15 @@ from rtrl_ros.system.process import Child, wait_readable
 
 
 class SlowCamera(ServoWithCamera):
-    def _frame(self, *arguments):
-        time.sleep(0.5)
-        return super()._frame(*arguments)
+    def connect(self):
+        super().connect()
+        camera = self.outputs[0]
+
+        def encode(*arguments):
+            time.sleep(0.5)
+            return camera.encode(*arguments)
+
+        self.outputs[0] = replace(camera, encode=encode)
 
 
 class Observer:

@@ -50,7 +50,7 @@ class _Watched(NamedTuple):
 class Ends:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._ends = [_watched(scope, name, spec) for name, spec in scope.config.ends.items()]
+        self._ends = [watched_end(scope, name, spec) for name, spec in scope.config.ends.items()]
 
     def fired(self, sensors: Sensors) -> str:
         """The name of the first end in the file that has fired since the last step, if any has."""
@@ -91,7 +91,7 @@ def _held_since(
     return since
 
 
-def _watched(scope: Scope, name: str, spec: EndConfig) -> _Watched:
+def watched_end(scope: Scope, name: str, spec: EndConfig) -> _Watched:
     config, value = scope.config, scope.value(spec.value, "ends", name, "value")
     if spec.code:
         return _Watched(name, spec, own_term(config, spec, End, ("ends", name)), value)

@@ -38,7 +38,7 @@ class _Goal:
             self._measured = value, order = _find_positions(scope, name)
             joints = [value.joints[index] for index in order]
         elif kind in ("twist", "effort"):
-            raise ConfigError(f"'{name}' takes a {kind}, which has no place to go to: reset it in a Task")
+            raise ConfigError(f"'{name}' takes a {kind}, which has no place to go to: use reset.back_off")
         elif held := held_value(scope, name):
             self._measured = held, list(range(held.size))
         self._wrapped = [index for index, joint in enumerate(joints) if joint in config.continuous_joints]

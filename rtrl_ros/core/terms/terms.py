@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from rtrl_ros.core.terms.action import Action
+from rtrl_ros.core.terms.back_off import BackOff
 from rtrl_ros.core.terms.ends import Ends
 from rtrl_ros.core.terms.homing import Homing
 from rtrl_ros.core.terms.observation import Observation
@@ -33,6 +34,11 @@ class Terms:
         return Ends(self.scope) if self.scope.config.ends else None
 
     @cached_property
+    def back_off(self) -> BackOff | None:
+        spec = self.scope.config.reset.back_off
+        return BackOff(self.scope, spec) if spec else None
+
+    @cached_property
     def homing(self) -> Homing | None:
         return Homing(self.scope) if self.scope.config.reset.stages else None
 
@@ -40,4 +46,4 @@ class Terms:
         """Raises `ConfigError` for whatever does not fit."""
         _ = self.action
         self.scope.check_signals()
-        _ = self.observation, self.reward, self.ends, self.homing
+        _ = self.observation, self.reward, self.ends, self.back_off, self.homing

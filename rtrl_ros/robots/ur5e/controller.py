@@ -68,5 +68,5 @@ def insert(observation: np.ndarray) -> np.ndarray:
     height_cm, force = observation[2], 10 * observation[3:6]
     push_x, push_y, push_up = -force[1], -force[0], -force[2]  # from the tool's axes to the base's
     down = min((12 - push_up) / 20, 0.6) if height_cm < 0.8 else 1
-    aside = np.clip([0.04 * push_x, 0.04 * push_y], -0.25, 0.25)
+    aside = np.clip([0.08 * push_x, 0.08 * push_y], -0.5, 0.5)
     return np.clip([*aside, -down], -1, 1).astype(np.float32)
