@@ -85,7 +85,6 @@ with pytest.raises(ValueError, match="without DEFAULT_.*another process"), open_
 
 def test_nothing_leaves_the_host_even_if_our_profile_is_not_understood():
     script = """
-from pathlib import Path
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.middleware import fast_dds
 
@@ -93,9 +92,7 @@ fast_dds.FastDds._spelled = lambda *_: fast_dds.__file__
 with open_node("node", local=True, participant="ours"):
     pass
 """
-    run_in_own_network(
-        "import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 1)" + WATCHED_CABLE.format(script)
-    )
+    run_in_own_network(WATCHED_CABLE.format(script), profile_errors=True)
 
 
 @pytest.mark.parametrize("given_by", ["variable", "profile"])
@@ -107,12 +104,13 @@ def test_a_plain_client_of_a_discovery_server(given_by, tmp_path):
         "variable": {"ROS_DISCOVERY_SERVER": "127.0.0.1"},
         "profile": {RMW.profile_variable: str(profile)},
     }
+    first = ["42"] if RMW.is_version_3 else ["-i", "0"]  # as `fastdds discovery` starts it
     script = f"""
 import atexit, os, gymnasium
 from rig import Arm, wait_for
 
 plain = {{name: value for name, value in os.environ.items() if name not in {[*setting[given_by]]}}}
-server = subprocess.Popen([{server!r}, "-i", "0", "-l", "127.0.0.1", "-p", "11811"], env=plain)
+server = subprocess.Popen([{server!r}, *{first}, "-l", "127.0.0.1", "-p", "11811"], env=plain)
 atexit.register(server.kill)
 {DRIVE_AN_ARM}
 """

@@ -23,6 +23,8 @@ ON_THIS_HOST = """
   <ParticipantIndex>auto</ParticipantIndex><MaxAutoParticipantIndex>30</MaxAutoParticipantIndex>
   <SPDPInterval>500ms</SPDPInterval><Peers><Peer address="127.0.0.1"/></Peers>
 </Discovery>
+<!-- Cyclone rejects the type objects of Fast DDS 3. So it matches by name, as its RMW does. -->
+<Compatibility><IgnoreTypeInformation>1.15</IgnoreTypeInformation></Compatibility>
 """
 STEP_S = 0.01
 

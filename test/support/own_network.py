@@ -18,12 +18,13 @@ ip("link set lo up multicast on")
 """
 
 
-def run_in_own_network(script, folder=None, **variables):
+def run_in_own_network(script, folder=None, profile_errors=False, **variables):
     if subprocess.run([*_UNSHARE, "ip", "link"], capture_output=True).returncode:
         pytest.skip("needs network namespaces and iproute2")
     support = str(Path(__file__).parent)
     code = f"import sys; sys.path.append({support!r})\n{_PRELUDE}{script}"
     command = [*_UNSHARE, sys.executable, "-c", code]
     ran = subprocess.run(command, env=os.environ | variables, cwd=folder, capture_output=True, text=True)
-    assert ran.returncode == 0 and "XMLPARSER" not in ran.stdout + ran.stderr, ran.stdout + ran.stderr
+    output = ran.stdout + ran.stderr
+    assert ran.returncode == 0 and (profile_errors or "XMLPARSER" not in output), output
     return ran
