@@ -94,7 +94,10 @@ def run(args: argparse.Namespace) -> None:
     name = Path(args.task).stem
     folder = _folder(args, name)
     config, resolved = _resolve_task(args, RunFolder(folder))
-    if not (config.reward or config.task or config.bounds_penalty):  # as `rtrl init` drafts it
+    rewarded_ends = [end for end in config.ends.values() if end.reward]
+    if not (
+        config.reward or config.task or config.bounds_penalty or rewarded_ends
+    ):  # as `rtrl init` drafts it
         print(f"every reward will be 0: give {args.task} `reward` terms, or a `task`", file=sys.stderr)
     fleet = Fleet(args.fleet, args.ray_address, config) if args.fleet else None
     plan = Plan(

@@ -292,6 +292,9 @@ def test_mistakes_are_named_and_leave_nothing_behind(copy, capsys, arguments, me
 def test_a_task_with_no_reward_is_pointed_out(copy, capsys):
     assert train("--steps", 1, "--set", "task=null") == 0
     assert "every reward will be 0" in capsys.readouterr().err
+    ends = "ends={far: {value: servo.position, above: 2, reward: 1}}"
+    assert train("--steps", 1, "--set", "task=null", "--set", ends) == 0
+    assert "every reward will be 0" not in capsys.readouterr().err
 
 
 def test_two_runs_cannot_share_a_folder(copy, capsys):
