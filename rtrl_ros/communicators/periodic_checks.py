@@ -52,6 +52,8 @@ class PeriodicChecks:
         supervisor = self._supervisor
         self._operator.update(supervisor, now_ns)
         is_report_due = wall_ns >= self._next_report_ns
+        if supervisor.is_watching and (trouble := self._wiring.preflight.trouble()):
+            supervisor.fail(RobotFault(trouble), now_ns)
         if supervisor.is_watching:
             # Counting is cheap and asking the graph is not, so a change of count says when to ask.
             counts = [end.peer_count() for end in self._ends]

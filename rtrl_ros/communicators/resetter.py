@@ -142,11 +142,14 @@ class Resetter(ResetSequence):
         if has_events and time.monotonic() - began > _GRAPH_POLL_S:
             yield from self._sleep(_LATCHED_DELIVERY_S)  # a latched value must come before `initial` is shown
         yield from self._fresh_windows(deadline)
+        if self._needs_stop:  # a controller's name, or its manager, may be discovered after its topic
+            yield from self._until(self._wiring.preflight.problems, deadline, _GRAPH_POLL_S)
 
     def _why_unconnected(self) -> list[str]:
         if rival := self._ownership.take():
             return [rival]
-        return [problem for end in self._wiring.ends if (problem := end.follow_graph())]
+        problems = [problem for end in self._wiring.ends if (problem := end.follow_graph())]
+        return [*problems, *self._wiring.preflight.problems()]
 
     def _with_suggestions(self, problem: str) -> str:
         for end in self._wiring.ends:

@@ -25,7 +25,7 @@ from std_srvs.srv import Empty
 from test_msgs.action import Fibonacci
 from trajectory_msgs.msg import JointTrajectory
 
-from rtrl_ros import ConfigError
+from rtrl_ros import ConfigError, RobotFault
 from rtrl_ros.cli import main
 from rtrl_ros.config import load_config
 from rtrl_ros.safety.latch import Latches
@@ -299,15 +299,20 @@ def test_check_names_every_problem_at_once(arm, check, monkeypatch, tmp_path):
         ),
     ],
 )
-def test_check_asks_a_controller_what_it_takes(arm, check, interface, actuators, problems):
+def test_check_and_reset_ask_a_controller_what_it_takes(arm, check, make, interface, actuators, problems):
     arm.node.declare_parameters("", [("joints", ["b", "a"]), ("interface_name", interface)])
-    task = arm.task()
+    task, heard = arm.task(), [arm.commands]
     for name, changes in actuators.items():
-        arm.listen(f"~/{name}", Float64MultiArray)
+        heard.append(arm.listen(f"~/{name}", Float64MultiArray))
         task["actuators"][name] = task["actuators"]["arm"] | {"topic": f"driver/{name}"} | changes
     status, output = check(task)
     assert (status, output.count("problem: ")) == (1, len(problems)), output
     assert all(problem in output for problem in problems), output
+    with pytest.raises(RobotFault) as refusal:
+        (env := make(task)).reset()
+    env.close()
+    arm.wait_for_samples(10)
+    assert all(problem in str(refusal.value) for problem in problems) and not any(heard)
 
 
 def test_check_sees_a_running_environment_and_a_slow_sensor(closing, check, make):
