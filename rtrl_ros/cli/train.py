@@ -96,7 +96,10 @@ def run(args: argparse.Namespace) -> None:
     config, resolved = _resolve_task(args, RunFolder(folder))
     rewarded_ends = [end for end in config.ends.values() if end.reward]
     if not (
-        config.reward or config.task or config.bounds_penalty or rewarded_ends
+        config.reward
+        or config.task
+        or rewarded_ends
+        or any(map(config.penalty_of, config.all_bounds.values()))
     ):  # as `rtrl init` drafts it
         print(f"every reward will be 0: give {args.task} `reward` terms, or a `task`", file=sys.stderr)
     fleet = Fleet(args.fleet, args.ray_address, config) if args.fleet else None

@@ -43,7 +43,7 @@ class Diagnostics:
         message.header.stamp = Time(nanoseconds=self._ros_time()).to_msg()
         for monitor in supervisor.monitors:
             problem = (
-                monitor.malformed or monitor.silence(now_ns) or ("" if monitor.count else "no message yet")
+                monitor.problem or monitor.silence(now_ns) or ("" if monitor.count else "no message yet")
             )
             period_ns = monitor.pace.period_ns
             status = self._status(

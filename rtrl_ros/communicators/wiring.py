@@ -15,6 +15,7 @@ from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import (
     DEVICE_TYPE,
+    Decoder,
     Malformed,
     make_decoder,
     make_encoder,
@@ -23,13 +24,20 @@ from rtrl_ros.ros.codec import (
 from rtrl_ros.ros.devices import DeviceReader, find_devices
 from rtrl_ros.ros.outputs import CommandOutput, make_outputs
 from rtrl_ros.ros.preflight import Preflight
-from rtrl_ros.ros.subscribers import CameraSubscriber, Sink, Subscriber, TakeoverSubscriber
+from rtrl_ros.ros.subscribers import (
+    CameraSubscriber,
+    Sink,
+    Subscriber,
+    TakeoverSubscriber,
+    ThreadedSubscriber,
+)
 from rtrl_ros.safety.actuator import Actuator
 from rtrl_ros.safety.motion import MotionMonitor
 from rtrl_ros.safety.requirement import Requirement
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
 from rtrl_ros.safety.stops import OwedStops
 from rtrl_ros.safety.supervisor import Supervisor
+from rtrl_ros.safety.task_bounds import sensors_with_user_code
 
 _DRIVERS_TYPES = ("sensor_msgs/msg/JointState", "nav_msgs/msg/Odometry")
 _SAME_CLOCK_NS = ns(0.05)  # a smaller offset may be just the time that a sample takes to come
@@ -69,7 +77,12 @@ class Wiring:
             subscriber.sinks = self.clock_sinks
             self.subscribers.append(subscriber)
 
-        monitors = [self._wire_sensor(name, fd) for name, fd in zip(config.sensors, buffer_fds, strict=True)]
+        decoders = {name: make_decoder(config, name) for name in config.sensors}
+        with_code = sensors_with_user_code(config, {name: it.layout for name, it in decoders.items()})
+        self._topics_with_code = {config.sensors[name].topic for name in with_code}
+        monitors = [
+            self._wire_sensor(name, decoders[name], fd) for name, fd in zip(decoders, buffer_fds, strict=True)
+        ]
         self.outputs = make_outputs(config, node, spun_node, self.devices, self.clocks, self._capture)
         requirements = [self._wire_requirement(index) for index in range(len(config.require))]
         self.supervisor = Supervisor(config, monitors, self.outputs, requirements, self.diagnostics.announce)
@@ -95,12 +108,13 @@ class Wiring:
                 self._camera_node(), topic, type_name, self.clocks, next(self._camera_captures, None)
             )
         else:
-            subscriber = Subscriber(self.node, topic, type_name, self.clocks, self._capture)
+            kind = ThreadedSubscriber if topic in self._topics_with_code else Subscriber
+            subscriber = kind(self.node, topic, type_name, self.clocks, self._capture)
         self.subscribers.append(subscriber)
         return subscriber
 
-    def _wire_sensor(self, name: str, buffer_fd: int) -> SensorMonitor:
-        decoder, spec = make_decoder(self.config, name), self.config.sensors[name]
+    def _wire_sensor(self, name: str, decoder: Decoder, buffer_fd: int) -> SensorMonitor:
+        spec = self.config.sensors[name]
         monitor = SensorMonitor(
             self.config, name, decoder, make_buffer(self.config, name, decoder.layout, buffer_fd)
         )
@@ -139,7 +153,7 @@ class Wiring:
         self.subscribers.append(subscriber)
 
     def _renew_stop(self, actuator: Actuator) -> None:
-        actuator.stop(self.supervisor.is_measurement_old(actuator, self.clocks.now()))
+        actuator.stop(self.supervisor.is_measurement_old(actuator, self.clocks.now()), is_renewal=True)
 
     def _sample_count(self) -> int:
         """A robot with no stream gives no sign of life, so there the passing of time has to do."""

@@ -32,7 +32,7 @@ def split_item(items: SequenceNode, keys: Keys, section: Node | None) -> str:
         return ""
     if keys[-1] in ("low", "high") and len(items.value) in _plain_lengths(section):
         return ""
-    if keys[-1] in ("max_rate", "to") or keys[2:3] == ("bounds",):  # one value may stand for all
+    if keys[-1] in ("max_rate", "to") or "bounds" in (keys[0], *keys[2:3]):  # one value may stand for all
         return numbers[0] if len(items.value) == 2 else ""
     return numbers[0]
 

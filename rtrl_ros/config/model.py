@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PrivateAttr, TypeAdapter, model_validator
 from typing_extensions import Self
 
-from rtrl_ros.config.actuator import ActuatorConfig
-from rtrl_ros.config.sensor import RequireConfig, SensorConfig
+from rtrl_ros.config.actuator import ActuatorConfig, Hold
+from rtrl_ros.config.sensor import Bound, RequireConfig, SensorConfig
 from rtrl_ros.config.source import Keys, Source
 from rtrl_ros.config.terms import (
     ActionConfig,
@@ -111,6 +111,9 @@ class TaskConfig(Section):
     )
     ends: dict[str, EndConfig] = Field({}, max_length=256, description="What ends an episode, by name.")
     reward: dict[str, RewardTerm] = Field({}, description="Reward terms by name.")
+    bounds: dict[str, Bound] = Field(
+        {}, description="Ranges that signals, or any other values, must stay in."
+    )
     bounds_penalty: Number | None = Field(
         None, description="Leaving bounds terminates, and the reward falls by this much, whatever its sign."
     )
@@ -187,6 +190,19 @@ class TaskConfig(Section):
             cause == "success" if self.knows_success or cause in ("success", "failure", "discard") else None
         )
 
+    @property
+    def all_bounds(self) -> dict[str, Bound]:
+        """By the name that a breach reports."""
+        sensors = self.sensors.items()
+        return {
+            f"{name}.{key}": it for name, spec in sensors for key, it in spec.bounds.items()
+        } | self.bounds
+
+    def penalty_of(self, bound: Bound | None) -> float | None:
+        """How far the reward falls when it is left. With None the episode is only truncated."""
+        penalty = bound.penalty if bound and bound.penalty is not None else self.bounds_penalty
+        return None if penalty is None else abs(penalty)
+
     def actuator_timeout(self, name: str) -> float:
         return self.actuators[name].timeout or max(3 * self.dt, 0.1)
 
@@ -218,7 +234,23 @@ class TaskConfig(Section):
                 raise Mistake("needs a simulated robot, and this task has none", key)
         self._check_targets()
         self._check_names()
+        self._check_bounds()
         return self
+
+    def _check_bounds(self) -> None:
+        for name, bound in self.bounds.items():
+            sensor, _, key = name.partition(".")
+            if sensor in self.sensors and key in self.sensors[sensor].bounds:
+                raise Mistake(f"sensor '{sensor}' has this bound too: rename one", "bounds", name)
+            if bound.function:
+                raise Mistake(
+                    "goes with a sensor's bounds only. Here, name a signal", "bounds", name, "function"
+                )
+        can_back_off = any(isinstance(spec.stop, Hold) for spec in self.actuators.values())
+        for name, bound in self.all_bounds.items():
+            if bound.back_off and not can_back_off:
+                message = f"the back_off of {name} needs a `hold` stop. Others back off in the reset"
+                raise Mistake(message, "actuators")
 
     def _check_names(self) -> None:
         for name in self.signals:

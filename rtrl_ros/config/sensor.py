@@ -25,13 +25,25 @@ from rtrl_ros.config.values import (
 
 
 class Bound(Section):
-    """A range that every sample must stay in. Its name is a field, unless it has a `function`."""
+    """A range that every sample must stay in. Its name says of what, unless `value` or `function` does."""
 
     model_config = ConfigDict(allow_inf_nan=True)
 
     low: Numbers | None = Field(None, description="One value for all, or one each. `-.inf` is no limit.")
     high: Numbers | None = Field(None, description="Likewise.")
-    function: Code | None = Field(None, description="`module:function` from a sample to the values to bound.")
+    value: str | None = Field(None, description="At the top level: the value to bound. By default the name.")
+    function: Code | None = Field(
+        None, description="In a sensor: `module:function` from a sample to the values to bound."
+    )
+    penalty: Number | None = Field(None, description="In place of `bounds_penalty`, for this bound.")
+    fatal: bool = Field(False, description="The next reset waits for a person, as with `reset.confirm`.")
+    back_off: Number | None = Field(
+        None,
+        ge=0,
+        le=0.5,
+        description="A `hold` stop goes back to where the robot was this many seconds before. "
+        "By default 0.2 for a force, a torque or an effort, and otherwise 0.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -41,6 +53,8 @@ class Bound(Section):
             raise Mistake("must be a number or -.inf", "low")
         if not all(high > -math.inf for high in self.high or ()):
             raise Mistake("must be a number or .inf", "high")
+        if not math.isfinite(self.penalty or 0):
+            raise Mistake("must be a finite number", "penalty")
         return self
 
 
@@ -95,6 +109,9 @@ class SensorConfig(Section):
             raise Mistake("an event or a state is never stale, so it has no timeout", "timeout")
         if self.state and self.window > 1 and not self.event:
             raise Mistake("a state may be sent only once: to fill a window, give it `event`", "window")
+        for name, bound in self.bounds.items():
+            if bound.value:
+                raise Mistake("goes with the `bounds` at the top level only", "bounds", name, "value")
         if self.publisher and self.communicator:
             raise Mistake("goes with a topic only", "publisher")
         return self

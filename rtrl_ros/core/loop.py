@@ -327,10 +327,11 @@ class Loop:
 
         if snapshot.breach:
             info["cause"] = f"bounds: {snapshot.breach}"
-            if self._config.bounds_penalty is None:
+            bound = self._config.all_bounds.get(snapshot.breach.rpartition(" is ")[0].rpartition("[")[0])
+            if (penalty := self._config.penalty_of(bound)) is None:
                 truncated = not ended
             else:
-                reward, terminated = reward - abs(self._config.bounds_penalty), terminated | True
+                reward, terminated = reward - penalty, terminated | True
         elif self._ends and (name := self._ends.fired(sensors)):
             info["cause"], reward, terminated = (
                 name,

@@ -9,15 +9,13 @@ from rtrl_ros.env.live import LiveBackend
 from rtrl_ros.ros.codec import make_decoder, make_encoder, make_requirement
 from rtrl_ros.ros.devices import find_devices
 from rtrl_ros.safety.actuator import check_zero_stop, held_field
-from rtrl_ros.safety.bounds import Bound
+from rtrl_ros.safety.task_bounds import check_bounds
 
 
 def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
     """Each sensor's layout. Raises `ConfigError` for all that the communicators would stumble on."""
     layouts = {name: make_decoder(config, name).layout for name in config.sensors}
-    for name, sensor in config.sensors.items():
-        for bound in sensor.bounds:
-            Bound(config, name, bound, layouts[name])
+    check_bounds(config, layouts)
     for name in config.actuators:
         check_zero_stop(config, name, make_encoder(config, name).fields)
         held_field(config, name, layouts)

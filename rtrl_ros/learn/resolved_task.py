@@ -19,7 +19,17 @@ from rtrl_ros.core.task import Task
 _log = logging.getLogger("rtrl_ros")
 _OF_ONE_START = ("lockstep", "record", "agent")
 _CHOOSING_THE_ROBOT = ("namespace", "sim", "use_sim_time", "domain_id")
-_JUDGING_STEPS = ("params", "reward", "bounds_penalty", "signals", "observation", "action", "ends", "urdf")
+_JUDGING_STEPS = (
+    "params",
+    "reward",
+    "bounds",
+    "bounds_penalty",
+    "signals",
+    "observation",
+    "action",
+    "ends",
+    "urdf",
+)
 _CODE_REFERENCE = re.compile(r':\w[\w.]*"')
 
 

@@ -1,5 +1,6 @@
 """The writing end of a recording."""
 
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -27,25 +28,31 @@ class Label(NamedTuple):
 
 
 class Capture:
-    """Copies one thread's messages into a queue, which the recorder's process empties."""
+    """Copies messages into a queue, which the recorder's process empties."""
 
     def __init__(self, queue: MessageQueue) -> None:
-        self._queue = queue
+        self._queue, self._lock = queue, threading.Lock()
         queue.prefault()
 
     def topic(self, name: str, type_name: str, reliable: bool, latched: bool) -> Callable[[bytes, int], None]:
         """A function that takes each message of a topic, with its ROS time."""
-        write, label = self._queue.write, Label(name, type_name, reliable, latched).pack()
-        return lambda payload, ros_time_ns: write(label, ros_time_ns, payload)
+        write, lock, label = self._queue.write, self._lock, Label(name, type_name, reliable, latched).pack()
+
+        def record(payload: bytes, ros_time_ns: int) -> None:
+            with lock:
+                write(label, ros_time_ns, payload)
+
+        return record
 
     def note_lost(self, topic: str, count: int, ros_time_ns: int) -> None:
-        self._queue.write(LOST, ros_time_ns, f"{count} {topic}".encode())
+        with self._lock:
+            self._queue.write(LOST, ros_time_ns, f"{count} {topic}".encode())
 
 
 class Gaps:
     """Tells a capture of the messages that DDS lost, by the numbers that their publisher gave them.
 
-    rclpy does not say who sent a message, so nothing is counted while a topic has several publishers.
+    Nothing is counted while a topic has several publishers.
     """
 
     def __init__(self, capture: Capture, topic: str, publisher_count: Callable[[], int]) -> None:

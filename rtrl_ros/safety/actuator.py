@@ -79,6 +79,7 @@ class Actuator:
         self.neutral = spec.stop if isinstance(spec.stop, list) else [0.0] * len(spec.low)
         """The stop, unless that is `hold` or `keep`."""
         self.moving = False
+        self._retreat: list[float] | None = None
         self.sent: Sequence[float] = self.neutral
 
     def command(self, values: Sequence[float], now_ns: int) -> None:
@@ -114,25 +115,31 @@ class Actuator:
         self.moving, self.sent = True, values
         self._send(values)
 
-    def stop(self, measurement_is_old: bool = False) -> bool:
+    def stop(self, measurement_is_old: bool = False, back_off_ns: int = 0, is_renewal: bool = False) -> bool:
         """Send the stop command, if there is one, and say whether there was.
 
         A hold on an old measurement would pull the robot back, so it keeps the last command instead.
+        With `back_off_ns` it goes to where the robot was that long ago, and a renewal goes on with that.
         """
         stop, was_moving, self.moving = self.spec.stop, self.moving, False
         values: Sequence[float] | None = None if stop == "keep" else self.neutral
         if isinstance(stop, Hold):
+            if not is_renewal:
+                self._retreat = self.measured(back_off_ns) if back_off_ns and was_moving else None
             values = (None if measurement_is_old else self.measured()) or (self.sent if was_moving else None)
+            if values and self._retreat and not measurement_is_old:
+                values = _within(self._retreat, values, self.max_lead)
         self.sent = values or self.sent
         self.output.send_stop(values)
         return values is not None
 
-    def measured(self) -> list[float] | None:
-        """The position that a `hold` names."""
+    def measured(self, ago_ns: int = 0) -> list[float] | None:
+        """The position that a `hold` names, at its newest sample or that long before."""
         if not self._held or not self._held[0].count:
             return None
         buffer, columns = self._held
-        return buffer.read(1)[0][0, columns].tolist()
+        rows, times_ns, _ = buffer.read(min(buffer.count, buffer.length // 2) if ago_ns else 1)
+        return rows[times_ns.searchsorted(times_ns[-1] - ago_ns) if ago_ns else 0, columns].tolist()
 
 
 def _clip(values: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> list[float]:

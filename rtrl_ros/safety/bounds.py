@@ -1,19 +1,17 @@
-"""The ranges that a sensor's samples must stay in."""
+"""The ranges that sensors and signals must stay in."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import groupby
 from operator import le
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from rtrl_ros.config import TaskConfig
-from rtrl_ros.config.code import load_code
-from rtrl_ros.core.layout import Layout, Sample
-from rtrl_ros.errors import ConfigError, did_you_mean
+from rtrl_ros.config.sensor import Bound as BoundConfig
+from rtrl_ros.core.clock import ns
+
+Measure = Callable[[Sequence[float]], Sequence[float] | None]
 
 # Of a bound's span: what noise may add to an excess that is being driven back in.
 MARGIN = 0.02
@@ -22,60 +20,53 @@ CREEP = 0.002
 # Standard deviations: the lowest and the highest of some thousand noisy samples lie about seven apart.
 _NOISE_WIDTH = 9
 _RECENT_SAMPLES = 256
+_FORCE_BACK_OFF_S = 0.2
 
 
 class Bound:
-    """One named range. Once relaxed, a value that is outside may stay so, as long as it gets no worse."""
+    """One named range. Once relaxed, a value that is outside may stay so, as long as it gets no worse.
 
-    def __init__(self, config: TaskConfig, sensor: str, name: str, layout: Layout) -> None:
-        spec, keys = config.sensors[sensor].bounds[name], ("sensors", sensor, "bounds", name)
-        self._name = f"{sensor}.{name}"
+    `measure` gives the values to bound after a sample, or None while it cannot.
+    """
+
+    def __init__(
+        self, name: str, spec: BoundConfig, measure: Measure, size: int | None, is_force: bool
+    ) -> None:
+        self.name, self.spec, self._measure = name, spec, measure
         self._low, self._high = spec.low or [-math.inf], spec.high or [math.inf]
+        self._fit(size or max(len(self._low), len(self._high)))
+        self._back_off_ns = ns(_FORCE_BACK_OFF_S * is_force if spec.back_off is None else spec.back_off)
         self._excess: dict[int, float] = {}
         self._allowed_excess: dict[int, float] = {}
         self._excess_when_relaxed: dict[int, float] = {}
         self._recent: deque[Sequence[float]] = deque(maxlen=_RECENT_SAMPLES)
         self._noise: dict[int, float] = {}
-        self._was_outside = self._is_relaxed = False
-        self._measure: Callable[[Sequence[float]], Sequence[float]]
+        self._was_outside = self._is_relaxed = self._was_breached = False
         self.outside = ""
         """What is wrong with the latest sample, if anything."""
-        try:
-            if layout.is_image:
-                raise ConfigError("an image cannot have bounds")
-            if spec.function:
-                self._measure = partial(self._apply, load_code(spec.function), layout)
-                self._fit(max(len(self._low), len(self._high)))
-            elif columns := layout.columns.get(name):
-                self._measure = lambda row: row[columns]
-                self._fit(columns.stop - columns.start)
-            else:
-                raise ConfigError("is none of this sensor's fields." + did_you_mean(name, layout.columns))
-        except ValueError as error:
-            raise config.error(str(error), *keys) from None
 
-    def _apply(
-        self, function: Callable[[Sample], ArrayLike], layout: Layout, row: Sequence[float]
-    ) -> list[float]:
-        try:
-            return np.asarray(function(Sample(np.asarray(row), layout.columns)), float).ravel().tolist()
-        except Exception as error:  # a user's mistake is a fault that names it, not the communicators' end
-            raise ValueError(
-                f"the function of {self._name} failed: {type(error).__name__}: {error}"
-            ) from None
+    @property
+    def needs_person(self) -> bool:
+        """It is fatal, and no episode has begun since it was left."""
+        return self.spec.fatal and self._was_outside
+
+    @property
+    def back_off_ns(self) -> int:
+        """How far back in time a `hold` should go, for a breach since `relax`."""
+        return self._back_off_ns if self._was_breached else 0
 
     def _fit(self, size: int) -> None:
         for limits in (self._low, self._high):
             if len(limits) not in (1, size):
-                raise ValueError(f"{self._name} has {size} values, but its bounds have {len(limits)}")
+                raise ValueError(f"{self.name} has {size} values, but its bounds have {len(limits)}")
         self._low, self._high = (limits * (size // len(limits)) for limits in (self._low, self._high))
         if not all(map(le, self._low, self._high)):
-            raise ValueError("low is above high")
+            raise ValueError(f"low is above high for {self.name}")
 
     def relax(self) -> None:
         """Allow the excess of the latest sample."""
         self._allowed_excess, self._excess_when_relaxed = dict(self._excess), self._excess
-        self._is_relaxed, self._noise = self._was_outside, {}
+        self._is_relaxed, self._was_breached, self._noise = self._was_outside, False, {}
 
     def has_grown(self) -> bool:
         """Whether the latest sample is further out than the one at `relax`."""
@@ -86,10 +77,12 @@ class Bound:
 
     def tighten(self) -> None:
         self._allowed_excess = {}
-        self._was_outside = self._is_relaxed = False
+        self._was_outside = self._is_relaxed = self._was_breached = False
 
     def is_breached(self, row: Sequence[float]) -> bool:
         values = self._measure(row)
+        if values is None:
+            return False
         if len(values) != len(self._low):
             self._fit(len(values))
         self._recent.append(values)
@@ -106,15 +99,16 @@ class Bound:
         self._was_outside = True
         for index, (value, low, high) in enumerate(zip(values, self._low, self._high, strict=True)):
             if math.isnan(value):
-                raise ValueError(f"{self._name}[{index}] is NaN")
+                raise ValueError(f"{self.name}[{index}] is NaN")
             if excess := max(low - value, value - high, 0.0):
                 excesses[index] = excess
                 if not breached:
-                    outside = f"{self._name}[{index}] is {value:.6g}, outside [{low:.6g}, {high:.6g}]"
+                    outside = f"{self.name}[{index}] is {value:.6g}, outside [{low:.6g}, {high:.6g}]"
                 breached |= not self._is_relaxed or self._is_beyond_noise(index, excess)
             if index in allowed:
                 allowed[index] = min(allowed[index], excess)
         self.outside, self._excess = outside, excesses
+        self._was_breached |= breached
         return breached
 
     def _is_beyond_noise(self, index: int, excess: float) -> bool:

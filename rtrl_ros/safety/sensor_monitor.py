@@ -1,7 +1,7 @@
 """One sensor's way from serialized messages into its ring, and its health on the way."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +12,8 @@ from rtrl_ros.core.clock import SECOND, Rate, ns
 from rtrl_ros.core.layout import Layout
 from rtrl_ros.errors import NoReading
 from rtrl_ros.ipc.buffer import SharedBuffer
-from rtrl_ros.safety.bounds import Bound
 from rtrl_ros.safety.stamps import Stamps
+from rtrl_ros.safety.task_bounds import sensor_bounds, value_bounds
 
 # A latched publisher first replays its history, which says nothing about its rate or its health.
 _HISTORY_NS = ns(0.05)
@@ -66,7 +66,7 @@ class SensorMonitor:
         self.name, self.spec, self.buffer = name, config.sensors[name], buffer
         self.label = f"sensor '{name}' ({self.spec.topic or self.spec.communicator})"
         self.layout = decoder.layout
-        self.bounds = [Bound(config, name, bound, decoder.layout) for bound in self.spec.bounds]
+        self.bounds = sensor_bounds(config, name, decoder.layout)
         self.never_stale = bool(self.spec.event or self.spec.state)
         self._decoder = decoder
         self._reads_stamps = self.spec.stamps and not self.never_stale
@@ -79,7 +79,7 @@ class SensorMonitor:
         """When the part that speaks most often last arrived."""
         self.pace = Rate()
         """Of the part that speaks most often."""
-        self.problem = self.malformed = ""
+        self.problem = ""
         """Why a message since `require_fresh` was refused, which is a fault."""
         self.spoiled = ""
         """The problem that made the wait for a fresh window begin again."""
@@ -154,7 +154,7 @@ class SensorMonitor:
         except NoReading as error:
             self._unusable = self.count, f"{self.label} is blind: {error}"
         except ValueError as error:
-            self.malformed, self.problem = str(error), f"{self.label} is malformed: {error}"
+            self.problem = f"{self.label} is malformed: {error}"
             self._unusable = self.count, self.problem
 
     def _store(self, row: Any, time_ns: int, digest: int) -> None:
@@ -224,7 +224,7 @@ class SensorMonitor:
             "Stop one, or name the right one in the sensor's `publisher`"
         )
         if all(names) or old.arrived_ns > deadline_ns:
-            self.malformed = self.problem = self._rivalry
+            self.problem = self._rivalry
             self._unreported = None
 
     def update_rates(self) -> None:
@@ -287,7 +287,7 @@ class SensorMonitor:
     def require_fresh(self, now_ns: int) -> None:
         """From now on, `why_not_fresh` asks for a whole window of newer samples."""
         self._fresh_from = (now_ns, None)
-        self.problem = self.malformed = self.spoiled = ""
+        self.problem = self.spoiled = ""
 
     def why_not_fresh(self, now_ns: int) -> str:
         if problem := self.problem or (self._rivalry if now_ns < self._doubtful_until_ns else ""):
@@ -344,3 +344,17 @@ class SensorMonitor:
                 "If it is sent only when it changes, give it `state: true`"
             )
         return f"{self.label} is silent. If it speaks only when something happens, give it `event`"
+
+
+def add_value_bounds(config: TaskConfig, monitors: Sequence[SensorMonitor]) -> None:
+    """Give each sensor's monitor the top-level bounds that rest on it, if every sensor has one."""
+    if len(monitors) < len(config.sensors):
+        return
+    layouts = {monitor.name: monitor.layout for monitor in monitors}
+    by_sensor = value_bounds(config, layouts, {monitor.name: monitor.buffer for monitor in monitors})
+    for monitor in monitors:
+        # Of several that one sample leaves, the first is reported, and so it should be the gravest.
+        monitor.bounds = sorted(
+            monitor.bounds + by_sensor[monitor.name],
+            key=lambda bound: (not bound.spec.fatal, -(config.penalty_of(bound.spec) or 0)),
+        )

@@ -12,7 +12,7 @@ from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.safety.actuator import Actuator, Output
 from rtrl_ros.safety.requirement import Requirement
-from rtrl_ros.safety.sensor_monitor import SensorMonitor
+from rtrl_ros.safety.sensor_monitor import SensorMonitor, add_value_bounds
 from rtrl_ros.safety.takeover import Takeover
 
 _COASTING_NS = ns(0.3)  # until the robot has gone no further out for this long, nobody may drive it
@@ -43,6 +43,7 @@ class Supervisor:
         announce: Callable[[str, str], None] = lambda kind, text: None,
     ) -> None:
         self.monitors, self.requirements, self._announce = monitors, requirements, announce
+        add_value_bounds(config, monitors)
         self.bounds = [bound for monitor in monitors for bound in monitor.bounds]
         layouts = {monitor.name: monitor.layout for monitor in monitors}
         buffers = {monitor.name: monitor.buffer for monitor in monitors}
@@ -206,7 +207,8 @@ class Supervisor:
     def stop_actuator(self, actuator: Actuator, now_ns: int) -> None:
         if actuator in self._people:
             self._people[actuator].values = None
-        if actuator.stop(self.is_measurement_old(actuator, now_ns)):
+        back_off_ns = max((bound.back_off_ns for bound in self.bounds), default=0)
+        if actuator.stop(self.is_measurement_old(actuator, now_ns), back_off_ns):
             self.on_stop(actuator)
 
     def is_measurement_old(self, actuator: Actuator, now_ns: int) -> bool:

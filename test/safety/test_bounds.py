@@ -9,7 +9,7 @@ import pytest
 from rtrl_ros import ConfigError
 from rtrl_ros.config import load_config
 from rtrl_ros.ros.codec import make_decoder
-from rtrl_ros.safety.bounds import Bound
+from rtrl_ros.safety.task_bounds import sensor_bounds
 
 BASE = {"topic": "cmd_vel", "type": "geometry_msgs/Twist", "fields": ["linear.x"], "low": -1, "high": 1}
 WRIST = {"topic": "wrench", "type": "geometry_msgs/WrenchStamped", "fields": ["force"]}
@@ -22,7 +22,7 @@ def task(**bound):
 
 def force_limit(**bound):
     config = load_config(task(**bound))
-    return Bound(config, "wrist", "force", make_decoder(config, "wrist").layout)
+    return sensor_bounds(config, "wrist", make_decoder(config, "wrist").layout)[0]
 
 
 def breaches(bound, forces):
@@ -60,7 +60,7 @@ def test_infinity_is_no_limit_also_in_the_task_that_other_processes_get(tmp_path
         text.replace('"LOW"', "[-.inf, -1, -.inf]").replace('"HIGH"', "[.inf, .Inf, 30]")
     )
     config = load_config(json.loads(json.dumps(load_config(file).as_plain())))
-    bound = Bound(config, "wrist", "force", make_decoder(config, "wrist").layout)
+    bound = sensor_bounds(config, "wrist", make_decoder(config, "wrist").layout)[0]
     assert not bound.is_breached((1e30, 1e30, -1e30))
     assert bound.is_breached((0, 0, 31)) and bound.is_breached((0, -2, 0))
 

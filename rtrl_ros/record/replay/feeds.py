@@ -11,7 +11,7 @@ from rtrl_ros.core.rings import make_buffer
 from rtrl_ros.ipc.buffer import SharedBuffer
 from rtrl_ros.record.bag.message_index import Horizon, Item, MessageIndex
 from rtrl_ros.ros.codec import make_decoder
-from rtrl_ros.safety.bounds import Bound
+from rtrl_ros.safety.task_bounds import sensor_bounds
 
 Row = tuple[Any, int]
 """A sample, or None for one that the bag lacks, and its time on the step clock."""
@@ -54,7 +54,7 @@ class Feed(ABC):
         layout = self._decoder.layout
         ring = make_buffer(config, name, layout)
         self.buffer = _Ring(ring.shape, ring.dtype, ring.length, fd=ring.fileno())
-        self._bounds = [Bound(config, name, bound, layout) for bound in self.spec.bounds if with_bounds]
+        self.bounds = sensor_bounds(config, name, layout) if with_bounds else []
         self._initial = np.reshape(self.spec.event.initial, layout.shape) if self.spec.event else None
         self._is_camera = layout.is_image
         messages.least_kept = max(messages.least_kept, 2 * self.spec.window)
@@ -105,7 +105,7 @@ class Feed(ABC):
             row, self._real_from = self._row, self.end + 1
         self._row, self.latest_ns = row, time_ns
         self.end = self.buffer.write(row, time_ns) + 1
-        for bound in self._bounds:
+        for bound in self.bounds:
             if bound.is_breached(row):
                 self.breach = self.breach or bound.outside
 

@@ -20,6 +20,7 @@ from rtrl_ros.record.replay.backend import BagBackend
 from rtrl_ros.record.replay.feeds import Feed, NamedFeed, TopicFeed
 from rtrl_ros.record.replay.loop import ReplayLoop
 from rtrl_ros.record.replay.matching import TaskLike, acts_as_recorded, find_source, task_for
+from rtrl_ros.safety.task_bounds import value_bounds
 
 _LEAD_IN_S = 10.0
 _MOST_SPARE_SNAPSHOTS = 10_000
@@ -95,6 +96,10 @@ def _player_for(task: Task, first: Entry, bag: Bag, losses: Losses) -> "Player":
             feeds[name] = NamedFeed(config, name, topic, messages, own_bounds, recorded[index].window), index
         else:  # other joints make samples of other messages
             feeds[name] = TopicFeed(config, name, topic, messages, own_bounds), index
+    if own_bounds:
+        buffers = {name: feed.buffer for name, (feed, _) in feeds.items()}
+        for name, bounds in value_bounds(config, task.layouts, buffers).items():
+            feeds[name][0].bounds += bounds
     return Player(task, feeds, own_bounds, not acts_as_recorded(task, first.run), losses)
 
 
@@ -108,7 +113,9 @@ def _with_arrays(plain: dict[str, Any]) -> Any:
 
 
 def _bounds(config: TaskConfig) -> list[Any]:
-    return [sensor.bounds for sensor in config.sensors.values() if sensor.bounds]
+    """All that decides when a bound is left."""
+    ranges = [(name, it.low, it.high, it.value, it.function) for name, it in config.all_bounds.items()]
+    return [ranges, config.bounds and (config.signals, config.urdf)]
 
 
 class Player:

@@ -20,7 +20,7 @@ from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.preflight import Preflight
 from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.requirement import Requirement
-from rtrl_ros.safety.sensor_monitor import SensorMonitor
+from rtrl_ros.safety.sensor_monitor import SensorMonitor, add_value_bounds
 from rtrl_ros.system.process import Child
 from rtrl_ros.tools.check.commands import judge_actuator, why_no_takeover
 from rtrl_ros.tools.check.report import Report, Row
@@ -99,6 +99,7 @@ class _Checkup:
                 monitor.start_event(self._now())
                 self._monitors[name] = monitor
                 self._listen(f"sensor {name}", spec.topic, spec.type).feed(monitor)
+        add_value_bounds(config, list(self._monitors.values()))
         self._requirements: list[Requirement] = []
         for index, need in enumerate(config.require):
             self._requirements.append(Requirement(need, make_requirement(config, index), config.dt))
@@ -172,8 +173,8 @@ class _Checkup:
     def _note_faults(self) -> None:
         for name, monitor in self._monitors.items():
             monitor.update_rates()
-            if monitor.malformed:
-                self._faults.setdefault(name, f"{monitor.label} is malformed: {monitor.malformed}")
+            if monitor.problem:
+                self._faults.setdefault(name, monitor.problem)
             elif silence := monitor.silence(self._now(), patient=True):
                 self._faults.setdefault(name, f"{silence}. {_IF_NORMAL}")
             elif monitor.silence(self._now()):
