@@ -34,6 +34,15 @@ class Takeover(Section):
     timeout: Seconds = Field(0.25, description="Silence that gives control back.")
 
 
+class Falls(Section):
+    """For a robot that falls when it is stopped, such as one on legs."""
+
+    keep_for: Seconds = Field(
+        5.0, description="How long the reset's last command is kept up, waiting for the first action."
+    )
+    stop_constants: Settings = Field({}, description="Constants that differ in the stop, such as the gains.")
+
+
 def _stop(value: Any) -> Any:
     if isinstance(value, str) and value not in ("zero", "keep"):
         raise Mistake(f"'{value}' is none of: zero, keep, a list of values, {{hold: sensor.field}}")
@@ -62,6 +71,9 @@ class ActuatorConfig(Section):
     joints: Names = Field([], description="Joint names, for JointState and JointTrajectory.")
     time_from_start: Seconds | None = Field(None, description="Of a trajectory's point. By default `dt`.")
     constants: Settings = Field({}, description="Other fields by path, such as `header.frame_id`.")
+    finish: Code | None = Field(
+        None, description="A function that is given each message to complete, as with a checksum."
+    )
     low: Numbers = Field([], description="The least of each value. Required, unless `values` is given.")
     high: Numbers = Field([], description="The greatest of each value. Likewise.")
     values: States | None = Field(None, description="The only values that are sent: the nearest is taken.")
@@ -80,6 +92,7 @@ class ActuatorConfig(Section):
         description="With no new command for this long, stop. By default the larger of 3 `dt` and 0.1 s.",
     )
     takeover: Takeover | None = Field(None, description="Where a person's commands arrive.")
+    falls: Falls | None = Field(None, description="The robot falls when this is stopped. `{}` will do.")
 
     @property
     def target(self) -> str:
@@ -95,6 +108,9 @@ class ActuatorConfig(Section):
             self.type = full_type(self.type, {"topic": "msg", "service": "srv", "action": "action"}[kind])
         if self.takeover and kind in ("service", "action"):
             raise Mistake("only a topic or a device can be taken over", "takeover")
+        for key in ("falls", "finish"):
+            if getattr(self, key) and kind != "topic":
+                raise Mistake("goes with a topic only", key)
         self._check_limits()
         self._check_stop()
         return self

@@ -126,6 +126,8 @@ def _anchor_code(task: TaskConfig, folder: Path, source: Source) -> None:
         setattr(task, key, anchor(getattr(task, key), Path.cwd() if key in source.keywords else folder))
     for part in (*task.sensors.values(), *task.actuators.values()):
         part.communicator = anchor(part.communicator, folder)  # type: ignore[attr-defined]
+    for actuator in task.actuators.values():
+        actuator.finish = anchor(actuator.finish, folder)
     for term in task.terms:
         term.code = anchor(term.code, folder)
     for sensor in task.sensors.values():

@@ -9,7 +9,7 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.clock import ns
 from rtrl_ros.ros import graph, middleware
 from rtrl_ros.ros.capture import Capture
-from rtrl_ros.ros.codec import DEVICE_TYPE, interface_class, make_encoder
+from rtrl_ros.ros.codec import DEVICE_TYPE, command_encoders, interface_class
 from rtrl_ros.ros.ping import Ping
 from rtrl_ros.safety.actuator import Output
 
@@ -37,7 +37,7 @@ class CommandPublisher(Output):
         self._node, self._ros_time = node, ros_time
         self.clock_offset_ns = 0
         """The robot's clock minus ours. It reads a command's stamp on its own."""
-        self._encode = make_encoder(config, name).encode
+        self._encode, self._encode_stop = command_encoders(config, name)
         # Reliable suits every subscriber. Never latched: a driver that starts must not find an old command.
         # Only the newest is kept, or one lost packet would hold back all later commands, a stop included.
         self._publisher = node.create_publisher(
@@ -53,12 +53,16 @@ class CommandPublisher(Output):
         self._acknowledged_ns = self._prompt_in_a_row = 0
         self._sent = self._sent_when_acknowledged = b""
 
-    def send(self, values: Sequence[float]) -> None:
-        time_ns = self._ros_time()
-        self._sent = payload = self._encode(values, time_ns + self.clock_offset_ns)
+    def send(self, values: Sequence[float], is_stop: bool = False) -> None:
+        time_ns, encode = self._ros_time(), self._encode_stop if is_stop else self._encode
+        self._sent = payload = encode(values, time_ns + self.clock_offset_ns)
         self._publish(payload)
         if self._record:
             self._record(payload, time_ns)
+
+    def send_stop(self, values: Sequence[float] | None) -> None:
+        if values is not None:
+            self.send(values, is_stop=True)
 
     def follow_graph(self) -> str:
         """Why a command would not arrive, if it would not."""

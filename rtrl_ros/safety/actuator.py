@@ -111,7 +111,7 @@ class Actuator:
         return span_ns / SECOND
 
     def resume(self, values: Sequence[float]) -> None:
-        """Undo a stop during which no time has passed for the robot. `values` were sent before it."""
+        """Send again what was sent before, with no stop between for which any time has passed."""
         self.moving, self.sent = True, values
         self._send(values)
 

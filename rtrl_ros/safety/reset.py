@@ -37,7 +37,7 @@ class ResetSequence(ABC):
 
     def begin(self, refresh: bool) -> Job:
         """All that comes after the Task's own reset."""
-        self._supervisor.stop_agent(self._now())
+        self._supervisor.end_reset(self._now())
         if refresh:
             yield from self._fresh_windows(self._seconds() + self._config.connect_timeout)
         self._supervisor.begin_episode(self._now())
@@ -63,6 +63,8 @@ class ResetSequence(ABC):
     def _come_to_rest(self) -> Job:
         """Wait until a robot that is out of bounds no longer coasts outwards, then watch it."""
         supervisor, deadline, is_coasting = self._supervisor, self._seconds() + _LONGEST_COAST_S, True
+        if supervisor.fault:
+            raise supervisor.fault
         supervisor.disconnect(self._now())
         while supervisor.relax_bounds() and is_coasting and self._seconds() < deadline:
             yield from self._later_samples(deadline)

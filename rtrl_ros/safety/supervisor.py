@@ -1,7 +1,7 @@
 """Decides who may move the robot, and stops it when nobody may."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from enum import Enum
 from itertools import chain
 
@@ -68,6 +68,10 @@ class Supervisor:
         self._applied = [actuator.sent for actuator in self.actuators]
         self._watchdog_ns = NEVER
         self._breached_ns = 0
+        self._kept_up: list[Actuator] = []
+        self._repeat_ns, self._dt_ns = NEVER, ns(config.dt)
+        """When the reset's last command is due again, for those that are kept up until the first action."""
+        self._has_fallen = False
         self._frozen: dict[Actuator, Sequence[float]] | None = None
         """While the step clock stands still: the agent's commands that were stopped for that."""
 
@@ -95,9 +99,9 @@ class Supervisor:
 
     @property
     def next_deadline_ns(self) -> int:
-        if not self._people:
+        if not (self._people or self._kept_up):
             return self._watchdog_ns
-        return min(self._watchdog_ns, *(person.until_ns for person in self._people.values()))
+        return min(self._watchdog_ns, self._repeat_ns, *(person.until_ns for person in self._people.values()))
 
     # A reset
 
@@ -125,6 +129,15 @@ class Supervisor:
         self.check_samples(now_ns)
         self._update(now_ns)
 
+    def end_reset(self, now_ns: int) -> None:
+        """Stop what the reset has moved. What would fall is kept up instead, until the first action."""
+        kept = {a: a.spec.falls.keep_for for a in self.actuators if a.spec.falls and a.moving}
+        self.stop_agent(now_ns, spared=kept)
+        self._has_fallen = False
+        if kept:
+            self._kept_up, self._repeat_ns = list(kept), now_ns + self._dt_ns
+            self._watchdog_ns = now_ns + ns(min(kept.values()))
+
     def begin_episode(self, now_ns: int) -> None:
         """Raises `RobotFault` if the robot is out of bounds. A person may then still drive it back in."""
         if self.fault:
@@ -145,8 +158,8 @@ class Supervisor:
 
     def command(self, values: Sequence[float], now_ns: int) -> None:
         """The agent's values for all actuators. One with a value that is not finite is stopped."""
-        if self._frozen:
-            self.thaw(now_ns)
+        if self._frozen or self._kept_up or self._has_fallen:
+            self._before_unusual_command(now_ns)
         for index, actuator in enumerate(self.actuators):
             if actuator in self._people:
                 self._taken_over = True
@@ -160,6 +173,13 @@ class Supervisor:
         self._watchdog_ns = now_ns + self._timeout_ns
         if self.suspensions:
             self.stalled = True
+
+    def _before_unusual_command(self, now_ns: int) -> None:
+        self._kept_up, self._repeat_ns = [], NEVER
+        if self._frozen:
+            self.thaw(now_ns)
+        if self._has_fallen and self._phase is State.RUNNING:
+            self.fail(RobotFault("the robot falls when it is stopped, and has been: call reset()"), now_ns)
 
     def take_over(self, actuator: Actuator, values: Sequence[float], now_ns: int) -> None:
         """A person's command, which wins until they fall silent or idle."""
@@ -179,6 +199,8 @@ class Supervisor:
     def _admits(self, person: Takeover, values: Sequence[float], now_ns: int) -> bool:
         if self._frozen is not None or not all(map(math.isfinite, values)):  # no time-out could end it
             return False
+        if self._has_fallen and self._phase is State.RUNNING:
+            return False
         if not self.may_move and self.state is not State.OUT_OF_BOUNDS:
             return False
         if not any(bound.outside for bound in self.bounds):
@@ -188,12 +210,12 @@ class Supervisor:
 
     # Stops
 
-    def stop_agent(self, now_ns: int) -> None:
+    def stop_agent(self, now_ns: int, spared: Container[Actuator] = ()) -> None:
         """Stop what the agent moves, and disarm the watchdog. The step in which this happens is marked."""
         self.stalled |= self.is_driven and self._phase is State.RUNNING
         self._watchdog_ns, self._frozen = NEVER, self._frozen and {}
         for index, actuator in enumerate(self.actuators):
-            if actuator.moving and actuator not in self._people:
+            if actuator.moving and actuator not in self._people and actuator not in spared:
                 self.stop_actuator(actuator, now_ns)
             self._applied[index] = actuator.sent
 
@@ -207,6 +229,8 @@ class Supervisor:
     def stop_actuator(self, actuator: Actuator, now_ns: int) -> None:
         if actuator in self._people:
             self._people[actuator].values = None
+        if actuator.spec.falls and actuator.moving:
+            self._kept_up, self._repeat_ns, self._has_fallen = [], NEVER, True
         back_off_ns = max((bound.back_off_ns for bound in self.bounds), default=0)
         if actuator.stop(self.is_measurement_old(actuator, now_ns), back_off_ns):
             self.on_stop(actuator)
@@ -238,21 +262,25 @@ class Supervisor:
     def freeze(self, now_ns: int) -> None:
         """The step clock stands still, and the time-outs with it. Stop the robot, in case that does not."""
         self._frozen = self._frozen or {}
+        has_fallen = self._has_fallen  # if no time passes for the robot, this stop lets nothing fall
         for actuator in self.actuators:
             if actuator.moving:
                 if actuator not in self._people:
                     self._frozen[actuator] = actuator.sent
                 self.stop_actuator(actuator, now_ns)
+        self._has_fallen = has_fallen
 
     def thaw(self, now_ns: int, clock_runs: bool = False) -> None:
         """Go on with the agent's last command. Unless the step has stalled, the robot missed nothing."""
         for actuator, values in (self._frozen or {}).items():
             if actuator in self._people:
                 continue
-            if self.stalled:
-                actuator.command(values, now_ns)
-            else:
+            if not self.stalled:
                 actuator.resume(values)
+            elif actuator.spec.falls:
+                self._has_fallen = True
+            else:
+                actuator.command(values, now_ns)
         self._frozen = None if clock_runs else {}
 
     def fail(self, fault: RobotFault, now_ns: int) -> None:
@@ -308,7 +336,12 @@ class Supervisor:
 
     def check_deadlines(self, now_ns: int) -> None:
         if now_ns >= self._watchdog_ns:
-            self.stall(now_ns, f"no command for {self._timeout_ns / 1e9:g} s")
+            late = "no first action" if self._kept_up else f"no command for {self._timeout_ns / 1e9:g} s"
+            self.stall(now_ns, late)
+        if now_ns >= self._repeat_ns:  # its driver may have a time-out of its own
+            self._repeat_ns = now_ns + self._dt_ns
+            for actuator in self._kept_up:
+                actuator.resume(actuator.sent)
         for actuator, person in list(self._people.items()):
             if now_ns >= person.until_ns:
                 if actuator.moving:

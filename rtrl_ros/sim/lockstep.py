@@ -167,4 +167,8 @@ class _LoopbackOutput(Output):
         self._loopback, self._actuator = loopback, actuator
 
     def send(self, values: Sequence[float]) -> None:
-        self._loopback.send(self._actuator, values)
+        self._loopback.send(self._actuator, values, is_stop=False)
+
+    def send_stop(self, values: Sequence[float] | None) -> None:
+        if values is not None:
+            self._loopback.send(self._actuator, values, is_stop=True)

@@ -14,7 +14,7 @@ from rtrl_ros.record.recorder.client import Recording
 from rtrl_ros.robots.simulator import Input, Output, make_simulator
 from rtrl_ros.ros import names
 from rtrl_ros.ros.capture import Capture
-from rtrl_ros.ros.codec import make_encoder, serialize
+from rtrl_ros.ros.codec import command_encoders, serialize
 from rtrl_ros.ros.steps import EVENTS, STEP, TASK, describe
 
 Sink = Callable[[bytes, int], None]
@@ -30,7 +30,7 @@ class Loopback:
         self.recording: Recording | None = None
         self._record: dict[str, Sink] = {}
         self._in_flight: list[tuple[str, bytes]] = []
-        self._encoders = {name: make_encoder(config, name).encode for name in config.actuators}
+        self._encoders = {name: command_encoders(config, name) for name in config.actuators}
         with ExitStack() as stack:
             self.simulator = simulator = make_simulator(config)
             stack.callback(simulator.close)
@@ -46,8 +46,8 @@ class Loopback:
         self.time_ns = self.simulator.time_ns
         self._in_flight.clear()
 
-    def send(self, actuator: str, values: Sequence[float]) -> None:
-        topic, payload = self._inputs[actuator].topic, self._encoders[actuator](values, self.time_ns)
+    def send(self, actuator: str, values: Sequence[float], is_stop: bool) -> None:
+        topic, payload = self._inputs[actuator].topic, self._encoders[actuator][is_stop](values, self.time_ns)
         self._in_flight.append((topic, payload))
         if self._record:
             self._record[topic](payload, self.time_ns)

@@ -1,6 +1,6 @@
 """What the agent sees of a robot that is not healthy, and that the robot is stopped first."""
 
-import contextlib
+import os
 import sys
 import threading
 import time
@@ -10,13 +10,17 @@ import pytest
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import TwistStamped
+from rclpy.action import ActionServer
 from rig import BEST_EFFORT, LATCHED, RELIABLE, Arm, wait_for
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Bool, Float64, Float64MultiArray, String
-from std_srvs.srv import SetBool, Trigger
+from std_srvs.srv import Trigger
+from test_msgs.action import Fibonacci
+from test_msgs.srv import BasicTypes
 
 from rtrl_ros import ConfigError, EmergencyStop, RobotFault, Task
+from rtrl_ros.safety.latch import Latches
 
 GO = [0.5, 0.25]
 TWIST = {"topic": "cmd_vel", "fields": ["linear.x"], "low": [-1], "high": [1], "timeout": 60}
@@ -47,25 +51,28 @@ def test_any_qos_is_heard_and_silence_is_a_fault_that_a_reset_mends(closing, mak
     assert env.sense()[0][0] >= 0
 
 
-def test_a_step_waits_out_a_short_silence_with_the_robot_stopped(arm, make):
-    env = make(arm.task({"timeout": None}))
+def test_a_step_waits_out_a_short_silence_with_the_robot_stopped(closing, make):
+    arm = closing(Arm())
+    now_ms = [0]
+
+    def tick(_):
+        """The robot's own clock, which gets no further into the silence than 0.4 s however slow we are."""
+        is_held = arm.joints.silent and now_ms[0] >= silent_from_ms + 400
+        now_ms[0] += 1 if is_held else 5
+        return Clock(clock=Time(sec=now_ms[0] // 1000, nanosec=now_ms[0] % 1000 * 10**6))
 
     def fall_silent():
-        arm.joints.silent = True
         wait_for(lambda: not any(arm.velocity))
         arm.joints.silent = False
 
-    def goes_on():
-        silence = threading.Thread(target=fall_silent)
-        env.reset()
-        step_until(env, lambda *_: arm.velocity == GO)
-        silence.start()
-        with contextlib.suppress(RobotFault):  # on a busy machine the silence may turn out long
-            step_until(env, lambda *step: step[4]["stalled"])
-            return step_until(env, lambda *step: not step[4]["stalled"] and arm.velocity == GO)
-        return silence.join()
-
-    wait_for(goes_on, 30)
+    arm.stream("/clock", Clock, tick, 50)
+    env = make(arm.task({"timeout": None}, use_sim_time=True))
+    env.reset()
+    step_until(env, lambda *_: arm.velocity == GO)
+    silent_from_ms, arm.joints.silent = now_ms[0], True
+    threading.Thread(target=fall_silent).start()
+    step_until(env, lambda *step: step[4]["stalled"])
+    step_until(env, lambda *step: not step[4]["stalled"] and arm.velocity == GO)
 
 
 def test_a_latched_value_is_seen_and_never_stale(arm, make):
@@ -280,56 +287,94 @@ def test_a_driver_that_restarts_is_a_fault_and_the_next_reset_carries_on(closing
     wait_for(lambda: [1, 1] in new.commands)
 
 
-def test_a_gripper_service_is_called_on_change_only_and_holds_nothing_up(arm, make):
-    calls, blocked = [], [True]
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_gripper_that_hangs_holds_nothing_up_and_then_gets_only_the_newest_value(arm, make, is_paused):
+    calls, is_free = [], threading.Event()
 
     def grip(request, response):
-        calls.append(request.data)
-        wait_for(lambda: not blocked)
-        return SetBool.Response(success=True)
+        calls.append(request.int8_value)
+        is_free.wait(20)
+        return response
 
-    arm.node.create_service(SetBool, "grip", grip)
-    gripper = {
-        "service": "grip",
-        "type": "std_srvs/SetBool",
-        "fields": ["data"],
-        "values": [0, 1],
-        "stop": "keep",
-    }
-    env = make(arm.task(actuators={"gripper": gripper | {"timeout": 60}}))
+    arm.node.create_service(BasicTypes, "grip", grip)
+    gripper = {"service": "grip", "type": "test_msgs/BasicTypes", "fields": ["int8_value"], "timeout": 60}
+    env = make(arm.task(actuators={"gripper": gripper | {"values": [1, 2, 3, 4], "stop": "keep"}}))
     env.reset()
-    applied = [env.step([0, 0, value])[4]["applied"][2] for value in (0.9, 0.6, 0.2, 0.0, 1.0)]
-    blocked.clear()
-    wait_for(lambda: len(calls) == 3)
-    env.close()
-    assert (applied, calls) == ([1, 1, 0, 0, 1], [True, False, True])
+    assert [env.step([0, 0, value])[4]["applied"][2] for value in (1, 1.2, 2, 3)] == [1, 1, 2, 3]
+    if is_paused:
+        env.pause()
+    is_free.set()
+    expected = [1] if is_paused else [1, 3]
+    wait_for(lambda: calls == expected)
+    arm.wait_for_samples(20)
+    step_until(env, lambda *_: 4 in calls, [0, 0, 4])
+    assert calls == [*expected, 4]
 
 
-def test_a_gripper_action_gets_a_goal_on_change(arm, make):
-    from rclpy.action import ActionServer
-    from test_msgs.action import Fibonacci
-
+def test_a_gripper_action_gets_a_goal_on_change_and_an_abort_is_a_fault(arm, make):
     goals = []
 
     def execute(goal):
         goals.append(goal.request.order)
-        goal.succeed()
+        goal.succeed() if goal.request.order == 2 else goal.abort()
         return Fibonacci.Result()
 
     ActionServer(arm.node, Fibonacci, "grip", execute)
-    gripper = {
-        "action": "grip",
-        "type": "test_msgs/Fibonacci",
-        "fields": ["order"],
-        "values": [2, 8],
-        "stop": "keep",
-    }
-    env = make(arm.task(actuators={"gripper": gripper | {"timeout": 60}}))
+    gripper = {"action": "grip", "type": "test_msgs/Fibonacci", "fields": ["order"], "timeout": 60}
+    env = make(arm.task(actuators={"gripper": gripper | {"values": [2, 8], "stop": "keep"}}))
     env.reset()
-    for value in (2, 3, 7, 8):
+    for value in (2, 3):
         env.step([0, 0, value])
-    wait_for(lambda: len(goals) == 2)
-    assert sorted(goals) == [2, 8]
+    step_until_fault(env, "grip aborted a goal", action=[0, 0, 7])
+    assert goals == [2, 8]
+
+
+def test_commands_are_stamped_by_the_robots_clock(arm, make):
+    def behind(state):
+        state.header.stamp.sec, state.header.stamp.nanosec = divmod(time.time_ns() - 500 * 10**9, 10**9)
+        return state
+
+    heard, arm.edit = arm.listen("cmd_vel", TwistStamped), behind
+    env = make(arm.task(actuators={"base": TWIST | {"type": "geometry_msgs/TwistStamped"}}))
+    env.reset()
+    step_until(env, lambda *_: any(message.twist.linear.x for message in heard), [0, 0, 1])
+    assert all(message.header.stamp.sec <= time.time() - 499.9 for message in heard)
+    assert heard[-1].header.stamp.sec > time.time() - 530
+
+
+def test_a_controller_that_is_switched_off_is_a_fault_even_at_the_end_of_a_run(arm, make):
+    arm.node.create_subscription(Float64MultiArray, "velocity_controller/commands", arm.on_command, RELIABLE)
+    env = make(arm.task({"fields": ["velocity"]}, {"topic": "velocity_controller/commands"}))
+    env.reset()
+    step_until(env, lambda observation, *_: observation.tolist() == GO)
+    arm.is_active = False
+    arm.wait_for_samples(10)
+    with pytest.raises(RobotFault, match="still moves after its stop"):
+        env.close()
+
+
+def test_a_robot_that_was_left_moving_gets_its_stop_under_the_latch(arm, make, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    Latches(arm.context.get_domain_id()).engage(["/"])
+    arm.velocity, env = GO, make(arm.task())
+    with pytest.raises(EmergencyStop):
+        env.reset()
+    wait_for(lambda: arm.velocity == [0, 0], 2.5)
+
+    assert arm.call("rtrl/release", Trigger).success
+    assert Latches(arm.context.get_domain_id()).covering(["/other/commands"]) == ["/"]
+    env.reset(options={"wait_for_person": True}, blocking=False)
+    arm.wait_for_samples(50)
+    assert env.resetting
+    wait_for(lambda: arm.call("rtrl/confirm", Trigger).success)  # it fails until the reset waits
+    env.sense_wait()
+
+
+def test_no_run_starts_where_the_latch_could_not_be_kept(arm, make, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", os.devnull)
+    with pytest.raises(RobotFault, match="an emergency stop could not be kept in /dev/null"):
+        make(arm.task()).reset()
+    assert not arm.commands
 
 
 def test_steps_follow_a_clock_that_is_offset_slow_rewound_and_paused(arm, make):

@@ -32,6 +32,27 @@ with gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=arm.task()).unwrapped as
 arm.close()
 assert [0.5, 0.5] not in arm.commands, arm.commands
 """
+OUTLIVED = """
+import json, psutil, sys, tempfile
+from waiting import has_ended
+
+with tempfile.NamedTemporaryFile("w", suffix=".yaml") as task, tempfile.TemporaryFile("w+") as log:
+    json.dump(arm.task(), task)
+    task.flush()
+    command = [sys.executable, "-m", "rtrl_ros", "run", task.name, "--agent", "random"]
+    agent = psutil.Popen(command, stderr=log)
+    wait_for(lambda: len(arm.moves()) > 30, 60)
+    (communicators,) = agent.children()
+    link("down")
+    assert agent.wait(20) == 1 and any(arm.velocity)
+    link("up")
+    arm.wait_until_stopped()
+    wait_for(lambda: has_ended(communicators))
+    log.seek(0)
+    text = log.read()
+arm.close()
+assert "MAY STILL BE MOVING" in text and "has now arrived" in text, text
+"""
 BURST = """
 import psutil
 from sensor_msgs.msg import Image
@@ -73,6 +94,11 @@ def run_alone(request):
 def test_a_stop_outlasts_a_dropout_and_no_older_command_comes_first(run_alone):
     ran = run_alone(DROPOUT)
     assert ran.returncode == 0 and "XMLPARSER" not in ran.stdout + ran.stderr, ran.stderr
+
+
+def test_a_stop_is_still_sent_when_the_link_returns_after_the_agent_has_exited(run_alone):
+    ran = run_alone(OUTLIVED)
+    assert ran.returncode == 0, ran.stderr
 
 
 def test_no_frame_of_a_best_effort_camera_is_lost_while_the_communicators_wait_for_the_cpu(run_alone):

@@ -9,6 +9,7 @@ import json
 import os
 import pty
 import queue
+import select
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from pathlib import Path
 import psutil
 import pytest
 from record_support import children_called
+from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import SetBool
 from waiting import has_ended, wait_for
 
@@ -124,6 +126,71 @@ def test_the_communicators_die_while_the_agent_computes(arm, start_agent, mode):
     agent.stdout.readline()
     child(agent, "communicators").kill()
     arm.wait_until_stopped()
+
+
+def test_the_communicators_freeze_while_the_agent_computes_and_the_step_has_stalled(arm, make):
+    env = make(arm.task())
+    env.reset()
+    env.step([1, 1])
+    (communicators := child(psutil.Process(), "communicators")).suspend()
+    arm.wait_until_stopped()
+    communicators.resume()
+    assert env.step([0.5, 0.5])[4]["stalled"]
+    wait_for(lambda: env.step([0.5, 0.5]) and arm.velocity == [0.5, 0.5])
+
+
+def test_the_communicators_die_while_a_person_drives_in_the_first_reset(arm, make):
+    env = make(arm.task({}, {"takeover": {"topic": "joy", "timeout": 60}}, reset={"confirm": True}))
+    arm.stream("joy", Float64MultiArray, lambda _: Float64MultiArray(data=[1, 1]))
+    env.reset(blocking=False)
+    wait_for(arm.moves)
+    child(psutil.Process(), "communicators").kill()
+    arm.wait_until_stopped()
+    with pytest.raises(RobotFault, match=r"killed by SIGKILL\. The stop was sent in their place"):
+        env.sense_wait()
+
+
+class BlockingBoard(Communicator):
+    def __init__(self, gate):
+        self.gate = Path(gate)
+
+    def write(self, values):
+        while self.gate.exists():
+            time.sleep(0.01)
+
+
+def test_a_device_whose_write_blocks_is_a_fault(arm, make, tmp_path):
+    board = {"communicator": "test_stops:BlockingBoard", "options": {"gate": str(tmp_path / "gate")}}
+    env = make(arm.task(actuators={"board": board | {"low": 0, "high": 1, "stop": "zero", "timeout": 60}}))
+    env.reset()
+    (tmp_path / "gate").touch()
+    with pytest.raises(RobotFault, match=r"'board' .* no command has been acknowledged"):
+        wait_for(lambda: not env.step([1, 1, 1]))
+    assert not any(arm.velocity)
+    (tmp_path / "gate").unlink()
+
+
+def test_a_hung_bystander_is_no_fault_even_at_a_thousand_steps_a_second(arm, make):
+    code = "import sys; from rig import *; r = Rig(sys.argv[1] + '/laptop')\n"
+    code += "heard = r.listen(sys.argv[1] + '/commands', Float64MultiArray); wait_for(lambda: heard, 60)\n"
+    code += "print(flush=True); input()"
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "cwd": Path(__file__).parents[1] / "support",
+    }
+    with psutil.Popen([sys.executable, "-c", code, arm.namespace], **pipes) as bystander:
+        env = make(arm.task(dt=0.001))
+        env.reset()
+        wait_for(lambda: env.step([1, 1]) and select.select([bystander.stdout], [], [], 0)[0], 60, poll_s=0)
+        bystander.suspend()
+        until = time.monotonic() + 1.5
+        while time.monotonic() < until:
+            env.step([1, 1])
+        env.reset()
+        assert env.step([1, 1])[4]["applied"].tolist() == [1, 1]
+        bystander.resume()
+        bystander.stdin.write(b"\n")
 
 
 @pytest.mark.parametrize(
@@ -300,14 +367,14 @@ def test_a_device_that_is_slow_to_open_is_opened_again_after_a_failure_or_a_hurr
     assert "ZeroDivisionError" in wait_for(output.trouble)
     wait_for(lambda: not output.follow_graph())
     output.send([2])
-    output.flush()
+    output.close()
 
     device.start()
     device.close(patience_s=0)
     wait_for(lambda: all(thread.name != "rtrl SlowBoard" for thread in threading.enumerate()))
     device.start()
     output.send([4])
-    output.flush()
+    output.close()
     assert written == [0.5, 0.25]
 
 

@@ -3,12 +3,15 @@
 import math
 
 import pytest
-from hand_robot import BOUNDS, HOLD, TAKEOVER, robot
+from hand_robot import BOUNDS, HOLD, TAKEOVER, robot, task
 from hypothesis import given
 from hypothesis import strategies as st
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import JointState
 
 from rtrl_ros import ConfigError, RobotFault
 from rtrl_ros.core.clock import ns
+from rtrl_ros.ros.codec import command_encoders
 from rtrl_ros.safety.latch import Latches, covers
 
 
@@ -273,3 +276,42 @@ def test_a_release_frees_one_robot_from_a_wide_stop_until_it_is_pressed_again(mo
     assert (latches.covering(["/left/c", "/left"]), latches.covering(["/right/c"])) == ([], ["/"])
     latches.engage(["/"])
     assert latches.covering(["/left/c"]) == ["/"]
+
+
+def test_a_robot_that_falls_is_kept_up_until_the_first_action_and_needs_a_reset_after_any_stop():
+    r = robot(actuator={"falls": {"keep_for": 1}})
+
+    def stand_up_and_wait(at_s, seconds):
+        r.reset(at_s)
+        r.supervisor.command([0.5, 0.5], ns(at_s))
+        r.supervisor.end_reset(ns(at_s))
+        r.supervisor.begin_episode(ns(at_s))
+        r.sent.clear()
+        while r.supervisor.next_deadline_ns <= ns(at_s + seconds):
+            r.supervisor.check_deadlines(r.supervisor.next_deadline_ns)
+
+    stand_up_and_wait(1, 0.9)
+    r.supervisor.command([1, 1], ns(1.9))
+    assert r.sent == [[0.5, 0.5]] * 45 + [[1, 1]] and not r.supervisor.stalled
+    r.supervisor.check_deadlines(ns(2.1))
+    r.supervisor.command([1, 1], ns(2.2))
+    assert r.sent[-1] == [0, 0] and "call reset()" in str(r.supervisor.fault)
+
+    stand_up_and_wait(3, 5)
+    r.supervisor.command([1, 1], ns(8))
+    assert r.sent == [[0.5, 0.5]] * 49 + [[0, 0]] and r.supervisor.fault
+
+
+def checksum(message):
+    message.header.frame_id = f"{sum(message.position) + sum(message.effort):g}"
+
+
+def test_a_stop_may_have_other_gains_and_a_function_finishes_each_message():
+    legs = {"type": "sensor_msgs/JointState", "joints": ["a", "b"], "fields": ["position"], **HOLD}
+    legs |= {"constants": {"effort": [40, 40]}, "falls": {"stop_constants": {"effort": [2, 2]}}}
+    encoders = command_encoders(task(actuator=legs | {"finish": "test_safety:checksum"}), "arm")
+    command, stop = (deserialize_message(encode([0.5, 1], 0), JointState) for encode in encoders)
+    assert (list(command.effort), command.header.frame_id) == ([40, 40], "81.5")
+    assert (list(stop.position), list(stop.effort), stop.header.frame_id) == ([0.5, 1], [2, 2], "5.5")
+    with pytest.raises(ConfigError, match="failed on a stop: TypeError"):
+        robot(actuator=legs | {"finish": "math:sqrt"})

@@ -70,19 +70,14 @@ class Rig:
         return heard
 
     def call(self, service, kind):
-        """Asks again every 3 s: just after discovery, DDS may lose a request or its answer."""
+        """Once. DDS drops a request, or its answer, until each side has found the other."""
         if service not in self._clients:
-            self._clients[service] = self.node.create_client(kind, service)
-        client, futures = self._clients[service], []
-        assert client.wait_for_service(20)
-        began = time.monotonic()
-
-        def answer():
-            if time.monotonic() >= began + 3 * len(futures):
-                futures.append(client.call_async(kind.Request()))
-            return next((future.result() for future in futures if future.done()), None)
-
-        return wait_for(answer)
+            client = self._clients[service] = self.node.create_client(kind, service)
+            assert client.wait_for_service(20)
+            time.sleep(0.3)  # nothing shows when the server has found the client
+        future = self._clients[service].call_async(kind.Request())
+        wait_for(future.done)
+        return future.result()
 
     def close(self):
         if self.context.ok():
@@ -103,14 +98,15 @@ class Arm(Rig):
     def __init__(self, hz=100, qos=RELIABLE, namespace=None):
         super().__init__(namespace)
         self.position, self.velocity, self.commands = [0.0, 0.0], [0.0, 0.0], []
-        self.edit = lambda message: message
-        self.node.create_subscription(Float64MultiArray, "commands", self._on_command, RELIABLE)
+        self.edit, self.is_active = lambda message: message, True
+        self.node.create_subscription(Float64MultiArray, "commands", self.on_command, RELIABLE)
         self.joints = self.stream("joint_states", JointState, self._state, hz, qos)
         self._hz = hz
 
-    def _on_command(self, message):
-        self.velocity = list(message.data)
-        self.commands.append(self.velocity)
+    def on_command(self, message):
+        if self.is_active:
+            self.velocity = list(message.data)
+            self.commands.append(self.velocity)
 
     def _state(self, number):
         for joint in range(2):
@@ -128,8 +124,9 @@ class Arm(Rig):
         wait_for(lambda: self.joints.count >= due)
 
     def wait_until_stopped(self):
+        """Sooner than any retry or time-out of DDS could explain. Exact deadlines are tested in `safety/`."""
         wait_for(self.moves)
-        wait_for(lambda: not any(self.commands[-1]))
+        wait_for(lambda: not any(self.commands[-1]), timeout_s=2.5)
 
     def task(self, sensor=None, actuator=None, **top):
         """Its time-outs are long, so that only a test that means to trips them."""

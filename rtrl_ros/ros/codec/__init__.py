@@ -3,7 +3,7 @@
 from rtrl_ros.ros.codec.cdr import Malformed
 from rtrl_ros.ros.codec.decoder import Decoder
 from rtrl_ros.ros.codec.decoders import make_decoder, make_requirement
-from rtrl_ros.ros.codec.encoders import Encoder, make_encoder
+from rtrl_ros.ros.codec.encoders import Encoder, command_encoders, make_encoder
 from rtrl_ros.ros.codec.readers import FieldReader
 from rtrl_ros.ros.codec.schema import DEVICE_TYPE, interface_class
 from rtrl_ros.ros.codec.template import Template, serialize
@@ -15,6 +15,7 @@ __all__ = [
     "FieldReader",
     "Malformed",
     "Template",
+    "command_encoders",
     "interface_class",
     "make_decoder",
     "make_encoder",

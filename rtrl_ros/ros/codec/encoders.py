@@ -1,10 +1,12 @@
 """An actuator's values as the message that its task file describes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from rtrl_ros.config import ActuatorConfig, TaskConfig
 from rtrl_ros.config.actuator import TWISTS
+from rtrl_ros.config.code import load_code
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.codec.cdr import Payload
 from rtrl_ros.ros.codec.paths import (
@@ -20,7 +22,7 @@ from rtrl_ros.ros.codec.paths import (
 from rtrl_ros.ros.codec.pattern import assign, check_range, make_room
 from rtrl_ros.ros.codec.readers import FieldReader, JointReader
 from rtrl_ros.ros.codec.schema import DEVICE_TYPE, message_class
-from rtrl_ros.ros.codec.template import Template
+from rtrl_ros.ros.codec.template import Template, serialize
 
 
 class Encoder:
@@ -42,7 +44,7 @@ class Encoder:
         return self._reader.read(payload)
 
 
-def make_encoder(config: TaskConfig, name: str) -> Encoder:
+def make_encoder(config: TaskConfig, name: str, stop_constants: Mapping[str, Any] = {}) -> Encoder:
     """The encoder of an actuator. Raises ConfigError where the task file does not fit the type."""
     actuator, where = config.actuators[name], ("actuators", name)
     type_name = actuator.type or DEVICE_TYPE
@@ -52,6 +54,9 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
         fields = _fields(actuator, cls)
         paths = resolve_numbers(cls, fields)
     message = _constant_parts(config, name, cls, paths)
+    for path, value in stop_constants.items():
+        with blame(config, *where, "falls", "stop_constants", path):
+            assign(message, path, value)
     with blame(config, *where, "low"):
         sizes = _sizes(actuator, cls, paths)
     with blame(config, *where, "fields"):
@@ -67,6 +72,31 @@ def make_encoder(config: TaskConfig, name: str) -> Encoder:
     if actuator.joints and (names := joint_names(cls)):
         return Encoder(cls, template, JointReader(cls, names, paths, actuator.joints), fields)
     return Encoder(cls, template, FieldReader(type_name, fields, sizes), fields)
+
+
+Encode = Callable[[Sequence[float], int], bytes]
+
+
+def command_encoders(config: TaskConfig, name: str) -> tuple[Encode, Encode]:
+    """For an actuator's commands, and for its stop. Unlike `make_encoder`, this loads the user's `finish`."""
+    spec = config.actuators[name]
+    encoders = [make_encoder(config, name)] * 2
+    if spec.falls and spec.falls.stop_constants:
+        encoders[1] = make_encoder(config, name, spec.falls.stop_constants)
+    if not spec.finish:
+        return encoders[0].encode, encoders[1].encode
+
+    def finished(encoder: Encoder, values: Sequence[float], stamp_ns: int) -> bytes:
+        finish(message := encoder.message(values, stamp_ns))
+        return serialize(message)
+
+    with blame(config, "actuators", name, "finish"):
+        finish = load_code(spec.finish)
+        try:
+            finished(encoders[1], spec.low, 0)
+        except Exception as error:
+            raise ConfigError(f"failed on a stop: {type(error).__name__}: {error}") from None
+    return partial(finished, encoders[0]), partial(finished, encoders[1])
 
 
 def _constant_parts(config: TaskConfig, name: str, cls: Any, paths: list[FieldPath]) -> Any:
