@@ -80,7 +80,6 @@ class Loop:
         self._steps, self.moving, self._acted = 0, False, False
         self._reporter.note_reset(seed, options)
 
-        self.backend.clear_interrupt()
         snapshot = self.backend.prepare(seed, bool(options.get("wait_for_person")))
         self._windows.restart()
         self._last_step, self._given = None, self._scope.draw(seed)

@@ -5,8 +5,6 @@ from collections.abc import Callable
 
 import gymnasium
 
-from rtrl_ros.errors import EmergencyStop, RobotFault
-
 
 class Stoppable(ABC):
     """An environment whose robot moves on between calls. Its `reset()` begins with `_withdraw_interrupt`."""
@@ -50,17 +48,6 @@ def cancel(env: gymnasium.Env, is_pending: Callable[[], bool]) -> None:
     if isinstance(inner := env.unwrapped, Stoppable):
         inner._is_cancelled = is_pending
     interrupt(env)
-
-
-def check_for_emergency_stop(env: gymnasium.Env) -> None:
-    """Before an automatic reset: raise any since the last reset, or its release would be a start."""
-    if isinstance(inner := env.unwrapped, Stoppable) and hasattr(inner, "check"):
-        try:
-            inner.check()
-        except EmergencyStop:
-            raise
-        except RobotFault:  # the next reset meets it, or mends it
-            pass
 
 
 def can_pause(env: gymnasium.Env) -> bool:

@@ -15,6 +15,7 @@ from gymnasium.error import ResetNeeded
 
 from rtrl_ros.config import load_config
 from rtrl_ros.config.load import ConfigLike
+from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.core.task import StepResult, Task
 from rtrl_ros.env.build import build_task
 from rtrl_ros.env.node import ros_arguments
@@ -23,7 +24,7 @@ from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.system.scheduling import SwitchInterval
 
 
-class RealTimeEnv(gymnasium.Env):
+class RealTimeEnv(gymnasium.Env, Stoppable):
     """A robot that moves on whether or not the agent is ready.
 
     `config` is a task file's path, a bundled task's name or a dict, and `overrides` replace its top-level
@@ -75,6 +76,7 @@ class RealTimeEnv(gymnasium.Env):
         if seed is None or seed >= 1 << 64:
             seed = int(self.np_random.integers(1 << 63))
         self._pid = os.getpid()
+        self._withdraw_interrupt()
         _keep_track(self)
         if blocking:
             return self._call("reset", seed, options or {})
@@ -126,7 +128,6 @@ class RealTimeEnv(gymnasium.Env):
         self._call("check")
 
     def pause(self) -> None:
-        """Stop the robot, with no deadline, until the next action."""
         if self._pid == os.getpid():
             self._abandon_reset()
             self._switch_interval.restore()
@@ -134,9 +135,11 @@ class RealTimeEnv(gymnasium.Env):
                 self._runner.call("pause")
 
     def interrupt(self) -> None:
-        """From any thread: stop the robot. The call in progress, or the next step, raises `RobotFault`."""
         if self._pid == os.getpid():
             self._runner.interrupt()
+
+    def _clear_interrupt(self) -> None:
+        self._runner.clear_interrupt()
 
     def render(self) -> np.ndarray | None:
         """An RGB picture of the latest step, if the Task can make one."""
@@ -175,20 +178,17 @@ class RealTimeEnv(gymnasium.Env):
         return result
 
     def _finish_reset(self) -> tuple[Any, dict[str, Any]]:
-        assert self._reset
+        reset = self._reset
+        assert reset
         try:
-            self._reset.exception()
-        except BaseException:
-            self._abandon_reset()
-            raise
-        reset, self._reset = self._reset, None
-        return reset.result()
+            return reset.result()
+        finally:
+            self._abandon_reset()  # after Ctrl-C, it must not drive on
 
     def _abandon_reset(self) -> None:
-        while self._reset and not self._reset.done():
+        if (reset := self._reset) and not reset.done():
             self._runner.interrupt()
-            with contextlib.suppress(TimeoutError):
-                self._reset.exception(0.02)
+            reset.exception()
         self._reset = None
 
     def __del__(self) -> None:

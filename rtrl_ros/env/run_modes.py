@@ -3,26 +3,21 @@
 import contextlib
 import os
 import queue
-import select
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from rtrl_ros.config import load_config
 from rtrl_ros.core.loop import Loop
-from rtrl_ros.core.task import Task
-from rtrl_ros.env.build import build_loop, build_task
+from rtrl_ros.core.task import StepResult, Task
+from rtrl_ros.env.build import build_loop
 from rtrl_ros.errors import RobotFault
-from rtrl_ros.ipc import wire
-from rtrl_ros.ipc.mailbox import Mailbox
-from rtrl_ros.system.process import Child, adopt, clear_eventfd, new_eventfd, wait_readable
+from rtrl_ros.ipc.channel import Channel, PeerEnded
+from rtrl_ros.system.process import Child, clear_eventfd, new_eventfd
 
 Answer = tuple[Any, BaseException | None]
 Call = tuple[str, tuple[Any, ...], Callable[[Answer], None]]  # method, arguments, where the answer goes
 
-_INSIST_S = 0.02  # an interrupt may come too early for the call that it is meant for
 _PATIENCE_S = 10.0  # with a Task that is stuck in code of its own
 _STEPPING = ("step", "act", "form", "sense_wait")
 
@@ -49,7 +44,10 @@ class Runner(ABC):
 
     @abstractmethod
     def interrupt(self) -> None:
-        """From any thread: stop the robot, and make the call in progress raise."""
+        """From any thread: stop the robot, and make calls raise until `clear_interrupt`."""
+
+    @abstractmethod
+    def clear_interrupt(self) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -74,6 +72,9 @@ class InStep(Runner):
 
     def interrupt(self) -> None:
         self._loop.backend.interrupt()
+
+    def clear_interrupt(self) -> None:
+        self._loop.backend.clear_interrupt()
 
     def close(self) -> None:
         self._loop.close()
@@ -104,10 +105,9 @@ def serve(loop: Loop, next_call: Callable[[float | None], Call | None]) -> None:
             return
 
 
-class OnThread(Runner):
+class OnThread(InStep):
     def __init__(self, task: Task, ros_args: list[str]) -> None:
-        super().__init__()
-        self._loop = build_loop(task, ros_args)
+        super().__init__(task, ros_args)
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
 
@@ -131,19 +131,15 @@ class OnThread(Runner):
         return answers
 
     def _cut_short(self) -> None:
-        paused, deadline = self._submit("pause"), time.monotonic() + _PATIENCE_S
-        while self._thread and paused.empty() and time.monotonic() < deadline:
-            self.interrupt()
-            time.sleep(_INSIST_S)
+        self.interrupt()
+        with contextlib.suppress(queue.Empty):
+            self._submit("pause").get(timeout=_PATIENCE_S if self._thread else 0)
 
     def _next_call(self, timeout_s: float | None) -> Call | None:
         try:
             return self._calls.get(timeout=timeout_s)
         except queue.Empty:
             return None
-
-    def interrupt(self) -> None:
-        self._loop.backend.interrupt()
 
     def close(self) -> None:
         if thread := self._thread:
@@ -164,10 +160,10 @@ class InProcess(Runner):
             message = "in multiprocess mode the Task must be importable: not local, nor in __main__"
             raise task.config.error(message, "task")
         self._child: Child | None = None
-        self._bag_begun = False
+        self._bag_begun = self._interrupted = False
 
     def _run(self, method: str, *args: Any) -> Any:
-        if self._calls_under_way > 1:  # the mailbox holds one message
+        if self._calls_under_way > 1:  # it would take the other call's answer
             raise RuntimeError(
                 f"in multiprocess mode a signal handler may pause() or close(), not {method}()"
             )
@@ -175,28 +171,25 @@ class InProcess(Runner):
             self._start()
         if not (child := self._child):
             raise RobotFault("the Task's process has ended: call reset()")
+        if self._interrupted and method not in ("pause", "render", "close"):  # the child may not know yet
+            raise RobotFault(f"{method}() was interrupted: call reset()")
         try:
-            request = wire.pack((method, args))
+            self._channel.send(method, args)
         except ValueError:
             self._run("pause")
             raise
         try:
-            self._mailbox.send(request)
-            result, error = self._mailbox.receive()
-        except ConnectionError:
+            (result,) = self._channel.receive(None) or ()
+        except PeerEnded as ending:
             self._end_child()
-            raise RobotFault(
-                f"the Task's process {child.how_it_ended()}, and the robot was stopped"
-            ) from None
-        except BaseException:  # Ctrl-C: a reset must not drive on without its caller
-            self._end_child()
-            raise
-        if error:
-            raise wire.rebuild_error(error)
+            raise RobotFault(f"{ending}: call reset()") from None
+        finally:
+            if self._channel.awaits_answer:  # Ctrl-C: a reset must not drive on without its caller
+                self._end_child()
         if method == "reset":
             self._bag_begun = True
             child.note_dds_files()
-        return result
+        return StepResult(*result) if method in ("step", "sense_wait", "sense") else result
 
     def _start(self) -> None:
         self._end_child()
@@ -206,14 +199,18 @@ class InProcess(Runner):
             "ros_args": self._ros_args,
             "bag_begun": self._bag_begun,
         }
-        keyboard = [0] if self._config.reset.confirm else []
-        memfd = os.memfd_create("rtrl_ros mailbox")
-        self._child = Child(__name__, settings, [memfd, self._interrupts, *keyboard])
-        self._mailbox = Mailbox(self._child.socket, memfd)
+        self._child = Child("rtrl_ros.env.task_process", settings, [self._interrupts, 0])
+        self._channel = Channel.to_child(self._child, "the Task's process")
 
     def interrupt(self) -> None:
+        self._interrupted = True
         if self._child:
             os.eventfd_write(self._interrupts, 1)
+
+    def clear_interrupt(self) -> None:
+        self._interrupted = False
+        if self._child:
+            clear_eventfd(self._interrupts)
 
     def close(self) -> None:
         try:
@@ -226,47 +223,4 @@ class InProcess(Runner):
         if child := self._child:
             self._child = None
             child.close(_PATIENCE_S)
-            self._mailbox.close()
             os.close(self._interrupts)
-
-
-def _main() -> None:
-    parent = adopt()
-    settings, (memfd, interrupts, *keyboard) = parent.settings, parent.fds
-    if keyboard:
-        os.dup2(keyboard[0], 0)
-    task = build_task(load_config(settings["config"]))
-    loop = build_loop(task, settings["ros_args"], settings["bag_begun"])
-    mailbox = Mailbox(parent.socket, memfd)
-
-    def pass_on_interrupts() -> None:
-        """An agent that has hung up or died interrupts too, until the loop has closed."""
-        poll = select.poll()
-        poll.register(mailbox, select.POLLRDHUP)
-        for fd in (interrupts, *parent.pidfds):
-            poll.register(fd, select.POLLIN)
-        while poll.poll():
-            asked = clear_eventfd(interrupts)
-            loop.backend.interrupt()
-            time.sleep(0 if asked else _INSIST_S)
-
-    def answer(answer: Answer) -> None:
-        result, error = answer
-        data = wire.pack((result, error and wire.describe_error(error)))
-        with contextlib.suppress(OSError):
-            mailbox.send(data)
-
-    def next_call(timeout_s: float | None) -> Call | None:
-        ready = wait_readable([mailbox.fileno(), *parent.pidfds], timeout_s)
-        if ready == [mailbox.fileno()]:
-            with contextlib.suppress(OSError):
-                method, args = mailbox.receive()
-                return method, args, answer
-        return ("close", (), answer) if ready else None
-
-    threading.Thread(target=pass_on_interrupts, daemon=True).start()
-    serve(loop, next_call)
-
-
-if __name__ == "__main__":
-    _main()

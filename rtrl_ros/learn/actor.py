@@ -15,7 +15,6 @@ import numpy as np
 import torch
 
 from rtrl_ros.core.run_stats import StepStats
-from rtrl_ros.core.stoppable import check_for_emergency_stop
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.learn.algorithm import weights_of
@@ -123,9 +122,11 @@ class _Actor:
             time.sleep(_SEGMENT_S)
             self._adopt_weights()
             try:
-                check_for_emergency_stop(self._env)
+                self._env.check()
             except EmergencyStop as stop:  # it may be released again before the next reset
                 self._note_emergency_stop(stop)
+            except RobotFault:  # the next reset meets it, or mends it
+                pass
 
     def _play_episode(self, observation: Any) -> None:
         env, interface, policy = self._env, self._interface, self._policy

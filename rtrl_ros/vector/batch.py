@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from typing_extensions import Self
 
 from rtrl_ros.core.contract import checked_action
-from rtrl_ros.core.stoppable import Stoppable, check_for_emergency_stop
+from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.pool import PATIENCE_S, EnvPool
@@ -107,8 +107,10 @@ class BatchEnv(VectorEnv):
             if self._ended and self.autoreset_mode is AutoresetMode.DISABLED:
                 raise ResetNeeded(f"{self._label(self._ended[0])} has ended: reset it with a reset_mask")
             for index in self._ended:
-                with self._pool.blaming(index):
-                    check_for_emergency_stop(self.envs[index])
+                # An automatic reset must hide no fault: the release of an emergency stop would be a start.
+                if isinstance(env := self.envs[index].unwrapped, Stoppable) and hasattr(env, "check"):
+                    with self._pool.blaming(index):
+                        env.check()
             each = arguments.actions(self.action_space, actions, self.num_envs)
             jobs = self._begin_steps({index: each[index] for index in self._all if index not in self._ended})
         with self._stopping():

@@ -199,7 +199,7 @@ def test_a_hung_bystander_is_no_fault_even_at_a_thousand_steps_a_second(arm, mak
         ("singlethread", "communicators", signal.SIGKILL, "killed by SIGKILL"),
         ("singlethread", "communicators", signal.SIGTERM, "exited"),
         ("singlethread", "communicators", signal.SIGSTOP, "hung"),
-        ("multiprocess", "run_modes", signal.SIGKILL, "Task's process was killed"),
+        ("multiprocess", "task_process", signal.SIGKILL, "Task's process was killed"),
     ],
 )
 def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(

@@ -5,11 +5,13 @@ import os
 import re
 import sys
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from learn_support import Training, eventually, task_file
+from std_srvs.srv import Trigger
 from waiting import has_ended
 
 from rtrl_ros import RobotFault
@@ -98,21 +100,45 @@ def test_a_fault_is_waited_out_within_bounds(arm, tmp_path, caplog):
 
 
 def test_an_emergency_stop_waits_for_a_person_and_uses_no_retry(arm, tmp_path):
-    latches, calls, moves_when_released = Latches(int(os.environ["ROS_DOMAIN_ID"])), [], []
+    latches, calls, unconfirmed_moves = Latches(int(os.environ["ROS_DOMAIN_ID"])), [], []
 
-    def come_and_release():
-        time.sleep(2)
-        moves_when_released.extend(arm.moves())
-        latches.release(latches.scopes())
+    def come_release_and_confirm():
+        assert arm.call("rtrl/release", Trigger).success
+        eventually(finds_a_reset_waiting)
+
+    def finds_a_reset_waiting():
+        unconfirmed_moves.extend(arm.moves())
+        return arm.call("rtrl/confirm", Trigger).success
 
     def call_person(message):
         calls.append(message)
-        threading.Thread(target=come_and_release).start()
+        visits.append(person.submit(come_release_and_confirm))
 
+    person, visits = ThreadPoolExecutor(), []
     latches.engage([arm.namespace])
     assert len(collect(arm.task(), tmp_path, 5, Collector(), call_person=call_person).steps()) == 5
     assert len(calls) == 1 and "emergency stop" in calls[0]
-    assert moves_when_released == []
+    visits[0].result()
+    assert unconfirmed_moves == []
+
+
+def test_a_reset_that_waits_for_a_person_ends_with_the_learner(arm, tmp_path):
+    def lose_learner():
+        raise ChildProcessError("gone")
+
+    settings = choose_settings("sac", 0.02, {})
+    job = Job(
+        config=arm.task(),
+        folder=str(tmp_path),
+        settings=settings,
+        seed=0,
+        steps=1,
+        retries=0,
+        wait_for_person=True,
+    )
+    with pytest.raises(ChildProcessError, match="gone"):
+        gather(job, SimpleNamespace(new_weights=lose_learner), pytest.fail)
+    assert not arm.moves()
 
 
 def test_a_killed_run_resumes_with_its_steps_and_a_killed_learner_stops_the_robot(arm, tmp_path, closing):

@@ -7,6 +7,9 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
+from rtrl_ros import RobotFault
+from rtrl_ros.core import stoppable
+
 
 def check_contract(env, steps=5):
     """Leaves `env` closed."""
@@ -32,6 +35,30 @@ def check_contract(env, steps=5):
             env.reset()
             with pytest.raises(ValueError):
                 env.step(bad)
+    _check_pause_and_interrupt(env)
     assert env.reset()[0] in env.observation_space
     env.close()
     env.close()
+
+
+def _check_pause_and_interrupt(env):
+    assert isinstance(env.unwrapped, stoppable.Stoppable)
+    action = env.action_space.sample()
+    env.reset()
+    stoppable.pause(env)
+    env.step(action)  # the episode goes on
+
+    env.reset()
+    stoppable.interrupt(env)
+    for _ in range(2):
+        with pytest.raises(RobotFault, match="interrupted"):
+            env.step(action)
+        stoppable.pause(env)  # which withdraws nothing
+
+    is_pending = True
+    stoppable.cancel(env, lambda: is_pending)
+    with pytest.raises(RobotFault, match="interrupted"):
+        env.reset()
+    is_pending = False
+    env.reset()
+    env.step(action)

@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from remote_support import patient_servo, python
 from rig import Arm
 from sensor_msgs.msg import JointState
+from std_srvs.srv import Trigger
 from waiting import wait_for
 
 from rtrl_ros import ConfigError, RobotFault, Task
@@ -148,6 +149,19 @@ def test_a_robot_stands_still_while_another_resets(arms, drive, mode):
         assert rewards.tolist() == [[0, 0], [1, 3]]
     assert observations[1, :2].tolist() == [0, 0], "it is seen as it is now"
     assert info["stalled"].tolist() == [False, True]
+    envs.envs[0].task.length = None
+    assert envs.step(FORWARD)[4]["stalled"][1], "its bag shows the stop too"
+    assert not envs.step(FORWARD)[4]["stalled"].any()
+
+
+def test_releasing_an_emergency_stop_starts_no_automatic_reset(arms, drive):
+    envs = drive()
+    envs.reset(options={"length": 1})
+    envs.step(FORWARD)
+    for service in "rtrl/emergency_stop", "rtrl/release":
+        assert arms[1].call(service, Trigger).success
+    with pytest.raises(RobotFault, match=r"robot 1.*emergency stop"):
+        envs.step(FORWARD)
 
 
 def test_a_robot_that_is_reset_long_before_another_is_observed_again(arms, drive):
