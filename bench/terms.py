@@ -72,7 +72,7 @@ class Stopwatch:
 
 
 def measure(*configs):
-    """For each, median microseconds from the samples to the observation, and from the action to the command."""
+    """For each, median microseconds from samples to observation, and from action to command."""
     envs = [gymnasium.make("rtrl_ros/Task-v0", config=config, lockstep=True).unwrapped for config in configs]
     times = [[] for _ in envs]
     for env in envs:

@@ -1,5 +1,6 @@
 """What a user subclasses to say what the robot should do."""
 
+import math
 from collections.abc import Generator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -88,6 +89,11 @@ class Task:
         clipped to the action space, and a step that a person took over has no known action.
         """
         if type(self).actuate is Task.actuate:
+            if endless := self._terms.endless_columns:
+                applied = applied.copy()
+                for column, low, high in endless:
+                    if not low <= applied[column] <= high:
+                        applied[column] = low + (applied[column] - low) % math.tau
             terms = self._terms.action
             return terms.action_for(applied, self.sensors_before) if terms else applied
         space = self.action_space

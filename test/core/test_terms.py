@@ -65,12 +65,12 @@ def begun(**keys):
 
 
 def between_steps(robot, *samples):
-    """In the next step these samples arrive, 10 ms apart and each by itself, before the usual ones."""
+    """In the next step these samples arrive, 1 ms apart and each by itself, before the usual ones."""
 
     def move(robot):
         for index, sample in enumerate(samples):
             for name, row in sample.items():
-                robot.buffers[name].write(tuple(map(float, row)), robot.time_ns - (9 - index) * 10**7)
+                robot.buffers[name].write(tuple(map(float, row)), robot.time_ns - (90 - index) * 10**6)
         robot.move = lambda robot: None
 
     robot.move = move
@@ -101,6 +101,8 @@ SIGNALS = [
     ({"of": [1, 2, 3, 0, 0, 0, 2], "in": "cube"}, [0, 0, 0, 0, 0, -HALF, HALF]),
     ({"difference": ["arm.velocity", "force"]}, [2, 10]),
     ({"difference": ["arm.position", [-3, -3.1]]}, [6, 6.2 - math.tau]),  # only j5 is continuous
+    ({"difference": ["force", 1]}, [2, -5]),
+    ({"link": "link0", "joints": "force[0]"}, [0, 0, 0.2, 0, 0, math.sin(1.5), math.cos(1.5)]),
     ({"norm": "force"}, [5]),
     ({"min": "force"}, [-4]),
     ({"gravity": "cube.pose.orientation"}, [0, 0, -1]),
@@ -110,16 +112,19 @@ SIGNALS = [
 ]
 
 
+@pytest.mark.parametrize("count", [2, 40])
 @pytest.mark.parametrize(("signal", "expected"), SIGNALS)
-def test_signals_of_one_sample_and_of_many(signal, expected):
+def test_signals_of_one_sample_and_of_many(signal, expected, count):
     near = {"above": np.add(expected, 1e-6), "below": np.subtract(expected, 1e-6)}
     loop, robot, observation = begun(
         signals={"it": signal}, observation="it", ends={"off": {"value": "it", **near}}
     )
     assert observation == pytest.approx(expected, abs=1e-6)
-    between_steps(robot, ROWS, ROWS)
+    between_steps(robot, *[ROWS] * count)
     assert not loop.step([0, 0, 0]).terminated
-    between_steps(robot, ROWS, {"arm": [0] * 4, "cube": [0, 0, 0, 0.6, 0, 0, 0.8], "force": [1, 1]})
+    between_steps(
+        robot, *[ROWS] * count, {"arm": [0] * 4, "cube": [0, 0, 0, 0.6, 0, 0, 0.8], "force": [1, 1]}
+    )
     assert loop.step([0, 0, 0]).terminated
 
 

@@ -35,6 +35,6 @@ class BackOff:
                         raise ConfigError(f"{number:g} is outside the actuator's limits, [{low:g}, {high:g}]")
 
     def drive(self, sensors: Sensors) -> Generator[Mapping[str, list[float]], Sensors, None]:
-        if self._watched.end.holds_for_each(self._watched.value.read(sensors.rows)[:, None])[0]:
+        if self._watched.end.holds(self._watched.value.read(sensors.rows)):
             for _ in range(self._steps):
                 yield self._packets

@@ -10,6 +10,7 @@ from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.action_term import ActionTerm
 from rtrl_ros.core.terms.commands import command_kind, commanded_joints
+from rtrl_ros.core.terms.equivalents import Equivalents
 from rtrl_ros.core.terms.geometry import Vector, displaced, displacement, shrunk, unit
 from rtrl_ros.core.terms.inverse_kinematics import InverseKinematics
 from rtrl_ros.core.terms.scope import Scope
@@ -220,10 +221,9 @@ class _ToJoints(Cartesian):
 class ToJointPositions(_ToJoints):
     def __init__(self, scope: Scope, name: str, tool: Value, indices: list[int]) -> None:
         super().__init__(scope, name, tool, indices)
-        spec = self.actuator
+        spec, endless = self.actuator, Equivalents(scope, scope.config.action[name].actuator).endless
         for joint, index in zip(self._moved, self.indices, strict=True):
-            is_endless = spec.high[index] - spec.low[index] > math.tau - 0.01
-            if not (is_endless and self._chain.joints[joint].kind == "continuous"):
+            if index not in endless:
                 self._low[joint] = max(self._low[joint], spec.low[index])
                 self._high[joint] = min(self._high[joint], spec.high[index])
             if spec.max_rate:

@@ -1,13 +1,16 @@
 """The ends of a task file. They see every sample since the last step, not only the latest."""
 
 from collections.abc import Sequence
+from operator import gt, lt
 from typing import NamedTuple
 
 import numpy as np
 
 from rtrl_ros.config.terms import EndConfig
 from rtrl_ros.core.sensors import Sensors
-from rtrl_ros.core.terms.scope import Scope, computed, own_term
+from rtrl_ros.core.terms.geometry import Vector
+from rtrl_ros.core.terms.history import History
+from rtrl_ros.core.terms.scope import Scope, own_term
 from rtrl_ros.core.terms.values import Value, one_each
 from rtrl_ros.errors import ConfigError
 
@@ -21,23 +24,28 @@ class End:
         """Whether the condition holds for one sample of the end's `value`."""
         raise NotImplementedError
 
-    def holds_for_each(self, values: np.ndarray) -> list[bool]:
-        """The same for many samples, one in each column."""
-        return [bool(self.holds(value)) for value in values.T]
+    def holds_over(self, history: History, value: Value) -> list[bool]:
+        return [bool(self.holds(sample)) for sample in history.array(value)]
 
 
 class Threshold(End):
     def __init__(self, below: Sequence[float], above: Sequence[float]) -> None:
-        if any(low > high for low, high in zip(below, above, strict=True)):
+        if any(map(gt, below, above)):
             raise ConfigError("every number is above `above` or below `below`, so this would always fire")
-        self._below, self._above = np.array(below)[:, None], np.array(above)[:, None]
-        self._limits = (below[0], above[0]) if len(below) == 1 else None
+        self._below, self._above = below, above
+        self._arrays = np.array(below), np.array(above)
 
-    def holds_for_each(self, values: np.ndarray) -> list[bool]:
-        if self._limits:
-            below, above = self._limits
-            return [number < below or number > above for number in values[0].tolist()]
-        return ((values < self._below) | (values > self._above)).any(axis=0).tolist()
+    def holds(self, value: Vector) -> bool:  # type: ignore[override]
+        return any(map(lt, value, self._below)) or any(map(gt, value, self._above))
+
+    def holds_over(self, history: History, value: Value) -> list[bool]:
+        below, above = self._below[0], self._above[0]
+        if value.size == 1:
+            return [number < below or number > above for (number,) in history.lists(value)]
+        if history.is_small([value]):
+            return list(map(self.holds, history.lists(value)))
+        samples = history.array(value)
+        return list(((samples < self._arrays[0]) | (samples > self._arrays[1])).any(axis=1))
 
 
 class _Watched(NamedTuple):
@@ -54,14 +62,14 @@ class Ends:
 
     def fired(self, sensors: Sensors) -> str:
         """The name of the first end in the file that has fired since the last step, if any has."""
-        histories: dict[frozenset[str], _History] = {}
+        histories: dict[frozenset[str], History] = {}
         held_since: dict[str, float] = {}
         sensors.held_since = held_since
         for name, spec, end, value in self._ends:
             if (watched := value.source.sensors) not in histories:
-                histories[watched] = _History(self._scope, sensors, sorted(watched))
+                histories[watched] = History(self._scope, sensors, watched)
             history = histories[watched]
-            holds = end.holds_for_each(history[value.source.name][value.columns])
+            holds = end.holds_over(history, value)
             since = sensors.previous.held_since.get(name) if sensors.previous else None
             if since is None and True not in holds:
                 continue
@@ -101,54 +109,3 @@ def watched_end(scope: Scope, name: str, spec: EndConfig) -> _Watched:
             limits.append(one_each(getattr(spec, key) or [none], value.size, value.text))
     with config.blame("ends", name):
         return _Watched(name, spec, Threshold(*limits), value)
-
-
-class _History(dict[str, np.ndarray]):
-    """The numbers of each source, with a column for each instant at which one of `watched` had a sample."""
-
-    def __init__(self, scope: Scope, sensors: Sensors, watched: Sequence[str]) -> None:
-        self._scope, self._sensors = scope, sensors
-        self._changed = changed = [name for name in watched if len(sensors[name].since_last_step)]
-        self._count, self._times = 1, None
-        if len(changed) == 1:
-            self[changed[0]] = sensors[changed[0]].since_last_step.T
-            self._count = self[changed[0]].shape[1]
-        elif changed:
-            self._merge()
-
-    def times(self) -> list[float]:
-        if self._times is not None:
-            return self._times.tolist()
-        if self._changed:
-            return self._sensors[self._changed[0]].new_times.tolist()
-        return [(self._sensors.previous or self._sensors).time]
-
-    def _merge(self) -> None:
-        """At each instant, every sensor has the latest sample that had arrived by then."""
-        sensors, before = self._sensors, self._sensors.previous or self._sensors
-        times = [sensors[name].new_times for name in self._changed]
-        order = np.argsort(all_times := np.concatenate(times), kind="stable")
-        owners, all_times = np.repeat(range(len(times)), [len(it) for it in times])[order], all_times[order]
-        is_complete = np.append((all_times[1:] > all_times[:-1]) | (owners[1:] == owners[:-1]), True)
-        self._times = all_times[is_complete]
-        self._count = len(self._times)
-        for index, name in enumerate(self._changed):
-            samples = np.concatenate((before[name].window[-1:], sensors[name].since_last_step))
-            self[name] = samples[np.cumsum(owners == index)[is_complete]].T
-
-    def __missing__(self, name: str) -> np.ndarray:
-        source = self._scope.sources[name]
-        if self._count == 1 or source.sensors.isdisjoint(self._changed) or self._sees_camera(name):
-            self[name] = self._sensors.rows[name][:, None].repeat(self._count, axis=1)
-            return self[name]
-        signal, values = self._scope.signals[name]
-        inputs = [value.read(self) for value in values]
-        if signal.vectorized:
-            self[name] = np.array(signal.compute(*inputs), float, ndmin=2)
-        else:
-            samples = zip(*(it.T for it in inputs), strict=True)
-            self[name] = np.array([computed(name, signal, sample) for sample in samples]).T
-        return self[name]
-
-    def _sees_camera(self, name: str) -> bool:
-        return any(value.source.is_image for value in self._scope.signals[name][1])

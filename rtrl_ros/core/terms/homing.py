@@ -7,6 +7,7 @@ import numpy as np
 from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.commands import command_kind, commanded_joints, held_value, value_names
+from rtrl_ros.core.terms.equivalents import Equivalents
 from rtrl_ros.core.terms.geometry import short_way, shrunk
 from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.core.terms.values import Value, one_each
@@ -30,19 +31,16 @@ class _Goal:
         self.names, kind = value_names(scope, name, name), command_kind(config, name)
         self._target = np.array(one_each(numbers, len(self._spec.low), f"actuator '{name}'"))
         self._measured: tuple[Value, list[int]] | None = None
-        self._by_velocity, joints = (
-            kind == "velocity" and not self._spec.values,
-            commanded_joints(scope, name),
-        )
+        self._by_velocity = kind == "velocity" and not self._spec.values
+        self._wrapped: list[int] = []
         if self._by_velocity:
             self._measured = value, order = _find_positions(scope, name)
-            joints = [value.joints[index] for index in order]
+            self._wrapped = [i for i, at in enumerate(order) if value.joints[at] in config.continuous_joints]
         elif kind in ("twist", "effort"):
             raise ConfigError(f"'{name}' takes a {kind}, which has no place to go to: use reset.back_off")
         elif held := held_value(scope, name):
             self._measured = held, list(range(held.size))
-        self._wrapped = [index for index, joint in enumerate(joints) if joint in config.continuous_joints]
-        self._has_quaternion = kind == "pose" and len(self._target) == 7
+        self._equivalents = Equivalents(scope, name)
         for label, place, low, high in zip(
             self.names, self._target, self._spec.low, self._spec.high, strict=True
         ):
@@ -56,7 +54,7 @@ class _Goal:
         return self._gap_from(np.array(sensors.applied_values[self._columns]))
 
     def _gap_from(self, now: np.ndarray) -> np.ndarray:
-        gap = self._place(now) - now
+        gap = self._equivalents.nearest(self._target.tolist(), now.tolist()) - now
         gap[self._wrapped] = short_way(gap[self._wrapped])
         return gap
 
@@ -65,18 +63,13 @@ class _Goal:
         if not self._by_velocity:
             sent = np.array(sensors.applied_values[self._columns])
             if not self._spec.max_rate:
-                return self._place(sent)
+                return self._target
             return sent + shrunk(self._gap_from(sent), np.multiply(self._spec.max_rate, self._dt))
         gap = self.gap(sensors)
         most = np.where(gap < 0, np.negative(self._spec.low), self._spec.high)
         if self._spec.max_rate:  # slow enough to brake in time
             most = np.minimum(most, np.sqrt(np.abs(gap) * self._spec.max_rate))
         return shrunk(gap / max(_APPROACH_S, 2 * self._dt), most)
-
-    def _place(self, now: np.ndarray) -> np.ndarray:
-        if self._has_quaternion and self._target[3:] @ now[3:] < 0:
-            return self._target * [1, 1, 1, -1, -1, -1, -1]
-        return self._target
 
 
 class Homing:

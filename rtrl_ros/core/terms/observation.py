@@ -20,7 +20,8 @@ class Observation:
         if terms is None:
             terms = [ObservationTerm.model_validate(name) for name in config.sensors]
         self._values: list[tuple[Value, int]] = []
-        offsets, scales = [], []
+        offsets: list[tuple[list[float], int]] = []
+        scales: list[tuple[list[float], int]] = []
         for index, term in enumerate(terms):
             value = scope.value(term.value, "observation", index, images=True)
             if value.source.is_image:
@@ -32,7 +33,9 @@ class Observation:
                 with config.blame("observation", index, key):
                     numbers.append((one_each(getattr(term, key), value.size, value.text), window))
         self.size = sum(value.size * window for value, window in self._values)
-        self._readers = [_reader(value, value.source.name in config.sensors) for value, _ in self._values]
+        self._readers = [
+            _reader(value, value.source.name in config.sensors) for value in _joined(self._values)
+        ]
         self._is_scaled = bool(offsets) and any(term.offset != [0] or term.scale != [1] for term in terms)
         if self._is_scaled:
             self._offset, self._scale = (
@@ -55,6 +58,18 @@ class Observation:
             for age in reversed(range(window))
             for name in value.names
         ]
+
+
+def _joined(values: list[tuple[Value, int]]) -> list[Value]:
+    """Neighbours in one sample are read as one."""
+    joined: list[Value] = []
+    for value, window in values:
+        last = joined[-1] if joined and window == 1 else None
+        if last and last.source is value.source and last.columns.stop == value.columns.start:
+            joined[-1] = Value("", value.source, slice(last.columns.start, value.columns.stop))
+        else:
+            joined.append(value)
+    return joined
 
 
 def _reader(value: Value, is_sensor: bool) -> Callable[[Sensors], np.ndarray]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -32,15 +33,19 @@ class Signal:
         raise NotImplementedError
 
 
-class _BuiltIn(Signal):
+class Formula(Signal):
+    """A signal in plain arithmetic, which works on numbers, and on arrays with an entry for each sample."""
+
     vectorized = True
 
+    def formula(self, *inputs: Any) -> Vector:
+        raise NotImplementedError
 
-def _numbers(array: np.ndarray) -> Vector:
-    return array.tolist() if array.ndim == 1 else list(array)
+    def compute(self, *inputs: Any) -> ArrayLike:
+        return self.formula(*[array.tolist() if array.ndim == 1 else list(array) for array in inputs])
 
 
-class LinkPose(_BuiltIn):
+class LinkPose(Formula):
     size, labels = 7, POSE
 
     def __init__(self, chain: Chain, joints: Value) -> None:
@@ -56,14 +61,16 @@ class LinkPose(_BuiltIn):
             if name not in given:
                 hint = did_you_mean(name, given).replace("Did you mean", "Is it misspelt as")
                 raise ConfigError(f"the link is moved by joint '{name}', which {joints.text} lacks.{hint}")
-        self.order = np.array([given.index(name) for name in needed], int)
+        self.order = [given.index(name) for name in needed]
+
+    def formula(self, joints: Vector) -> Vector:
+        return self.chain.pose([joints[index] for index in self.order])
 
     def compute(self, joints: np.ndarray) -> ArrayLike:
-        positions = joints[self.order]
-        return self.chain.pose(positions.tolist()) if joints.ndim == 1 else self.chain.poses(positions)
+        return self.formula(joints.tolist()) if joints.ndim == 1 else self.chain.poses(joints[self.order])
 
 
-class Relative(_BuiltIn):
+class Relative(Formula):
     """A point of two numbers lies at the frame's own height."""
 
     def __init__(self, of: Value, frame: Value) -> None:
@@ -71,14 +78,14 @@ class Relative(_BuiltIn):
         frame.expect("a pose of 7 numbers in `in`", 7)
         self.size, self.labels = of.size, POSE if of.size == 7 else POINT[: of.size]
 
-    def compute(self, of: np.ndarray, frame: np.ndarray) -> ArrayLike:
-        it, (x, y, z, *orientation) = _numbers(of), _numbers(frame)
+    def formula(self, it: Vector, frame: Vector) -> Vector:
+        x, y, z, *orientation = frame
         back = inverse(unit(orientation))
         point = rotate(back, (it[0] - x, it[1] - y, it[2] - z if self.size > 2 else 0.0))
         return (*point, *multiply(back, unit(it[3:]))) if self.size == 7 else point[: self.size]
 
 
-class Difference(_BuiltIn):
+class Difference(Formula):
     def __init__(self, first: Value, second: Value, continuous: frozenset[str]) -> None:
         if first.size != second.size and 1 not in (first.size, second.size):
             raise ConfigError(f"{first.text} has {first.size} numbers, but {second.text} has {second.size}")
@@ -95,6 +102,12 @@ class Difference(_BuiltIn):
             if self.size > 1 and len(set(labels)) == self.size and "[" not in labels[0]:
                 self.labels = labels
 
+    def formula(self, first: Any, second: Any) -> Vector:
+        difference = list(map(sub, first * (self.size // len(first)), second * (self.size // len(second))))
+        for index in self._wrapped:
+            difference[index] = short_way(difference[index])
+        return difference
+
     def compute(self, first: np.ndarray, second: np.ndarray) -> ArrayLike:
         difference = first - second
         if self._wrapped:
@@ -102,34 +115,39 @@ class Difference(_BuiltIn):
         return difference
 
 
-class Norm(_BuiltIn):
+class Norm(Formula):
+    def formula(self, value: Vector) -> Vector:
+        return (math.hypot(*value),)
+
     def compute(self, value: np.ndarray) -> ArrayLike:
-        return (math.hypot(*value.tolist()) if value.ndim == 1 else np.sqrt((value * value).sum(axis=0)),)
+        return self.formula(value.tolist()) if value.ndim == 1 else np.sqrt((value * value).sum(axis=0))
 
 
-class Min(_BuiltIn):
+class Min(Signal):
+    vectorized = True
+
     def compute(self, value: np.ndarray) -> ArrayLike:
         return value.min(axis=0, keepdims=True)
 
 
-class Gravity(_BuiltIn):
+class Gravity(Formula):
     size, labels = 3, POINT
 
     def __init__(self, orientation: Value) -> None:
         orientation.expect("a quaternion of 4 numbers, or a pose of 7", 4, 7)
 
-    def compute(self, orientation: np.ndarray) -> ArrayLike:
-        x, y, z, w = unit(_numbers(orientation)[-4:])
+    def formula(self, orientation: Vector) -> Vector:
+        x, y, z, w = unit(orientation[-4:])
         return 2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1
 
 
-class Angle(_BuiltIn):
+class Angle(Formula):
     def __init__(self, *orientations: Value) -> None:
         for orientation in orientations:
             orientation.expect("quaternions of 4 numbers, or poses of 7", 4, 7)
 
-    def compute(self, first: np.ndarray, second: np.ndarray) -> ArrayLike:
-        x, y, z, w = multiply(inverse(unit(_numbers(first)[-4:])), unit(_numbers(second)[-4:]))
+    def formula(self, first: Vector, second: Vector) -> Vector:
+        x, y, z, w = multiply(inverse(unit(first[-4:])), unit(second[-4:]))
         return (2 * np.arctan2((x * x + y * y + z * z) ** 0.5, abs(w)),)
 
 

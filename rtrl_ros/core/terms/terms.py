@@ -2,9 +2,11 @@
 
 from functools import cached_property
 
+from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.terms.action import Action
 from rtrl_ros.core.terms.back_off import BackOff
 from rtrl_ros.core.terms.ends import Ends
+from rtrl_ros.core.terms.equivalents import Equivalents
 from rtrl_ros.core.terms.homing import Homing
 from rtrl_ros.core.terms.observation import Observation
 from rtrl_ros.core.terms.reward import Reward, compile_reward
@@ -41,6 +43,16 @@ class Terms:
     @cached_property
     def homing(self) -> Homing | None:
         return Homing(self.scope) if self.scope.config.reset.stages else None
+
+    @cached_property
+    def endless_columns(self) -> list[tuple[int, float, float]]:
+        """Of all actuators' values, those that may pass their limits by whole turns, with those limits."""
+        config = self.scope.config
+        return [
+            (columns.start + index, config.actuators[name].low[index], config.actuators[name].high[index])
+            for name, columns in actuator_columns(config).items()
+            for index in Equivalents(self.scope, name).endless
+        ]
 
     def check(self) -> None:
         """Raises `ConfigError` for whatever does not fit."""

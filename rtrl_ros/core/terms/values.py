@@ -62,7 +62,7 @@ class Value:
     def read(self, rows: Mapping[str, np.ndarray]) -> np.ndarray:
         return rows[self.source.name][self.columns]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.columns.stop - self.columns.start
 
@@ -102,7 +102,8 @@ def sensor_source(config: TaskConfig, name: str, layout: Layout) -> Source:
     if layout.is_image:
         return Source(name, layout.shape[0], [], needs_episode=True, is_image=True)
     joints = config.sensors[name].joints
-    spans, positions = list(layout.columns.items()), {}
+    spans = list(layout.columns.items())
+    positions: dict[int, str] = {}
     for path, columns in layout.columns.items():
         labels, size = list(layout.labels.get(path, ())), columns.stop - columns.start
         if joints and size == len(joints) * len(labels):
