@@ -65,6 +65,6 @@ def test_a_bags_own_signal_is_never_imported(make, tmp_path):
     env.reset(seed=0)
     env.step(DOWN)
     env.close()
-    with pytest.raises(BagError, match="Twice.*never imported"):
+    with pytest.raises(BagError, match=r"Twice.*never imported"):
         list(episodes(tmp_path / "bag", task=Twice.__module__ + ":Other"))
     assert len(list(episodes(tmp_path / "bag", task=task))) == 1
