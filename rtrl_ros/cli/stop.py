@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from rtrl_ros.errors import RobotFault
+from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.safety.latch import Latches, covers
 from rtrl_ros.tools import DISCOVERY_S
 
@@ -51,8 +51,10 @@ def run(args: argparse.Namespace) -> int:
         with ThreadPoolExecutor() as pool:  # neither may wait for the other
             stopped = pool.submit(_stop_robot, config) if config and is_press else None
             told = _tell_environments(scope, domain, args)
-    except ImportError as error:
-        print(f"rtrl: environments on other hosts were NOT told, as ROS is missing: {error}", file=sys.stderr)
+    except (ImportError, ConfigError) as error:
+        print(
+            f"rtrl: environments on other hosts were NOT told, as ROS cannot start: {error}", file=sys.stderr
+        )
         return 1
     return 0 if saved and told and (not stopped or stopped.result()) else 1
 
@@ -119,22 +121,26 @@ def _tell_environments(scope: str, domain: int, args: argparse.Namespace) -> boo
     """Whether all went as asked."""
     from rtrl_ros.ros.context import open_node
     from rtrl_ros.ros.names import CONFIRM, EMERGENCY_STOP, RELEASE
+    from rtrl_ros.tools.reach import Reach
     from rtrl_ros.tools.services import call_everywhere, namespaces_serving
 
     service = RELEASE if args.release else CONFIRM if args.confirm else EMERGENCY_STOP
     answers = []
-    with open_node("rtrl_stop", domain_id=domain) as node:
+    with open_node("rtrl_stop", domain_id=domain) as node, closing(Reach(node)) as reach:
         for namespace, success, text in call_everywhere(node, service, scope, args.wait):
             print(f"The environment in {namespace}: {'' if success else 'FAILED: '}{text}", flush=True)
             answers.append(success)
         others = [other for other in namespaces_serving(node, service) if not covers(scope, other)]
+        if failure := reach.failure():
+            print(f"rtrl: environments on other hosts may NOT have been told: {failure}", file=sys.stderr)
     if not answers:
         latched = " Those on this host obey the latch, and may have ended already."
         obeyed = latched if service == EMERGENCY_STOP else ""
         print(f"No environment answered{'' if scope == '/' else f' below {scope}'}.{obeyed}")
+    print(reach.extent())
     if others:
         print(f"Not told, as they are outside {scope}: the environments in {', '.join(others)}")
     if args.confirm:
         return any(answers)
     missed_them_all = bool(others) and not answers  # most likely a mistyped namespace
-    return all(answers) and not missed_them_all
+    return all(answers) and not missed_them_all and not failure

@@ -21,7 +21,7 @@ from rtrl_ros.core.clock import NEVER, Allowance, Pacer, ns
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.ipc.message_queue import MessageQueue
 from rtrl_ros.ros.capture import Capture
-from rtrl_ros.ros.context import open_node_near_robot
+from rtrl_ros.ros.context import latches_of, open_node_near_robot
 from rtrl_ros.safety.reset import Job
 from rtrl_ros.safety.stops import LONGEST_DEBT_S
 from rtrl_ros.system import dds_files
@@ -395,8 +395,9 @@ def main() -> None:
         camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras", participant="frames")))
         nodes = node, spun_node, camera_node
         wiring = Wiring(config, *nodes, ring_fds, captures, settings["shared_topics"], heartbeat)
+        latches = latches_of(config, node)
         operator = stack.enter_context(
-            contextlib.closing(OperatorServices(spun_node, settings["scopes"], not config.simulated))
+            contextlib.closing(OperatorServices(spun_node, settings["scopes"], not config.simulated, latches))
         )
         stack.callback(wiring.close)
         ownership = CommandOwnership(node, settings["targets"])

@@ -22,12 +22,12 @@ from rtrl_ros.system.process import new_eventfd
 class OperatorServices:
     """Its node is spun on a thread, which signals `fd` when the emergency stop is pressed or released."""
 
-    def __init__(self, node: Node, scopes: Sequence[str], hears_all: bool) -> None:
+    def __init__(self, node: Node, scopes: Sequence[str], hears_all: bool, latches: Latches) -> None:
         self.fd = new_eventfd()
         self.confirmed = True
         self._scopes = scopes
         self._names = [*scopes, node.get_namespace()]
-        self._latches = Latches(node.context.get_domain_id())
+        self._latches = latches
         self._lock = threading.Lock()
         self._latched = self._unsaved = False
 

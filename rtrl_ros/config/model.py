@@ -125,6 +125,9 @@ class TaskConfig(Section):
     use_sim_time: bool = Field(False, description="Follow `/clock`.")
     namespace: Namespace = Field("", description="Of relative names.")
     domain_id: Whole | None = Field(None, le=232, description="By default `ROS_DOMAIN_ID`.")
+    stop_domain_id: Whole | None = Field(
+        None, le=232, description="For a simulated robot: the domain whose `rtrl stop` holds it, if another."
+    )
     run_mode: Literal["singlethread", "multithread", "multiprocess"] = Field(
         "singlethread", description="Where the Task runs: inside `step`, on a thread, or in a process."
     )

@@ -17,6 +17,7 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.middleware import RMW
 from rtrl_ros.ros.middleware.release import refuse_to_join_humble
+from rtrl_ros.safety.latch import Latches
 
 LOCAL_DISCOVERY = dict(RMW.local_discovery)
 _ANSWER_S = 0.2  # a node that was heard shows its topics after 0.11 s
@@ -81,6 +82,13 @@ def open_node_near_robot(
     return open_node_near(
         sees_robot, name, namespace, domain_id=config.domain_id, local=config.simulated, **options
     )
+
+
+def latches_of(config: TaskConfig, node: Node) -> Latches:
+    """The emergency stops that hold the task's robot. A real one has those of its own domain."""
+    if config.simulated and config.stop_domain_id is not None:
+        return Latches(config.stop_domain_id)
+    return Latches(node.context.get_domain_id())
 
 
 @contextmanager

@@ -181,6 +181,7 @@ def _own_keys(
     if task.simulated and index >= _SIMULATORS_A_DOMAIN:
         first = int(os.environ.get("ROS_DOMAIN_ID") or 0) if task.domain_id is None else task.domain_id
         keys["domain_id"] = (first + index // _SIMULATORS_A_DOMAIN) % _DOMAINS
+        keys["stop_domain_id"] = first if task.stop_domain_id is None else task.stop_domain_id
     return keys
 
 

@@ -1,5 +1,6 @@
 """`rtrl stop`."""
 
+import json
 import os
 import subprocess
 import sys
@@ -18,22 +19,20 @@ def latches(monkeypatch, tmp_path):
     return Latches(int(os.environ["ROS_DOMAIN_ID"]))
 
 
-def stop(*arguments, wait_s=0):
-    return main(["stop", f"--wait={wait_s}", *arguments])
+def stop(*arguments):
+    return main(["stop", "--wait=0", *arguments])
 
 
 @pytest.fixture
-def stop_until(capsys):
-    """The exit status of the first run that prints all `texts`: discovery is slow on a busy machine."""
+def press(capsys):
+    """Runs the command once, with its own wait, as a person would. Gives its exit status."""
 
-    def stop_until(arguments, *texts):
-        def attempt():
-            status, output = stop(*arguments, wait_s=0.7), "".join(capsys.readouterr())
-            return all(text in output for text in texts) and [status]
+    def press(arguments, *texts):
+        status, output = main(["stop", *arguments]), "".join(capsys.readouterr())
+        assert all(text in output for text in texts), output
+        return status
 
-        return wait_for(attempt, 60)[0]
-
-    return stop_until
+    return press
 
 
 def test_it_latches_before_ros_is_imported_and_from_a_deleted_folder(latches, tmp_path):
@@ -45,17 +44,18 @@ def test_it_latches_before_ros_is_imported_and_from_a_deleted_folder(latches, tm
     assert "other hosts were NOT told" in result.stderr
 
 
-def test_it_holds_back_an_environment_that_starts_later(arm, make, capsys, stop_until):
+def test_it_holds_back_an_environment_that_starts_later(arm, make, capsys, press):
     assert stop() == 0
-    assert "No environment answered" in capsys.readouterr().out
+    output = capsys.readouterr().out
+    assert "No environment answered" in output and "NOT on other hosts" in output
     env = make(arm.task())
     with pytest.raises(EmergencyStop):
         env.reset()
-    assert stop_until(["--release"], f"{arm.namespace}: released") == 0
+    assert press(["--release"], f"{arm.namespace}: released") == 0
     env.reset()
 
 
-def test_it_reaches_only_its_namespace_on_another_host(arm, make, closing, monkeypatch, tmp_path, stop_until):
+def test_it_reaches_only_its_namespace_on_another_host(arm, make, closing, monkeypatch, tmp_path, press):
     envs = [make(robot.task()) for robot in (arm, closing(Arm()))]
     for env in envs:
         env.reset()
@@ -63,24 +63,41 @@ def test_it_reaches_only_its_namespace_on_another_host(arm, make, closing, monke
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "there"))  # the environments cannot see its files
     reached = f"The environment in {arm.namespace}: latched"
     spared = f"outside {arm.namespace}: the environments in {envs[1].config.namespace}"
-    assert stop_until(["--namespace", arm.namespace], reached, spared) == 0
+    assert press(["--namespace", arm.namespace], reached, spared) == 0
     arm.wait_until_stopped()
     with pytest.raises(EmergencyStop):
         envs[0].reset()
     envs[1].step([0.5, 0.5])
 
-    assert stop_until(["--namespace", "/mistyped"], "Not told") == 1
-    assert stop_until(["--release"], f"{arm.namespace}: released") == 0
+    assert press(["--namespace", "/mistyped"], "Not told") == 1
+    assert press(["--release"], f"{arm.namespace}: released") == 0
     envs[0].reset()
 
 
-def test_it_reaches_a_simulated_robot_even_if_it_cannot_write(make, monkeypatch, stop_until):
+def test_it_reaches_a_simulated_robot_even_if_it_cannot_write(make, monkeypatch, press):
     env = make("dxl_reacher", connect_timeout=60)
     env.reset()
     monkeypatch.setenv("XDG_STATE_HOME", os.devnull)
-    assert stop_until([], "could NOT be latched", ": latched") == 1
+    assert press([], "could NOT be latched", ": latched") == 1
     with pytest.raises(EmergencyStop):
         env.reset()
+
+
+def test_it_holds_a_simulated_robot_that_was_moved_to_another_domain(make):
+    own = int(os.environ["ROS_DOMAIN_ID"])
+    env = make("dxl_reacher", domain_id=own - 40, stop_domain_id=own, connect_timeout=60)
+    assert stop() == 0
+    with pytest.raises(EmergencyStop):
+        env.reset()
+
+
+def test_with_a_task_it_stops_a_robot_that_no_environment_drives(arm, tmp_path, press):
+    arm.velocity = [0.5, 0.5]
+    (task := tmp_path / "task.yaml").write_text(json.dumps(arm.task()))
+    assert press(["--wait=0", str(task)], "The robot was sent its stop") == 0
+    wait_for(lambda: arm.velocity == [0, 0])
+    task.write_text(json.dumps(arm.task(namespace="/nobody", connect_timeout=0.2)))
+    assert press(["--wait=0", str(task)], "may NOT have its stop", "nobody listens") == 1
 
 
 @pytest.mark.parametrize("domain", ["233", "-1", "x"])

@@ -53,6 +53,25 @@ with gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=arm.task()).unwrapped as
     wait_for(lambda: env.step([1, 1]) and arm.moves())
 arm.close()
 """
+DRIVE_AND_STOP_FROM_ELSEWHERE = """
+def stop(*options):
+    command = [sys.executable, "-m", "rtrl_ros", "stop", *options]
+    elsewhere = os.environ | {"XDG_STATE_HOME": os.path.abspath("elsewhere")}
+    return subprocess.run(command, env=elsewhere, capture_output=True, text=True)
+
+os.environ["XDG_STATE_HOME"] = os.path.abspath("here")
+arm = Arm()
+with gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=arm.task()).unwrapped as env:
+    env.reset()
+    wait_for(lambda: env.step([1, 1]) and arm.moves())
+    ran = stop()
+    assert ran.returncode == 0 and ": latched" in ran.stdout, ran
+    arm.wait_until_stopped()
+    server.kill()
+    ran = stop("--wait=0")
+    assert ran.returncode == 1 and "the discovery server of" in ran.stderr, ran
+arm.close()
+"""
 DRIVE_A_SIMULATOR = """
 with gymnasium.make("rtrl_ros:rtrl_ros/DxlReacher-v0", connect_timeout=60) as env:
     env.reset()
@@ -112,8 +131,8 @@ from rig import Arm, wait_for
 plain = {{name: value for name, value in os.environ.items() if name not in {[*setting[given_by]]}}}
 server = subprocess.Popen([{server!r}, *{first}, "-l", "127.0.0.1", "-p", "11811"], env=plain)
 atexit.register(server.kill)
-{DRIVE_AN_ARM}
+{DRIVE_AND_STOP_FROM_ELSEWHERE if given_by == "variable" else DRIVE_AN_ARM}
 """
     run_in_own_network(
-        script, ROS_AUTOMATIC_DISCOVERY_RANGE="SUBNET", ROS_LOCALHOST_ONLY="", **setting[given_by]
+        script, tmp_path, ROS_AUTOMATIC_DISCOVERY_RANGE="SUBNET", ROS_LOCALHOST_ONLY="", **setting[given_by]
     )

@@ -239,6 +239,7 @@ def test_each_robot_has_its_own_namespace_and_bag_and_a_domain_with_room(make_ve
     assert [config.namespace for config in configs] == [f"/robot{index}" for index in range(17)]
     assert configs[16].record.path == str(tmp_path / "run/robot16")
     assert [config.domain_id for config in configs] == [70] * 8 + [71] * 8 + [72]
+    assert [config.stop_domain_id for config in configs[8:]] == [70] * 9
     assert configs[0].switch_interval == pytest.approx(50e-6 * 17 / 8)
     assert not list(tmp_path.iterdir())
 

@@ -1,7 +1,13 @@
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <participant profile_name="rtrl_ros" is_default_profile="true">
-    <!-- Room for a few frames. The kernel grants at most net.core.rmem_max. -->
-    <rtps><listenSocketBufferSize>8388608</listenSocketBufferSize></rtps>
+    <rtps>
+      <!-- Room for a few frames. The kernel grants at most net.core.rmem_max. -->
+      <listenSocketBufferSize>8388608</listenSocketBufferSize>
+      <builtin><discovery_config>
+        <!-- If our first answer to `rtrl stop` is lost, it finds us after this. The default is 3 s. -->
+        <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>
+      </discovery_config></builtin>
+    </rtps>
   </participant>
   <data_writer profile_name="rtrl_ros" is_default_profile="true">
     <times>

@@ -14,10 +14,13 @@
       <useBuiltinTransports>false</useBuiltinTransports>
       <userTransports><transport_id>loopback</transport_id></userTransports>
       <builtin>
-        <!-- For its first 3 s, so that a sibling which missed its answer need not wait. -->
-        <discovery_config><initialAnnouncements>
-          <count>15</count><period><sec>0</sec><nanosec>200000000</nanosec></period>
-        </initialAnnouncements></discovery_config>
+        <discovery_config>
+          <!-- For its first 3 s, so that a sibling which missed its answer need not wait. -->
+          <initialAnnouncements>
+            <count>15</count><period><sec>0</sec><nanosec>200000000</nanosec></period>
+          </initialAnnouncements>
+          <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>
+        </discovery_config>
         <metatrafficUnicastLocatorList><locator/></metatrafficUnicastLocatorList>
         <initialPeersList><locator><udpv4><address>127.0.0.1</address></udpv4></locator></initialPeersList>
       </builtin>

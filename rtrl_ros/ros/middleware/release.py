@@ -19,6 +19,7 @@ RANGE, PEERS, LOCALHOST_ONLY = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEER
 LOCAL_DISCOVERY = {LOCALHOST_ONLY: "1"} if IS_HUMBLE else {RANGE: "LOCALHOST", PEERS: ""}
 _KNOWS_LOCALHOST_ONLY = hasattr(ctypes.CDLL("librcl.so"), "rcl_get_localhost_only")  # until Jazzy
 UNKNOWN_NODE = "_NODE_NAME_UNKNOWN_"
+_NAMELESS = (UNKNOWN_NODE, "_CREATED_BY_BARE_DDS_APP_")
 
 
 class Endpoint(Protocol):
@@ -39,13 +40,22 @@ def discovery_is_local() -> bool:
     return by_range or (setting(LOCALHOST_ONLY) == "1" and _KNOWS_LOCALHOST_ONLY)
 
 
+def why_other_hosts_are_unseen() -> str:
+    """The setting that keeps ROS from looking for them, if there is one."""
+    if not IS_HUMBLE and os.environ.get(RANGE) == "OFF":
+        return f"{RANGE} is OFF"
+    if discovery_is_local():
+        return f"{LOCALHOST_ONLY} is 1" if os.environ.get(LOCALHOST_ONLY) == "1" else f"{RANGE} is LOCALHOST"
+    return ""
+
+
 def is_foreign_humble(node: Node, endpoint: Endpoint) -> bool:
     """Whether a node of Humble, or older, owns the endpoint, while we are newer.
 
     We cannot read such a node's name, and it gives no type hashes. Nor do some programs that imitate
     ROS, but they lack the two topics that every ROS node has.
     """
-    if IS_HUMBLE or endpoint.node_name != UNKNOWN_NODE or endpoint.topic_type_hash.version > 0:
+    if IS_HUMBLE or endpoint.node_name not in _NAMELESS or endpoint.topic_type_hash.version > 0:
         return False
     return all(
         any(other.endpoint_gid[:12] == endpoint.endpoint_gid[:12] for other in publishers)

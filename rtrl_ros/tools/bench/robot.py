@@ -13,6 +13,7 @@ from std_msgs.msg import Float64MultiArray
 from rtrl_ros.msg import Step
 from rtrl_ros.ros.codec import Template
 from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.middleware import RMW
 from rtrl_ros.system.process import adopt, wait_readable
 from rtrl_ros.tools.bench.scenario import Scenario
 
@@ -37,11 +38,12 @@ def main() -> None:
 
         sent_ns: list[int] = []
         answers: list[tuple[int, int]] = []  # when the sample left, when the answer came
+        stamp = "received_timestamp" if RMW.stamps_arrivals else "source_timestamp"
         due = time.monotonic()
         while not wait_readable([parent.socket.fileno(), *parent.pidfds], 0):
             while taken := inbox.take_message(Float64MultiArray, False):
                 if (number := int(taken[0].data[0])) > 0:
-                    answers.append((sent_ns[number], taken[1]["received_timestamp"]))
+                    answers.append((sent_ns[number], taken[1][stamp]))
             payload = numbered.encode([len(sent_ns)], time.time_ns())
             due = max(due + 1 / parent.settings["rate_hz"], time.monotonic())
             time.sleep(max(0.0, due - time.monotonic()))
