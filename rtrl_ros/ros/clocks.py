@@ -7,6 +7,7 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.clock import SECOND, SimClock, ns
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.codec import FieldReader
+from rtrl_ros.ros.middleware import RMW
 
 CLOCK_TYPE = "rosgraph_msgs/msg/Clock"
 
@@ -27,7 +28,7 @@ class Clocks:
     def arrival(self, received_wall_ns: int, not_before_ns: int) -> tuple[int, int]:
         """The step time and the ROS time at which DDS received a message that may have been queued."""
         now_ns, ros_ns = self.now(), self.ros()
-        if self.sim or not received_wall_ns or received_wall_ns > ros_ns:
+        if self.sim or not RMW.stamps_arrivals or not received_wall_ns or received_wall_ns > ros_ns:
             return now_ns, ros_ns
         return max(not_before_ns, now_ns - (ros_ns - received_wall_ns)), received_wall_ns
 

@@ -61,6 +61,7 @@ def interface_class(type_name: str) -> Any:
         raise ConfigError(
             f"the interface package '{package}' is not installed, or its workspace is not sourced."
             + did_you_mean(package, sorted(installed))
+            + " With ROS from pip, `rtrl messages FOLDER` builds it."
         )
     module_name = f"{package}.{kind}"
     members = vars(importlib.import_module(module_name)) if importlib.util.find_spec(module_name) else {}

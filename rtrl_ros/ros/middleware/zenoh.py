@@ -15,7 +15,7 @@ _WITHOUT_A_ROUTER = (
 
 
 class Zenoh(Middleware):
-    stamps_arrivals = True
+    stamps_arrivals = False  # it has given the sender's time, in a format of its own
     acknowledges = False  # it always says yes
     local_discovery = MappingProxyType(
         {"ZENOH_CONFIG_OVERRIDE": ";".join(_WITHOUT_A_ROUTER), "ZENOH_ROUTER_CHECK_ATTEMPTS": "-1"}
