@@ -40,9 +40,9 @@ class Bound(Section):
     back_off: Number | None = Field(
         None,
         ge=0,
-        le=0.5,
-        description="A `hold` stop goes back to where the robot was this many seconds before. "
-        "By default 0.2 for a force, a torque or an effort, and otherwise 0.",
+        le=4,
+        description="How many seconds a `hold` stop may go back, to where the value began to rise. "
+        "By default 2 for a force, a torque or an effort, and otherwise 0.",
     )
 
     @model_validator(mode="after")

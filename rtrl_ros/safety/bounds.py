@@ -20,7 +20,10 @@ CREEP = 0.002
 # Standard deviations: the lowest and the highest of some thousand noisy samples lie about seven apart.
 _NOISE_WIDTH = 9
 _RECENT_SAMPLES = 256
-_FORCE_BACK_OFF_S = 0.2
+_FORCE_BACK_OFF_S = 2.0
+_TRAIL_STEP_NS = ns(0.02)
+# Of a value's rise to its limit: below this it has not begun to rise.
+_FOOT = 0.1
 
 
 class Bound:
@@ -35,13 +38,16 @@ class Bound:
         self.name, self.spec, self._measure = name, spec, measure
         self._low, self._high = spec.low or [-math.inf], spec.high or [math.inf]
         self._fit(size or max(len(self._low), len(self._high)))
-        self._back_off_ns = ns(_FORCE_BACK_OFF_S * is_force if spec.back_off is None else spec.back_off)
+        self._trail_ns = ns(_FORCE_BACK_OFF_S * is_force if spec.back_off is None else spec.back_off)
+        self._trail: deque[tuple[int, Sequence[float]]] = deque(maxlen=self._trail_ns // _TRAIL_STEP_NS + 1)
+        self._next_trail_ns = self.back_off_ns = 0
+        """After a breach since `relax`: how long before it the value began to rise. A `hold` goes there."""
         self._excess: dict[int, float] = {}
         self._allowed_excess: dict[int, float] = {}
         self._excess_when_relaxed: dict[int, float] = {}
         self._recent: deque[Sequence[float]] = deque(maxlen=_RECENT_SAMPLES)
         self._noise: dict[int, float] = {}
-        self._was_outside = self._is_relaxed = self._was_breached = False
+        self._was_outside = self._is_relaxed = False
         self.outside = ""
         """What is wrong with the latest sample, if anything."""
 
@@ -49,11 +55,6 @@ class Bound:
     def needs_person(self) -> bool:
         """It is fatal, and no episode has begun since it was left."""
         return self.spec.fatal and self._was_outside
-
-    @property
-    def back_off_ns(self) -> int:
-        """How far back in time a `hold` should go, for a breach since `relax`."""
-        return self._back_off_ns if self._was_breached else 0
 
     def _fit(self, size: int) -> None:
         for limits in (self._low, self._high):
@@ -66,7 +67,8 @@ class Bound:
     def relax(self) -> None:
         """Allow the excess of the latest sample."""
         self._allowed_excess, self._excess_when_relaxed = dict(self._excess), self._excess
-        self._is_relaxed, self._was_breached, self._noise = self._was_outside, False, {}
+        self._is_relaxed, self._noise = self._was_outside, {}
+        self._forget_trail()
 
     def has_grown(self) -> bool:
         """Whether the latest sample is further out than the one at `relax`."""
@@ -77,9 +79,15 @@ class Bound:
 
     def tighten(self) -> None:
         self._allowed_excess = {}
-        self._was_outside = self._is_relaxed = self._was_breached = False
+        self._was_outside = self._is_relaxed = False
+        self._forget_trail()
 
-    def is_breached(self, row: Sequence[float]) -> bool:
+    def _forget_trail(self) -> None:
+        """A reset may have put the robot somewhere else."""
+        self._trail.clear()
+        self.back_off_ns = 0
+
+    def is_breached(self, row: Sequence[float], time_ns: int = 0) -> bool:
         values = self._measure(row)
         if values is None:
             return False
@@ -87,7 +95,13 @@ class Bound:
             self._fit(len(values))
         self._recent.append(values)
         if not (all(map(le, self._low, values)) and all(map(le, values, self._high))):
-            return self._note_excess(values)
+            breached = self._note_excess(values)
+            if breached and self._trail_ns and not self.back_off_ns:
+                self.back_off_ns = max(self._time_of_rise(index, values, time_ns) for index in self._excess)
+            return breached
+        if self._trail_ns and time_ns >= self._next_trail_ns:
+            self._next_trail_ns = time_ns + _TRAIL_STEP_NS
+            self._trail.append((time_ns, values))
         self.outside, self._excess = "", {}
         if self._allowed_excess:
             self._allowed_excess = dict.fromkeys(self._allowed_excess, 0.0)
@@ -108,8 +122,19 @@ class Bound:
             if index in allowed:
                 allowed[index] = min(allowed[index], excess)
         self.outside, self._excess = outside, excesses
-        self._was_breached |= breached
         return breached
+
+    def _time_of_rise(self, index: int, values: Sequence[float], now_ns: int) -> int:
+        """How long ago the value was last about as far from its limit as it has lately been."""
+        limit = self._high[index] if values[index] > self._high[index] else self._low[index]
+        distances = {
+            now_ns - time_ns: abs(limit - earlier[index])
+            for time_ns, earlier in list(self._trail)
+            if now_ns - time_ns <= self._trail_ns
+        }
+        # A force is relieved at zero. Beyond that it only points the other way.
+        far = min(max(distances.values(), default=0), abs(limit) or math.inf)
+        return min((ago_ns for ago_ns, each in distances.items() if each >= (1 - _FOOT) * far), default=0)
 
     def _is_beyond_noise(self, index: int, excess: float) -> bool:
         growth = excess - self._allowed_excess.get(index, 0.0) - MARGIN * self._span(index)

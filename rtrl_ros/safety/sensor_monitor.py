@@ -160,7 +160,7 @@ class SensorMonitor:
     def _store(self, row: Any, time_ns: int, digest: int) -> None:
         newest = self.buffer.write(row, time_ns, digest) + 1, time_ns
         for bound in self.bounds:
-            if bound.is_breached(row):
+            if bound.is_breached(row, time_ns):
                 self.breach = self.breach or bound.outside
         self.newest = newest
 
