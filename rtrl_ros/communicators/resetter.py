@@ -104,6 +104,12 @@ class Resetter(ResetSequence):
             yield from self._wait_for_person(f"The robot stays stopped. To let it move again, {_CONFIRM}")
             self.needs_person = False
             yield from self.connect()
+        if fatal := next((bound.name for bound in self._supervisor.bounds if bound.needs_person), ""):
+            yield from self._come_to_rest()
+            yield from self._wait_for_person(
+                f"The robot is out of bounds ({fatal}). Put it right, then {_CONFIRM}"
+            )
+            yield from self.connect()
         if reset.service:
             yield from self._stops_arrived()  # a repeated `hold` would fight the service
             yield from self._call_service(reset.service)
