@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from gymnasium.vector.utils import batch_space, iterate
 
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.step_spaces import is_stored, leaves
 from rtrl_ros.core.task import Task
 from rtrl_ros.learn.interface import Interface
@@ -23,9 +24,8 @@ def own_segments(bag: Path, task: Task, is_outdated: bool = False) -> Iterator[S
     # A Step leaves images to the Task.
     has_images = not all(is_stored(part) for part, _ in leaves(task.observation_space))
     try:
-        yield from _segments(
-            episodes(bag, task if has_images or is_outdated else None, max_bytes=_MAX_SEGMENT_BYTES)
-        )
+        given = task if has_images or is_outdated else None
+        yield from _segments(episodes(bag, given, max_bytes=_MAX_SEGMENT_BYTES), task.config)
     except BagError as error:  # such as that of a start which never reached the robot
         _log.warning("%s. The run goes on without the rest of that bag", error)
 
@@ -34,9 +34,9 @@ def foreign_segments(source: Path, task: Task) -> Iterator[Segment]:
     """The steps of any bag, as `task` would have seen and rewarded them, or those of a LeRobot dataset."""
     try:
         if (source / layout.INFO).exists():
-            yield from _segments(_dataset_episodes(source, task))
+            yield from _segments(_dataset_episodes(source, task), task.config)
         else:
-            yield from _segments(episodes(source, task, max_bytes=_MAX_SEGMENT_BYTES))
+            yield from _segments(episodes(source, task, max_bytes=_MAX_SEGMENT_BYTES), task.config)
     except ValueError as error:
         raise ValueError(f"cannot learn from {source}: {error}") from error
 
@@ -49,16 +49,30 @@ def _dataset_episodes(folder: Path, task: Task) -> Iterator[Episode]:
     return read_dataset(folder, task)
 
 
-def _segments(source: Iterator[Episode]) -> Iterator[Segment]:
+def _segments(source: Iterator[Episode], config: TaskConfig) -> Iterator[Segment]:
     for episode in source:
         interface = Interface(episode.observation_space, episode.action_space)
         observations = iterate(batch_space(episode.observation_space), episode.observations)
+        rewards, terminated = _as_labelled(episode, config)
         yield Segment(
             stack([interface.inputs(observation) for observation in observations]),
             np.array([interface.to_unit(action) for action in episode.actions]),
-            sum_objectives(episode.rewards),
+            rewards,
             episode.stalled,
             episode.takeover,
             episode.action_known,
-            terminated=bool(np.any(episode.terminations[-1])),
+            terminated=terminated,
         )
+
+
+def _as_labelled(episode: Episode, config: TaskConfig) -> tuple[np.ndarray, bool]:
+    """The rewards, and whether the last step terminates. A label gives or takes back a success's reward."""
+    rewards, terminated = sum_objectives(episode.rewards), bool(np.any(episode.terminations[-1]))
+    if not episode.cause or bool(episode.success) == bool(config.is_success(episode.cause)):
+        return rewards, terminated
+    worth = max((end.reward for end in config.ends.values() if end.success), default=0.0)
+    if episode.cause in config.ends:
+        rewards[-1] -= config.ends[episode.cause].reward
+    if episode.success:
+        rewards[-1] += worth
+    return rewards, terminated or bool(episode.success)

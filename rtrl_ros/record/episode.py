@@ -270,7 +270,12 @@ class _Draft:
             return from_numbers(action_space, np.frombuffer(data).reshape(count, -1))
 
         truncations, stalled, takeover, known = np.frombuffer(self._flags, bool).reshape(count, 4).T.copy()
-        task_says = self._row.is_success if self._row.cause else None
+        success = self._row.is_success if self._row.cause else None
+        # A person's "success" is of the recorded end, which a gap or another task may have cut away.
+        if summary.verdict is False or (
+            summary.verdict and (not cause or self._step.index == summary.last_step)
+        ):
+            success = summary.verdict
         yield Episode(
             nest(observation_space, column),
             actions(self._actions),
@@ -288,7 +293,7 @@ class _Draft:
             observation_space=observation_space,
             action_space=action_space,
             number=summary.number,
-            success=task_says if summary.verdict is None else summary.verdict,
+            success=success,
             times=np.array(self._times_s),
             action_known=known,
             dt=config.dt,

@@ -1,18 +1,24 @@
 """Bags as files: a kept one of format 1, and others that are cut, damaged, empty or foreign."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 import struct
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
+import zstandard
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from mcap.reader import make_reader
+from mcap.records import Attachment, Channel, Header, Message, Metadata
+from mcap.stream_reader import StreamReader
 from mcap.writer import CompressionType, Writer
-from record_support import read_with_rosbags, rtrl, write_with_rosbags
+from record_support import files_in, read_with_rosbags, rtrl, write_with_rosbags
 from ruamel.yaml import YAML
 from xxhash import xxh3_64_intdigest
 
@@ -26,13 +32,12 @@ from rtrl_ros.record.recorder.frames import HeldFrames
 KEPT = Path(__file__).parents[1] / "data/format_1"
 LIVE = json.loads((KEPT.parent / "format_1.json").read_text("utf-8"))
 COMMANDS = ("replay", "report", "export")
+OLD_SPACES = json.loads((KEPT.parent / "tasks_0.1.0/spaces.json").read_text("utf-8"))
 
 
 @pytest.fixture(autouse=True)
-def environment(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def environment(monkeypatch):
     monkeypatch.setenv("ROS_DISTRO", "jazzy")
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
 
 
 def rewritten(folder, **options):
@@ -62,6 +67,12 @@ def test_a_bag_of_format_1_gives_what_its_live_run_gave(capsys, tmp_path):
         assert episode.observations["camera"].tolist() == live["camera"]
     assert "identical" in rtrl(capsys, "replay", KEPT)[1]
     assert rtrl(capsys, "report", KEPT, "-o", tmp_path / "page.html")[0] == 0
+
+
+@pytest.mark.parametrize("name", OLD_SPACES)
+def test_a_task_file_of_the_first_release_gives_its_spaces(name):
+    with gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=KEPT.parent / f"tasks_0.1.0/{name}.yaml") as env:
+        assert [env.observation_space, env.action_space] == list(map(space_from_plain, OLD_SPACES[name]))
 
 
 @pytest.mark.parametrize(
@@ -153,6 +164,85 @@ def test_repair_writes_the_metadata_that_the_recorder_did(tmp_path, capsys):
     assert rtrl(capsys, "repair", bag)[0] == 0
     assert_has_the_kept_metadata(bag)
     assert read_with_rosbags(bag) == read_with_rosbags(KEPT)
+
+
+@pytest.mark.parametrize("options", [{"use_chunking": False}, {"compression": CompressionType.NONE}])
+def test_repair_loses_nothing(tmp_path, capsys, options):
+    def kept_records():
+        kinds = (Header, Channel, Message, Attachment, Metadata)
+        with file.open("rb") as stream:
+            return {repr(record) for record in StreamReader(stream).records if isinstance(record, kinds)}
+
+    (bag := tmp_path / "bag").mkdir()
+    with (file := bag / "bag_0.mcap").open("wb") as stream:
+        writer = Writer(stream, **options)
+        writer.start("ros2", "another recorder")
+        notes = writer.register_channel("/notes", "json", 0, {"by": "hand"})
+        writer.register_channel("/silent", "cdr", writer.register_schema("a/msg/B", "ros2msg", b"bool c"))
+        writer.add_message(notes, 5, b"{}", 4, sequence=9)
+        writer.add_attachment(1, 2, "calibration.yaml", "text/yaml", b"fx: 600")
+        writer.add_metadata("operator", {"shift": "night"})
+        writer.flush()
+        stream.write(private := struct.pack("<BQ", 0x80, 7) + b"private")
+        writer.add_message(notes, 7, b"[]", 6)
+        writer.finish()
+    before = kept_records()
+    file.write_bytes(file.read_bytes()[:-40])
+    (bag / "metadata.yaml").write_text("rosbag2_bagfile_information: {custom_data: {robot: left}}")
+    assert "2 messages were saved" in rtrl(capsys, "repair", bag)[1]
+    assert kept_records() == before and private in file.read_bytes()
+    assert Bag(bag).information["custom_data"]["robot"] == "left"
+
+
+def test_the_whole_messages_of_a_cut_chunk_are_saved(tmp_path, capsys):
+    file = rewritten(tmp_path, compression=CompressionType.NONE)
+    content, messages = file.read_bytes(), read_with_rosbags(KEPT)
+    last = max(place for place, message in enumerate(messages) if message[0].endswith("rtrl/step"))
+    file.write_bytes(content[: content.index(messages[last][3]) + 40] + bytes(200))
+    assert rtrl(capsys, "repair", tmp_path)[0] == 0
+    assert read_with_rosbags(tmp_path) == messages[:last]
+
+
+ALIASES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (ALIASES, "aliases"),
+        ("a: &a [*a]", "aliases"),
+        ("[" * 100_000, "nests deeper"),
+        ("#" * (5 << 20), "bytes"),
+    ],
+    ids=["nested aliases", "a cycle", "deep", "large"],
+)
+def test_metadata_beyond_the_limits_is_refused(tmp_path, capsys, text, cause):
+    bag = shutil.copytree(KEPT, tmp_path / "format_1")
+    (bag / "metadata.yaml").write_text(text)
+    for command in (*COMMANDS, "episodes", "repair"):
+        status, said = rtrl(capsys, command, bag)
+        assert status == 2 and cause in said and "metadata.yaml" in said
+
+
+@pytest.mark.parametrize("kind", ["mcap", "sqlite3", "a closed log", "a killed recorder's log", "packed"])
+def test_reading_writes_nothing(tmp_path, capsys, kind):
+    without(storage="mcap" if kind in ("mcap", "packed") else "sqlite3")(bag := tmp_path / "bag")
+    (file,) = bag.glob("bag.*")
+    if "log" in kind:
+        with contextlib.closing(sqlite3.connect(file)) as database:
+            database.executescript(
+                "CREATE TABLE old AS SELECT * FROM messages; DELETE FROM messages; PRAGMA journal_mode = WAL;"
+                "INSERT INTO messages SELECT * FROM old"
+            )
+            bag = shutil.copytree(bag, tmp_path / "killed") if "killed" in kind else bag
+    if kind == "packed":
+        Path(f"{file}.zstd").write_bytes(zstandard.compress(file.read_bytes()))
+        file.unlink()
+    before = files_in(bag), bag.stat().st_mtime_ns
+    assert rewards(bag) == [live["rewards"] for live in LIVE]
+    for command in (*COMMANDS, "episodes"):
+        assert rtrl(capsys, command, bag)[0] == 0
+    assert (files_in(bag), bag.stat().st_mtime_ns) == before
 
 
 def test_an_index_that_points_beyond_the_file_is_not_believed(tmp_path):

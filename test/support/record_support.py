@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import psutil
@@ -53,12 +53,6 @@ class Everything(rtrl_ros.Task):
     def actuate(self, action, sensors):
         self.last = int(action)
         return {"arm": [0.3 * action, -0.2]}
-
-
-class Homeless(rtrl_ros.Task):
-    def reset(self, sensors, rng, options):
-        while sensors["arm"].position[0] < 1000:
-            sensors = yield {"arm": [1, 1]}
 
 
 class EndsEarly(rtrl_ros.Task):
@@ -136,10 +130,31 @@ def read_with_rosbags(path):
         return [(c.topic, c.msgtype, time_ns, bytes(data)) for c, time_ns, data in reader.messages()]
 
 
-def steps_of(messages):
+STEP = "rtrl_ros/msg/Step"
+
+
+@cache
+def _step_store():
     store = get_typestore(Stores.EMPTY)
-    store.register(get_types_from_msg(definition("rtrl_ros/msg/Step")[1].decode(), "rtrl_ros/msg/Step"))
-    return [store.deserialize_cdr(data, kind) for _, kind, _, data in messages if kind == "rtrl_ros/msg/Step"]
+    store.register(get_types_from_msg(definition(STEP)[1].decode(), STEP))
+    return store
+
+
+def steps_of(messages):
+    return [_step_store().deserialize_cdr(data, kind) for _, kind, _, data in messages if kind == STEP]
+
+
+def with_steps_edited(messages, edit):
+    """`edit` changes each Step in place."""
+    for topic, kind, time_ns, data in messages:
+        if kind == STEP:
+            edit(step := _step_store().deserialize_cdr(data, kind))
+            data = bytes(_step_store().serialize_cdr(step, kind))
+        yield topic, kind, time_ns, data
+
+
+def files_in(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 def write_with_rosbags(path, messages, storage="mcap"):

@@ -193,7 +193,8 @@ class _Dataset:
     def _end_episode(self, piece: Episode) -> None:
         self._note_video_times("to_timestamp")
         length = self._frames - self._entry["dataset_from_index"]
-        entry = self._entry | {"length": length, "dataset_to_index": self._frames, "success": piece.success}
+        entry = self._entry | {"length": length, "dataset_to_index": self._frames}
+        entry |= {"success": piece.success, "cause": piece.cause}
         for key, stats in self._episode_stats.items():
             entry |= {f"stats/{key}/{name}": values for name, values in stats.as_plain().items()}
         self._episodes.append(pa.Table.from_pylist([entry]))

@@ -150,6 +150,7 @@ class _Dataset:
             return _array(table[key]).ravel() if key in table.column_names else np.full(frames, default)
 
         success = bool(column(layout.SUCCESS).any()) if layout.SUCCESS in self._features else None
+        success = entry.get("success", success)  # ours may say that nobody knows
         rewards = column(layout.REWARD).astype(np.float64)
         if layout.REWARD not in self._features:
             success = success is not False
@@ -158,6 +159,7 @@ class _Dataset:
             terminated = bool(column(layout.DONE)[-1] and not column(layout.TRUNCATED)[-1])
         else:  # LeRobot's `done` is also set at a time limit
             terminated = bool(column(layout.DONE)[-1] and rewards[-1] > 0) if success is None else success
+        terminated = terminated or bool(success)
         steps = frames if terminated else frames - 1
         seen = np.minimum(np.arange(steps + 1), frames - 1)
         actions = from_numbers(task.action_space, _array(table[layout.ACTION])[:steps, self._action])
@@ -172,7 +174,9 @@ class _Dataset:
             column(layout.STALLED)[:steps].astype(bool),
             column(layout.TAKEOVER)[:steps].astype(bool),
             seed=0,
-            cause="task" if terminated else "step limit",
+            cause=str(
+                entry.get("cause") or ("success" if success else "task" if terminated else "step limit")
+            ),
             run="",
             index=entry["episode_index"],
             first_step=0,
