@@ -211,7 +211,7 @@ ALIASES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}
     [
         (ALIASES, "aliases"),
         ("a: &a [*a]", "aliases"),
-        ("[" * 100_000, "nests deeper"),
+        ("- " * 100_000, "nests deeper"),
         ("#" * (5 << 20), "bytes"),
     ],
     ids=["nested aliases", "a cycle", "deep", "large"],

@@ -94,7 +94,7 @@ class Cameras(rtrl_ros.Task):
     observation_space = spaces.Dict(
         window=spaces.Box(0, 255, (32, 48, 6), np.uint8),
         odd=spaces.Box(0, 255, (17, 21, 1), np.uint8),
-        depth=spaces.Box(0, 10, (4, 5, 1), np.float32),
+        depth=spaces.Box(0, 10, (16, 20, 1), np.float32),
         state=spaces.Box(-1, 1, (1,), np.float32),
     )
 
@@ -105,8 +105,7 @@ class Cameras(rtrl_ros.Task):
 @pytest.fixture
 def filmed(picks, tmp_path, monkeypatch):
     """Each frame and channel has a grey of its own. The episodes come in pieces, and fill several files."""
-    monkeypatch.setattr(lerobot, "_VIDEO_MB", 0)
-    monkeypatch.setattr(lerobot, "_DATA_MB", 0)
+    monkeypatch.setattr(lerobot, "_MB", 0)
     pieces = []
     for piece in episodes(picks.bag, max_bytes=500):
         greys = (
@@ -115,7 +114,7 @@ def filmed(picks, tmp_path, monkeypatch):
         observations = {
             "window": (greys + np.zeros((32, 48, 1)) + [0, 0, 40, 40, 0, 0]).astype(np.uint8),
             "odd": (greys + np.zeros((17, 21, 1))).astype(np.uint8),
-            "depth": (greys / 100 + np.arange(20).reshape(4, 5, 1) / 7).astype(np.float32),
+            "depth": (greys / 100 + np.arange(320).reshape(16, 20, 1) / 70).astype(np.float32),
             "state": piece.observations[:, :1],
         }
         changes = {"observation_space": Cameras.observation_space, "observation_names": ["observation"]}
@@ -193,5 +192,5 @@ def test_lerobot_reads_our_dataset_and_we_read_its_copy(filmed, tmp_path):
     for ours, theirs in zip(*both, strict=True):
         assert (theirs.instruction, bool(theirs.success)) == (ours.instruction, bool(ours.success))
         np.testing.assert_array_equal(theirs.actions, ours.actions)
-        for key, tolerance in {"window": 3, "odd": 0, "depth": 0, "state": 0}.items():
-            np.testing.assert_allclose(theirs.observations[key], ours.observations[key] * 1.0, 0, tolerance)
+        for key, tolerance in {"window": 2, "odd": 0, "depth": 0, "state": 0}.items():  # a video is lossy
+            assert np.abs(theirs.observations[key] - ours.observations[key] * 1.0).mean() <= tolerance

@@ -200,9 +200,16 @@ def test_a_class_alone_is_not_enough(write):
 
 
 def test_a_cartesian_action_comes_back_from_an_arms_own_topics(picks, write):
-    found = list(episodes(write(m for m in picks.messages if "/rtrl/" not in m[0]), "arm_pick"))
-    assert [episode.success for episode in found] == [True, True, True, None]
-    for episode, recorded in zip(found[:3], episodes(picks.bag), strict=False):
-        steps = min(len(recorded), len(episode)) - 1  # the reset's commands come first, and the stop last
-        assert episode.times[-1] == pytest.approx(recorded.times[-1], abs=0.11)
-        np.testing.assert_allclose(episode.actions[-steps:], recorded.actions[-steps:], atol=0.05)
+    recorded = list(episodes(picks.bag))
+
+    def is_kept(topic, kind, time_ns, payload):
+        in_episode = any(
+            episode.times[0] - 1e-6 <= time_ns / 1e9 < episode.times[-1] - 1e-6 for episode in recorded
+        )
+        return "/rtrl/" not in topic and (in_episode or "controller/" not in topic)
+
+    found = episodes(write(message for message in picks.messages if is_kept(*message)), "arm_pick")
+    for episode, expected in zip(found, recorded, strict=True):
+        assert (episode.success, len(episode)) == (expected.success, len(expected))
+        np.testing.assert_allclose(episode.actions, expected.actions, atol=1e-3)
+        np.testing.assert_allclose(episode.observations[:, :4], expected.observations[:, :4], atol=1e-4)

@@ -79,7 +79,8 @@ class Ends:
                 )
                 if since is None:
                     continue
-                held_since[name] = since
+                if holds[-1]:  # a plain bag goes on after an end
+                    held_since[name] = since
             if since is None or sensors.time - since >= spec.duration - _ROUNDING_S:
                 return name
         return ""

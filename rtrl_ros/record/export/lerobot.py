@@ -24,6 +24,7 @@ from rtrl_ros.record.lerobot.video import VideoWriter
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _DATA_PATH, _VIDEO_PATH = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
 _FILES_PER_CHUNK, _DATA_MB, _VIDEO_MB = 1000, 100, 200
+_MB = 1 << 20
 _STATS_PIXELS = 1 << 13
 # LeRobot reads the tasks with pandas, and expects their texts in the index.
 _TASKS_AS_INDEX = {
@@ -168,8 +169,8 @@ class _Dataset:
 
     def _begin_episode(self, piece: Episode, instruction: str) -> None:
         is_full = self._data and (
-            self._path(_DATA_PATH).stat().st_size > _DATA_MB << 20
-            or any(video.size > _VIDEO_MB << 20 for video in self._videos.values())
+            self._path(_DATA_PATH).stat().st_size > _DATA_MB * _MB
+            or any(video.size > _VIDEO_MB * _MB for video in self._videos.values())
         )
         if is_full or not self._data:
             self._files.close()

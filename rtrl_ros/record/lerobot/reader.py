@@ -153,7 +153,7 @@ class _Dataset:
         success = entry.get("success", success)  # ours may say that nobody knows
         rewards = column(layout.REWARD).astype(np.float64)
         if layout.REWARD not in self._features:
-            success = success is not False
+            success = bool(success) or layout.SUCCESS not in self._features
             rewards[-1] = self._success_reward * success
         if layout.TRUNCATED in self._features:
             terminated = bool(column(layout.DONE)[-1] and not column(layout.TRUNCATED)[-1])

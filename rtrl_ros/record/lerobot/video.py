@@ -23,16 +23,21 @@ class VideoWriter:
         self._file, self._fps = av.open(str(path), "w", format="mp4"), fps
         options = {key: str(value) for key, value in _OPTIONS.items()} | {"bf": "0"}
         self._stream: Any = self._file.add_stream("libx264", fps, options)
-        self._stream.height, self._stream.width = height, width
-        self._stream.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
-        self._stream.thread_type = "FRAME"
+        self._pixel_format = "yuv444p" if height % 2 or width % 2 else "yuv420p"
+        codec = self._stream.codec_context
+        codec.height, codec.width, codec.pix_fmt, codec.thread_type = (
+            height,
+            width,
+            self._pixel_format,
+            "FRAME",
+        )
         self._reformatter = VideoReformatter()
         self.frames = self.size = 0
         self.info = {
             "video.height": height,
             "video.width": width,
             "video.codec": "h264",
-            "video.pix_fmt": self._stream.pix_fmt,
+            "video.pix_fmt": self._pixel_format,
             "video.fps": fps,
             "video.channels": 3,
             "has_audio": False,
@@ -44,7 +49,7 @@ class VideoWriter:
         for image in images:
             pixels = np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)))
             frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24")
-            frame = self._reformatter.reformat(frame, format=self._stream.pix_fmt)
+            frame = self._reformatter.reformat(frame, format=self._pixel_format)
             frame.pts, frame.time_base = self.frames, Fraction(1, self._fps)
             self._encode(frame)
             self.frames += 1
