@@ -1,23 +1,21 @@
 """Our Fast DDS profiles, each on the loopback of a network namespace of the test's own."""
 
-import os
-import subprocess
-import sys
 from importlib.resources import files
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from own_network import run_in_own_network
 
-UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
+from rtrl_ros.ros.middleware import RMW, FastDds
+
 PRELUDE = """
-import subprocess, gymnasium
+import gymnasium, time
 from rig import BEST_EFFORT, Arm, wait_for
 
 def link(state):
-    subprocess.run(["ip", "link", "set", "lo", state, "multicast", "on"], check=True)
+    ip(f"link set lo {state}")
 
-link("up")
 arm = Arm(qos=BEST_EFFORT)
 """
 DROPOUT = """
@@ -27,6 +25,7 @@ with gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=arm.task()).unwrapped as
     link("down")
     env.step([0.5, 0.5])
     env.pause()
+    time.sleep(0.3)  # so that its first repeats are lost too
     link("up")
     arm.wait_until_stopped()
 arm.close()
@@ -78,34 +77,33 @@ arm.close()
 
 @pytest.fixture(params=["LOCALHOST", "SUBNET"])
 def run_alone(request):
-    if subprocess.run([*UNSHARE, "ip", "link"], capture_output=True).returncode:
-        pytest.skip("needs network namespaces and iproute2")
-    variables = os.environ | {"ROS_AUTOMATIC_DISCOVERY_RANGE": request.param}
-
-    def run(script):
-        command = [*UNSHARE, sys.executable, "-c", PRELUDE + script]
-        return subprocess.run(
-            command, env=variables, cwd=Path(__file__).parents[1] / "support", capture_output=True, text=True
-        )
-
-    return run
+    return lambda script: run_in_own_network(PRELUDE + script, ROS_AUTOMATIC_DISCOVERY_RANGE=request.param)
 
 
 def test_a_stop_outlasts_a_dropout_and_no_older_command_comes_first(run_alone):
-    ran = run_alone(DROPOUT)
-    assert ran.returncode == 0 and "XMLPARSER" not in ran.stdout + ran.stderr, ran.stderr
+    run_alone(DROPOUT)
+
+
+@pytest.mark.skipif(not isinstance(RMW, FastDds), reason="it is a profile of Fast DDS")
+def test_a_lost_stop_arrives_under_a_profile_that_would_not_offer_it_again(tmp_path):
+    period = "heartbeat_period" if RMW.is_version_3 else "heartbeatPeriod"
+    (tmp_path / RMW.profile_in_folder).write_text(
+        f"""<profiles><data_writer profile_name="/quiet/commands">
+        <times><{period}><sec>3600</sec></{period}></times></data_writer></profiles>"""
+    )
+    script = PRELUDE.replace("Arm(", "Arm(namespace='/quiet', ") + DROPOUT
+    by_udp = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+    run_in_own_network(script, tmp_path, **by_udp)
 
 
 def test_a_stop_is_still_sent_when_the_link_returns_after_the_agent_has_exited(run_alone):
-    ran = run_alone(OUTLIVED)
-    assert ran.returncode == 0, ran.stderr
+    run_alone(OUTLIVED)
 
 
 def test_no_frame_of_a_best_effort_camera_is_lost_while_the_communicators_wait_for_the_cpu(run_alone):
     if int(Path("/proc/sys/net/core/rmem_max").read_text()) < 4 << 20:
         pytest.skip("needs a net.core.rmem_max of 4 MB")
-    ran = run_alone(BURST)
-    assert ran.returncode == 0, ran.stderr
+    run_alone(BURST)
 
 
 def test_both_profiles_give_writers_the_same_times():

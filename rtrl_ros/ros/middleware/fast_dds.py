@@ -67,8 +67,8 @@ class FastDds(Middleware):
                     release.LOCALHOST_ONLY: None,
                     _TRANSPORTS: "SHM",
                 }
-            elif own_process and not any(map(os.environ.get, (_TRANSPORTS, *_SERVERS))):
-                variables |= {} if self._users_profiles() else {_TRANSPORTS: "UDPv4"}
+            elif own_process and not os.environ.get(_TRANSPORTS) and not self._users_profiles():
+                variables[_TRANSPORTS] = "UDPv4"
             with _undisturbed(), environment(variables):
                 yield
             self._has_started = True
