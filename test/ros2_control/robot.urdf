@@ -24,27 +24,33 @@
     <joint name="shoulder">
       <command_interface name="position"/> <command_interface name="velocity"/>
       <state_interface name="position"><param name="initial_value">1.0</param></state_interface>
-      <state_interface name="velocity"/>
+      <state_interface name="velocity"><param name="initial_value">0</param></state_interface>
     </joint>
     <joint name="elbow">
       <command_interface name="position"/> <command_interface name="velocity"/>
       <state_interface name="position"><param name="initial_value">-1.0</param></state_interface>
-      <state_interface name="velocity"/>
+      <state_interface name="velocity"><param name="initial_value">0</param></state_interface>
     </joint>
   </ros2_control>
   <ros2_control name="hand" type="system">
     <hardware><plugin>mock_components/GenericSystem</plugin></hardware>
     <joint name="finger">
-      <command_interface name="position"/> <state_interface name="position"/> <state_interface name="velocity"/>
+      <command_interface name="position"/>
+      <state_interface name="position"><param name="initial_value">0</param></state_interface>
+      <state_interface name="velocity"><param name="initial_value">0</param></state_interface>
     </joint>
   </ros2_control>
   <ros2_control name="wheels" type="system">
     <hardware><plugin>mock_components/GenericSystem</plugin> <param name="calculate_dynamics">true</param></hardware>
     <joint name="left">
-      <command_interface name="velocity"/> <state_interface name="position"/> <state_interface name="velocity"/>
+      <command_interface name="velocity"/>
+      <state_interface name="position"><param name="initial_value">0</param></state_interface>
+      <state_interface name="velocity"><param name="initial_value">0</param></state_interface>
     </joint>
     <joint name="right">
-      <command_interface name="velocity"/> <state_interface name="position"/> <state_interface name="velocity"/>
+      <command_interface name="velocity"/>
+      <state_interface name="position"><param name="initial_value">0</param></state_interface>
+      <state_interface name="velocity"><param name="initial_value">0</param></state_interface>
     </joint>
   </ros2_control>
 </robot>

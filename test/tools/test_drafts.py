@@ -53,6 +53,12 @@ def joints(*positions):
 ARM = seen("/joint_states", joints(0, 0, -1e-5, 9), joints(0, 0, 2e-5, 9))
 
 
+def test_a_joint_that_is_not_measured_is_named_and_does_not_cost_the_others():
+    text, task = draft(seen("/joint_states", joints(0, -1, 0.01, math.nan)))
+    assert task["sensors"]["joint_states"]["joints"] == ["a", "b", "finger"]
+    assert "lack of a position: wheel" in text
+
+
 def test_limits_are_the_narrowest_that_are_stated():
     limits = read_limits(URDF)
     assert (limits["position"]["a"], limits["velocity"]["b"]) == ((-2, 1.5), (-0.5, 1))

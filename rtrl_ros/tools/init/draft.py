@@ -7,7 +7,7 @@ from typing import Any
 from rtrl_ros.config.document import FILL_IN
 from rtrl_ros.config.urdf import parse_urdf
 from rtrl_ros.tools.init.actuators import actuator_lines, held_joints
-from rtrl_ros.tools.init.joints import has_all, joints_seen
+from rtrl_ros.tools.init.joints import has_all, measured_joints
 from rtrl_ros.tools.init.scene import JOINT_STATE, Command, Scene, Sensor
 from rtrl_ros.tools.init.sensors import sensor_lines
 from rtrl_ros.tools.init.tool import tool_lines
@@ -55,7 +55,7 @@ class _Draft:
             self._requirements.append(comment(f"- {flow(keys | need)}"))
             if "equals" in need:
                 return
-        joints = joints_seen(sensor.messages) if sensor.type_name == JOINT_STATE else []
+        joints = measured_joints(sensor.messages) if sensor.type_name == JOINT_STATE else []
         held = [each for each in map(held_joints, self._scene.commands) if each and set(each) <= set(joints)]
         joints = next((each for each in held if len(each) == len(joints)), joints)
         try:

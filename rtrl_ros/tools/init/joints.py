@@ -10,7 +10,13 @@ from rtrl_ros.tools.init.yaml_text import comment, entries, entry, section
 _MARGIN = 0.01  # of a joint's range: how far its bounds keep from where it was seen
 
 
-def joints_seen(messages: list[Any]) -> list[str]:
+def measured_joints(messages: list[Any]) -> list[str]:
+    """Those with a position, if any has one. ros2_control gives NaN for a joint that it does not measure."""
+    positions = _values(messages, "position", _names(messages))
+    return [joint for joint, values in positions.items() if all(map(math.isfinite, values))] or [*positions]
+
+
+def _names(messages: list[Any]) -> list[str]:
     """Of all publishers on a topic, in the order of their first appearance."""
     return list(dict.fromkeys(name for message in messages for name in message.name))
 
@@ -36,8 +42,9 @@ def joint_lines(messages: list[Any], joints: list[str], limits: Limits) -> list[
         raise ValueError("it names no joints, or no field has a value for all of them")
     fields = [field for field in whole if field != "effort"] or whole
     lacking = " or ".join(field for field in ("position", "velocity") if field not in whole)
+    unmeasured = ", ".join(joint for joint in _names(messages) if joint not in joints)
     return [
-        entry("joints", joints),
+        entry("joints", joints, unmeasured and f"not read, for lack of a position: {unmeasured}"),
         entry("fields", fields, lacking and f"not every joint has a {lacking}"),
         *unread_lines(messages, ["name", *fields]),
         *_bounds_lines(messages, joints, fields, limits),

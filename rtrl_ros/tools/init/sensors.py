@@ -11,7 +11,7 @@ from rtrl_ros.ros.codec import make_decoder
 from rtrl_ros.ros.codec.images import decompress
 from rtrl_ros.ros.codec.pixels import DEPTH_ENCODINGS
 from rtrl_ros.tools.init.fields import field_lines, unread_lines
-from rtrl_ros.tools.init.joints import joint_lines, joints_seen
+from rtrl_ros.tools.init.joints import joint_lines, measured_joints
 from rtrl_ros.tools.init.scene import Sensor
 from rtrl_ros.tools.init.urdf import Limits
 from rtrl_ros.tools.init.yaml_text import comment, entry
@@ -30,7 +30,7 @@ def _lines_for_type(sensor: Sensor, limits: Limits, joints: list[str] | None) ->
     message = sensor.messages[-1]
     match sensor.type_name.removeprefix("sensor_msgs/msg/"):
         case "JointState":
-            return joint_lines(sensor.messages, joints or joints_seen(sensor.messages), limits)
+            return joint_lines(sensor.messages, joints or measured_joints(sensor.messages), limits)
         case "LaserScan":
             if not (beams := len(message.ranges)):
                 raise ValueError("its scans have no beams")
