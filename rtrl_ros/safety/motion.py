@@ -15,6 +15,7 @@ from rtrl_ros.safety.supervisor import Supervisor
 
 _VERDICT_NS = ns(1.0)
 _SPAN_NS = ns(0.1)  # of the positions that give a speed
+_STALE_NS = ns(0.25)
 _LEAST_SPEED = 0.01
 _SLOWED, _SLOWING = 0.7, 0.9  # of the speed at the stop: at any time, and after a second
 _STUCK_NS = ns(2.0)
@@ -58,6 +59,8 @@ class _Stopping:
         """The least speeds ever seen. A number that never comes to rest may be no speed at all."""
         self._at_stop: np.ndarray | None = None
         self._since_ns = 0
+        self._period_ns = 0.0
+        """The sensor forgets its rate after a fault, which is just when a stop matters most."""
         self.is_undecided = self._is_muted = False
 
     def check(self, now_ns: int) -> str:
@@ -88,11 +91,16 @@ class _Stopping:
 
     def _measure(self, now_ns: int) -> np.ndarray | None:
         monitor = self._monitor
-        if not monitor.pace.period_ns or monitor.silence(now_ns):
+        period_ns = self._period_ns = monitor.pace.period_ns or self._period_ns
+        if (
+            not period_ns
+            or now_ns - monitor.latest_ns > max(_STALE_NS, 3 * period_ns)
+            or monitor.silence(now_ns)
+        ):
             return None
         if not self._derive:
             return monitor.buffer.read()[0][0, self._columns]
-        count = min(monitor.count, monitor.buffer.length, 2 + int(_SPAN_NS / monitor.pace.period_ns))
+        count = min(monitor.count, monitor.buffer.length, 2 + int(_SPAN_NS / period_ns))
         rows, times_ns, _ = monitor.buffer.read(count)
         return (rows[-1] - rows[0])[self._columns] * SECOND / max(1, times_ns[-1] - times_ns[0])
 

@@ -37,7 +37,6 @@ def test_a_draft_passes_check_and_runs(start, tmp_path, controller):
     status, output = robot.rtrl("init", path := tmp_path / "draft.yaml", "--namespace", robot.namespace)
     assert status == 0, output
     text, task = path.read_text(), YAML(typ="safe").load(path)
-    print(text)
     assert re.search("forward_velocity/commands: the controller .* is inactive", text)
     assert [actuator["topic"].partition("/")[0] for actuator in task["actuators"].values()] == [
         "base",
@@ -52,7 +51,6 @@ def test_a_draft_passes_check_and_runs(start, tmp_path, controller):
         sensor["timeout"] = 10
     YAML().dump(task | {"episode_steps": 25, "connect_timeout": 30}, path)
     status, output = robot.rtrl("check", path)
-    print(output)
     assert status == 0, output
     assert robot.positions() == [1, -1]
     status, output = robot.rtrl("run", path, "--agent", f"{HERE}/mock_robot.py:FullSpeed")
@@ -71,7 +69,7 @@ def test_training_moves_an_arm_and_its_gripper(start, tmp_path):
     status, output = robot.rtrl("train", task, *keys, "--steps=60", "--out", tmp_path / "run")
     assert status == 0, output
     robot.wait_until_still()
-    assert robot.positions() != [1, -1] and robot.positions(["finger"]) != [0]
+    assert robot.positions() != [1, -1] and 0 < robot.positions(["finger"])[0] <= 0.03
     assert len((tmp_path / "run/episodes.csv").read_text().splitlines()) == 1 + 3
 
 
@@ -147,7 +145,6 @@ def test_a_controller_that_is_switched_off_ends_the_run(start, controller):
     run = robot.drive(robot.task(controller))
     robot.switch(deactivate_controllers=[controller])
     status, output = finish(run)
-    print(output)
     assert status == 1 and f"the controller {robot.namespace}/{controller} is inactive" in output, output
     assert ("STILL MOVES" in output) == (controller == "forward_velocity"), output
 
@@ -220,8 +217,7 @@ try:
     link("up")
     robot.wait_until_still()
     status, output = finish(run)
-    print(output)
-    assert status == 1
+    assert status == 1 and "MAY STILL BE MOVING" in output, output
 finally:
     robot.close()
 """
