@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -280,7 +281,8 @@ class LiveBackend:
         child.close(0.0)
         if child.has_failed():
             self._stop_in_their_place()
-        if self._heartbeat.read().stop_was_ignored:
+        # They have said so themselves, and a fault that is on its way up names the cause.
+        if self._heartbeat.read().stop_was_ignored and not isinstance(sys.exc_info()[1], RobotFault):
             raise RobotFault("the robot still moves after its stop. Is its controller active?")
 
     def _forget(self) -> None:
