@@ -2,7 +2,6 @@
 
 import statistics
 from collections import deque
-from itertools import pairwise
 
 SECOND = 1_000_000_000
 NEVER = 1 << 62
@@ -35,11 +34,6 @@ class Rate:
         stride = max(1, min(16, len(times) // 4))
         spans = [late - early for early, late in zip(times, times[stride:], strict=False)]
         self.period_ns = statistics.median(spans) / stride or None
-
-    def is_steady(self, *earlier_ns: int) -> bool:
-        """Whether its samples, and any `earlier_ns` before them, came as from a timer."""
-        gaps = [late - early for early, late in pairwise([*earlier_ns, *self.times])]
-        return max(gaps) < 3 * statistics.median(gaps) + SECOND // 10
 
 
 class Allowance:

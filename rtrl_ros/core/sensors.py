@@ -19,7 +19,7 @@ class Sensor(Sample):
     """The last `window` samples, oldest first."""
 
     age: float
-    """Seconds since the latest sample arrived."""
+    """Seconds since the latest sample arrived, plus the lag that its stamp shows."""
 
     def __init__(self, buffer: SharedBuffer, layout: Layout, size: int, first_new: int, end: int) -> None:
         self.columns, self.window = layout.columns, buffer.data(end - size, end)
