@@ -1,11 +1,15 @@
 """The bundled tasks that have no Task, and the scripted demonstrator."""
 
+import re
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 from rtrl_ros import ConfigError, RealTimeEnv
+from rtrl_ros.config import load_config
 from rtrl_ros.policies.agents import load_agent
 from rtrl_ros.policies.demonstrator import Demonstrator
 from rtrl_ros.robots.create.simulator import CreateWithLidar
@@ -125,3 +129,13 @@ def test_the_demonstrator_is_late_noisy_and_pauses_but_presses_a_button_cleanly(
     moving = actions[~is_still]
     assert 0.55 < moving[:, 0].mean() < 0.9 and moving[:, 1].std() == pytest.approx(0.15, rel=0.2)
     assert np.corrcoef(moving[1:, 1], moving[:-1, 1])[0, 1] > 0.5
+
+
+@pytest.mark.parametrize(("page", "name"), [("arm.md", "arm_pick"), ("navigation.md", "base_navigate")])
+def test_the_steps_of_a_guide_make_a_task_that_the_bundled_controller_solves(page, name, tmp_path):
+    steps = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8").partition("## 6.")[0]
+    (tmp_path / "task.yaml").write_text("".join(re.findall(r"```yaml\n(.*?)```", steps, re.DOTALL)))
+    bundled = load_config(name)
+    (tmp_path / "arm.urdf").write_text(bundled.urdf or "")
+    with RealTimeEnv(tmp_path / "task.yaml", simulator=bundled.simulator, lockstep=True) as env:
+        assert play(env, load_agent(bundled.agent, env), seed=1)[2]["is_success"]
