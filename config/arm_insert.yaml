@@ -43,8 +43,10 @@ action:
     step: {x: 0.001, y: 0.001, z: 0.003}
     box: {low: [0.488, -0.012, 0.005], high: [0.512, 0.012, 0.07]}
 
+bounds:
+  contact: {value: force, high: 30, penalty: 0, back_off: 0.2}  # with a penalty, even of 0, it terminates
+
 ends:
-  contact: {value: force, above: 30}
   inserted: {value: "tool.position[2]", below: 0.008, success: true, reward: 1}
 
 reset:
