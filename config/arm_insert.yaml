@@ -51,6 +51,7 @@ ends:
 
 reset:
   service: move_part
+  back_off: {value: "tool.position[2]", below: 0.03, action: [0, 0, 1], for: 0.7}  # straight out of the hole
   to: {arm: [-0.2699, -1.3544, 2.0894, -2.3057, -1.5708, -0.2699]}
   tolerance: 0.005
 

@@ -48,4 +48,4 @@ ends:
   arrived: {value: distance, below: 0.35, success: true, reward: 2}
 
 reset:
-  back_off: {if: bumped, send: {base: [-0.15, 0]}, for: 1}
+  back_off: {value: bumper, above: 0.5, action: [-0.15, 0], for: 1}

@@ -49,7 +49,7 @@ class ResetConfig(Section):
 
     service: RosName | None = Field(None, description="A `std_srvs` Trigger or Empty to call.")
     confirm: bool = Field(False, description="Wait for a person: Enter, or the `rtrl/confirm` service.")
-    back_off: BackOffConfig | None = Field(None, description="How to reverse after a bump, before `to`.")
+    back_off: BackOffConfig | None = Field(None, description="How to get free of a contact, before `to`.")
     to: Annotated[Places | list[Places], BeforeValidator(_places)] = Field(
         {}, description="`{actuator: positions}` to drive to, or a list of such places to pass in turn."
     )

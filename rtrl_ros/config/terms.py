@@ -170,11 +170,19 @@ class EndConfig(Term):
 
 
 class BackOffConfig(Section):
-    """How the reset frees a robot that has bumped into something."""
+    """How the reset frees a robot from what it touches."""
 
-    end: str = Field(alias="if", description="An end. The robot backs off if its condition still holds.")
-    send: dict[str, Numbers] = Field(min_length=1, description="`{actuator: velocities}` to send.")
+    value: str = Field(description="What tells whether the robot must back off.")
+    above: Numbers | None = Field(None, description="It must if any number is above. One limit, or one each.")
+    below: Numbers | None = Field(None, description="It must if any number is below. Likewise.")
+    action: Numbers = Field(description="The action to take, in the task file's own terms.")
     duration: Seconds = Field(alias="for", description="For how many seconds.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.above is None and self.below is None:
+            raise Mistake("needs above, below or both")
+        return self
 
 
 class RewardTerm(Section):

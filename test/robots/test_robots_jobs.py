@@ -105,15 +105,16 @@ def test_the_reset_backs_off_only_while_the_bumper_is_pressed():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"if": "bumpd"}, "back_off.if.*Did you mean 'bumped'"),
-        ({"send": {"bas": [0, 0]}}, "Did you mean 'base'"),
-        ({"send": {"base": [-1, 0]}}, "outside the actuator's limits"),
-        ({"send": {"base": [0, 0, 0]}}, "back_off.send.base.*3"),
+        ({"value": "bumpr"}, "back_off.value.*Did you mean 'bumper'"),
+        ({"above": [1, 1, 1]}, "back_off.above.*3"),
+        ({"above": None}, "back_off.*above"),
+        ({"action": [-1, 0]}, "outside the action's limits"),
+        ({"action": [0, 0, 0]}, "back_off.action.*3 numbers"),
         ({"for": 40}, "less than reset.timeout"),
     ],
 )
 def test_a_wrong_back_off_is_named(change, message):
-    back_off = {"if": "bumped", "send": {"base": [-0.1, 0]}, "for": 1} | change
+    back_off = {"value": "bumper", "above": 0.5, "action": [-0.1, 0], "for": 1} | change
     with pytest.raises(ConfigError, match=message):
         RealTimeEnv("base_navigate", reset={"back_off": back_off})
 

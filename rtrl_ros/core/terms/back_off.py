@@ -1,40 +1,48 @@
-"""`reset: {back_off: …}`: a fixed command for a fixed time, which frees a base after a bump."""
+"""`reset: {back_off: …}`: one action for a fixed time, which frees a robot from what it touches."""
 
 from collections.abc import Generator, Mapping
 
+import numpy as np
+
 from rtrl_ros.config.terms import BackOffConfig
+from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.sensors import Sensors
-from rtrl_ros.core.terms.commands import command_kind
-from rtrl_ros.core.terms.ends import watched_end
+from rtrl_ros.core.terms.action import Action
+from rtrl_ros.core.terms.ends import threshold
 from rtrl_ros.core.terms.scope import Scope
-from rtrl_ros.core.terms.values import one_each
-from rtrl_ros.errors import ConfigError, did_you_mean
+from rtrl_ros.errors import ConfigError
 
 
 class BackOff:
     """The sensors decide, not the last episode: somebody may have moved the robot since."""
 
-    def __init__(self, scope: Scope, spec: BackOffConfig) -> None:
+    def __init__(self, scope: Scope, spec: BackOffConfig, terms: Action | None) -> None:
         config, keys = scope.config, ("reset", "back_off")
-        if spec.end not in config.ends:
-            raise config.error(f"'{spec.end}' is no end." + did_you_mean(spec.end, config.ends), *keys, "if")
         if spec.duration >= config.reset.timeout:
             raise config.error(f"must be less than reset.timeout, {config.reset.timeout:g}", *keys, "for")
-        self._watched = watched_end(scope, spec.end, config.ends[spec.end])
+        self._value = scope.value(spec.value, *keys, "value")
+        self._condition = threshold(config, spec, self._value, *keys)
+        self._terms, self._action, self._columns = terms, np.array(spec.action), actuator_columns(config)
         self._steps = max(1, round(spec.duration / config.dt))
-        self._packets: dict[str, list[float]] = {}
-        for name, numbers in spec.send.items():
-            with config.blame(*keys, "send", name):
-                if not (actuator := config.actuators.get(name)):
-                    raise ConfigError("is no actuator." + did_you_mean(name, config.actuators))
-                if command_kind(config, name) in ("position", "pose"):
-                    raise ConfigError("takes positions: drive it with reset.to")
-                self._packets[name] = command = one_each(numbers, len(actuator.low), f"actuator '{name}'")
-                for number, low, high in zip(command, actuator.low, actuator.high, strict=True):
-                    if not low <= number <= high:
-                        raise ConfigError(f"{number:g} is outside the actuator's limits, [{low:g}, {high:g}]")
 
-    def drive(self, sensors: Sensors) -> Generator[Mapping[str, list[float]], Sensors, None]:
-        if self._watched.end.holds(self._watched.value.read(sensors.rows)):
-            for _ in range(self._steps):
-                yield self._packets
+        actuators = config.actuators.values()
+        lows = terms.low if terms else [low for actuator in actuators for low in actuator.low]
+        highs = terms.high if terms else [high for actuator in actuators for high in actuator.high]
+        with config.blame(*keys, "action"):
+            if len(spec.action) != len(lows):
+                raise ConfigError(f"has {len(spec.action)} numbers, but the task's action has {len(lows)}")
+            for number, low, high in zip(spec.action, lows, highs, strict=True):
+                if not low <= number <= high:
+                    raise ConfigError(f"{number:g} is outside the action's limits, [{low:g}, {high:g}]")
+
+    def drive(self, sensors: Sensors) -> Generator[Mapping[str, np.ndarray], Sensors, None]:
+        if not self._condition.holds(self._value.read(sensors.rows).tolist()):
+            return
+        if self._terms:
+            self._terms.restart(sensors)
+        for _ in range(self._steps):
+            values = self._terms.command(self._action, sensors) if self._terms else self._action
+            # NaN stands for an actuator that no term commands.
+            sensors = yield {
+                name: values[it] for name, it in self._columns.items() if not np.isnan(values[it.start])
+            }

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtrl_ros.config.terms import EndConfig
+from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.terms import BackOffConfig, EndConfig
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.geometry import Vector
 from rtrl_ros.core.terms.history import History
@@ -58,7 +59,7 @@ class _Watched(NamedTuple):
 class Ends:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._ends = [watched_end(scope, name, spec) for name, spec in scope.config.ends.items()]
+        self._ends = [_watched(scope, name, spec) for name, spec in scope.config.ends.items()]
 
     def fired(self, sensors: Sensors) -> str:
         """The name of the first end in the file that has fired since the last step, if any has."""
@@ -100,13 +101,17 @@ def _held_since(
     return since
 
 
-def watched_end(scope: Scope, name: str, spec: EndConfig) -> _Watched:
+def _watched(scope: Scope, name: str, spec: EndConfig) -> _Watched:
     config, value = scope.config, scope.value(spec.value, "ends", name, "value")
     if spec.code:
         return _Watched(name, spec, own_term(config, spec, End, ("ends", name)), value)
+    return _Watched(name, spec, threshold(config, spec, value, "ends", name), value)
+
+
+def threshold(config: TaskConfig, spec: EndConfig | BackOffConfig, value: Value, *keys: str) -> Threshold:
     limits = []
     for key, none in (("below", -np.inf), ("above", np.inf)):
-        with config.blame("ends", name, key):
+        with config.blame(*keys, key):
             limits.append(one_each(getattr(spec, key) or [none], value.size, value.text))
-    with config.blame("ends", name):
-        return _Watched(name, spec, Threshold(*limits), value)
+    with config.blame(*keys):
+        return Threshold(*limits)

@@ -38,7 +38,7 @@ class Terms:
     @cached_property
     def back_off(self) -> BackOff | None:
         spec = self.scope.config.reset.back_off
-        return BackOff(self.scope, spec) if spec else None
+        return BackOff(self.scope, spec, self.action) if spec else None
 
     @cached_property
     def homing(self) -> Homing | None:
