@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     interrupt_on_sigterm()
     config = task_config(args)
     with Console(stderr=True).status("Listening to the robot"):
-        from rtrl_ros.env.node import ros_arguments
+        from rtrl_ros.config.ros_parameters import ros_arguments
         from rtrl_ros.tools.check.checkup import check
 
         report = check(config, args.seconds, ros_arguments())

@@ -30,8 +30,9 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
 def task_config(args: argparse.Namespace, **more: Any) -> "TaskConfig":
     """The task that the arguments describe, with those of `more` that are not None."""
     from rtrl_ros.config import load_config
+    from rtrl_ros.config.ros_parameters import ros_arguments, with_ros_parameters
 
-    return load_config(args.task, **task_overrides(args, **more))
+    return with_ros_parameters(load_config(args.task, **task_overrides(args, **more)), ros_arguments())
 
 
 def task_overrides(args: argparse.Namespace, **more: Any) -> dict[str, Any]:

@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     agent.add_argument(
         "--agent",
         metavar="MODULE:CALLABLE",
-        help="a function from observation to action, also as FILE.py:CALLABLE; or `random` "
-        "(default: the task's own agent)",
+        help="a function from observation to action, also as FILE.py:CALLABLE; `random`; or `ros` "
+        "for another ROS node (default: the task's own agent)",
     )
     agent.add_argument("--policy", metavar="DIR", help="a folder that `rtrl train` wrote")
     parser.add_argument("--seed", type=int, help="of the first reset")
@@ -51,7 +51,10 @@ def run(args: argparse.Namespace) -> None:
             RealTimeEnv(task_config(args, record=args.record, lockstep=args.lockstep)) as env,
         ):
             env.action_space.seed(args.seed)
-            _play(env, _choose_agent(args, env), args, stats)
+            if args.agent == "ros":
+                _serve_ros_agent(env, args, stats)
+            else:
+                _play(env, _choose_agent(args, env), args, stats)
     finally:
         if args.json:
             print(json.dumps(stats.as_plain()))
@@ -93,3 +96,19 @@ def _play(env: "RealTimeEnv", agent: "Agent", args: argparse.Namespace, stats: R
                 stats.add_step(reward, info, stepped_at - began_at)
         if not args.json:
             print(f"{stats.progress()}  ended by: {info['cause']}", flush=True)
+
+
+def _serve_ros_agent(env: "RealTimeEnv", args: argparse.Namespace, stats: RunStats) -> None:
+    from rtrl_ros.policies.ros_agent import RosAgentBridge
+
+    with contextlib.closing(RosAgentBridge(env, args.seed)) as bridge:
+        print(f"Waiting for a node to call {bridge.reset_service}.", file=sys.stderr, flush=True)
+        for _ in range(args.episodes) if args.episodes else itertools.count():
+            bridge.wait_for_reset()
+            stats.begin_episode()
+            stepped_at, cause = time.monotonic(), ""
+            for _, reward, _, _, info in bridge.play():
+                began_at, stepped_at, cause = stepped_at, time.monotonic(), info["cause"]
+                stats.add_step(reward, info, stepped_at - began_at)
+            if not args.json:
+                print(f"{stats.progress()}  ended by: {cause or 'a fault or a reset'}", flush=True)

@@ -70,9 +70,9 @@ def _robot(args: argparse.Namespace, scope: str, domain: int) -> "TaskConfig":
 
 def _stop_robot(config: "TaskConfig") -> bool:
     """Whether the stop has arrived."""
+    from rtrl_ros.config.ros_parameters import ros_arguments
     from rtrl_ros.env.build import build_task
     from rtrl_ros.env.live import LiveBackend
-    from rtrl_ros.env.node import ros_arguments
 
     try:
         with closing(LiveBackend(build_task(config), ros_arguments())) as backend:

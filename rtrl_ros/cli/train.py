@@ -123,7 +123,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _resolve_task(args: argparse.Namespace, folder: RunFolder) -> tuple[TaskConfig, ResolvedTask]:
     """A resumed run keeps its options. Any change that this command line does not ask for is refused."""
-    from rtrl_ros.env.node import ros_arguments
+    from rtrl_ros.config.ros_parameters import ros_arguments
 
     kept = folder.read_manifest().resolved if args.resume is not None else None
     earlier = kept or (task_of_bags(folder.bags()) if args.resume is not None and not args.fleet else None)

@@ -44,9 +44,9 @@ class Resetter(ResetSequence):
     def connect(self) -> Job:
         """Wait until every topic has its far end and every window is new. The robot is not watched yet."""
         supervisor = self._supervisor
+        self._operator.update(supervisor, self._now())
         self._needs_stop |= bool(supervisor.fault) and not isinstance(supervisor.fault, EmergencyStop)
         supervisor.disconnect(self._now())
-        self._operator.update(supervisor, self._now())
         try:
             if supervisor.fault:
                 yield  # to have it thrown

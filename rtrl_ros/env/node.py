@@ -1,7 +1,6 @@
 """The environment's own node: it publishes the steps, and stops the robot if the communicators cannot."""
 
 import contextlib
-import sys
 import threading
 import uuid
 from collections import deque
@@ -20,11 +19,6 @@ from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.context import open_node_near_robot
 from rtrl_ros.ros.devices import device_topic
 from rtrl_ros.ros.steps import STATUS, STEP, TASK, describe, serialize_step
-
-
-def ros_arguments() -> list[str]:
-    """Remappings and parameters, as `ros2 run` and `ros2 launch` hand them to this process."""
-    return sys.argv[sys.argv.index("--ros-args") :] if "--ros-args" in sys.argv else []
 
 
 class EnvironmentNode:

@@ -15,10 +15,10 @@ from gymnasium.error import ResetNeeded
 
 from rtrl_ros.config import load_config
 from rtrl_ros.config.load import ConfigLike
+from rtrl_ros.config.ros_parameters import ros_arguments, with_ros_parameters
 from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.core.task import StepResult, Task
 from rtrl_ros.env.build import build_task
-from rtrl_ros.env.node import ros_arguments
 from rtrl_ros.env.run_modes import make_runner
 from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.system.scheduling import SwitchInterval
@@ -43,7 +43,7 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
             raise ConfigError("give config=: the path of a task file, a bundled task's name, or a dict")
         if render_mode not in (None, "rgb_array"):
             raise ConfigError(f"render_mode is 'rgb_array' or None, not {render_mode!r}")
-        self.config = load_config(config, **overrides)
+        self.config = with_ros_parameters(load_config(config, **overrides), ros_arguments())
         self.task: Task = build_task(self.config)
         """In multiprocess mode the one that runs is a copy."""
         self.observation_space, self.action_space = self.task.observation_space, self.task.action_space

@@ -93,6 +93,33 @@ def test_the_launch_ends_with_the_run(launch):
     assert "ended by: step limit" in process.output()
 
 
+INCLUDER = """
+from ament_index_python import get_package_share_directory
+from launch import LaunchDescription
+from launch.actions import ExecuteProcess, IncludeLaunchDescription
+
+def generate_launch_description():
+    ours = get_package_share_directory("rtrl_ros") + "/launch/env.launch.py"
+    include = IncludeLaunchDescription(ours, launch_arguments={"agent": "push:push", "episodes": "1"}.items())
+    return LaunchDescription([ExecuteProcess(cmd=["sleep", "100"], name="driver"), include])
+"""
+
+
+@needs_ros2
+@pytest.mark.parametrize("setting", ["episode_steps=5 dt=0.05", "dt=-1"])
+def test_a_launch_that_includes_ours_keeps_its_driver(arm, task, start, tmp_path, setting):
+    (tmp_path / "robot.launch.py").write_text(INCLUDER)
+    (tmp_path / "slow.yaml").write_text("/**: {ros__parameters: {actuators.arm.high: [0.05, 0.05]}}")
+    arguments = f"task:={task}", f"namespace:={arm.namespace}", f"set:={setting}", "params_file:=slow.yaml"
+    process = start("ros2", "launch", "robot.launch.py", *arguments)
+    wait_for(lambda: re.search(r"rtrl-2\]: process has (finished|died)", process.output()), 60)
+    arm.wait_for_samples(100)
+    assert [child.name() for child in process.children()] == ["sleep"]
+    assert arm.moves() == ([] if "-1" in setting else [[0.05, 0.05]] * 5)
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(30) == 0
+
+
 @needs_ros2
 def test_with_no_agent_the_task_is_served(arm, task, launch):
     process = launch(f"task:={task}", f"namespace:={arm.namespace}", "address:=tcp://127.0.0.1:0")
@@ -112,6 +139,9 @@ def test_with_no_agent_the_task_is_served(arm, task, launch):
         (["task:=--help"], "'--help' is no task file"),
         (["task:=dxl_reacher", "sim:=maybe"], "sim:= is true or false"),
         (["task:=dxl_reacher", "episodes:=1"], "episodes:= needs agent:="),
+        (["task:=dxl_reacher", "agent:=task", "policy:=runs/1"], "policy:= cannot go with agent:="),
+        (["task:=dxl_reacher", "polcy:=runs/1"], "polcy:= is no argument"),
+        (["task:=dxl_reacher", "policy:=runs/none", "set:={dt: -1}"], "override: dt"),
     ],
 )
 def test_a_mistake_fails_the_launch(launch, arguments, message):
