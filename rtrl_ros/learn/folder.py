@@ -42,8 +42,8 @@ class Manifest(Section):
     resolved: ResolvedTask | None = None
     """Format 1 has none."""
     meaning_of_steps: str | None = None
-    outdated_bags: list[str] = Field(default=[])
-    """The names of its own bags from before that last changed. They are judged anew by the present Task."""
+    changed_at: str = ""
+    """When that last changed, as the name of a bag. Earlier bags are judged anew by the present Task."""
 
 
 class EpisodeRow(NamedTuple):

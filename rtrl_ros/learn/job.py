@@ -21,4 +21,6 @@ class Job(BaseModel):
     """How many faults in a row are waited out."""
     wait_for_person: bool = False
     """Whether the robot has had an emergency stop, and has not been started since."""
+    changed_at: str = ""
+    """As in the run's manifest."""
     bag_suffix: str = ""

@@ -19,12 +19,12 @@ _log = logging.getLogger("rtrl_ros")
 _MAX_SEGMENT_BYTES = 4 << 20
 
 
-def own_segments(bag: Path, task: Task, is_outdated: bool = False) -> Iterator[Segment]:
+def own_segments(bag: Path, task: Task, changed_at: str = "") -> Iterator[Segment]:
     """The steps of one of the run's own bags: as they were recorded, unless the task has changed since."""
     # A Step leaves images to the Task.
     has_images = not all(is_stored(part) for part, _ in leaves(task.observation_space))
     try:
-        given = task if has_images or is_outdated else None
+        given = task if has_images or bag.name < changed_at else None
         yield from _segments(episodes(bag, given, max_bytes=_MAX_SEGMENT_BYTES), task.config)
     except BagError as error:  # such as that of a start which never reached the robot
         _log.warning("%s. The run goes on without the rest of that bag", error)

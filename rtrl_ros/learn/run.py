@@ -83,6 +83,7 @@ def _job(plan: Plan, manifest: Manifest, earlier_steps: int) -> Job:
         seed=manifest.seed + earlier_steps,  # or a resumed run would meet the same targets again
         steps=steps,
         retries=plan.retries,
+        changed_at=manifest.changed_at,
     )
 
 
@@ -93,7 +94,7 @@ def _manifest(plan: Plan, task: Task) -> Manifest:
         fitting = [name for name in algorithm_names() if not _objection(name, plan, interface)]
         raise ValueError(objection + (f": give --algo {' or '.join(fitting)}" if fitting else ""))
     if manifest.meaning_of_steps not in (None, meaning):
-        manifest.outdated_bags = [bag.name for bag in plan.folder.bags()]
+        manifest.changed_at = plan.folder.new_bag().name
     return manifest.model_copy(
         update={
             "format": FORMAT,

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import time
 
 import psutil
 import pytest
@@ -18,7 +19,7 @@ from rtrl_ros.cli import main
 from rtrl_ros.config import load_config
 from rtrl_ros.ipc import wire
 from rtrl_ros.learn.fleet.coordinator import Fleet
-from rtrl_ros.learn.fleet.worker import News, RolloutWorker
+from rtrl_ros.learn.fleet.worker import LEASE_S, News, RolloutWorker
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.settings import choose_settings
 
@@ -50,6 +51,7 @@ def test_a_lost_host_costs_only_its_robot_which_stops_and_rejoins(tmp_path, clos
     assert not re.search(r"robot 1 .*lost", training.log)
 
     training.process.suspend()  # to the robots, this is a cut link
+    time.sleep(LEASE_S)
     left.wait_until_stopped()
     right.wait_until_stopped()
     training.process.resume()

@@ -118,7 +118,7 @@ def _work(channel: Channel, job: Job, bags: list[str]) -> None:
     from rtrl_ros.learn.recorded import own_segments
 
     for bag in bags:
-        for segment in own_segments(Path(bag), build_task(load_config(job.config))):
+        for segment in own_segments(Path(bag), build_task(load_config(job.config)), job.changed_at):
             channel.send(News.RECORDED, vars(segment))
             channel.flush(FINISH_S)
     gather(job, _DistantLearner(channel), lambda message: channel.send(News.HALT, message))

@@ -44,8 +44,7 @@ class Trainer:
             left_out = f"; {unknown} have an unknown action, and are left out" if unknown else ""
             print(f"read {steps} steps from {source}{left_out}", file=sys.stderr)
         self.recorded_steps = sum(
-            self._refill(own_segments(bag, task, bag.name in manifest.outdated_bags), "recorded")[0]
-            for bag in folder.bags()
+            self._refill(own_segments(bag, task, manifest.changed_at), "recorded")[0] for bag in folder.bags()
         )
         folder.write_manifest(manifest)  # only now: a source that cannot be read must not stay in it
         self.algorithm.pretrain()
