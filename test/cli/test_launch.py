@@ -97,10 +97,12 @@ INCLUDER = """
 from ament_index_python import get_package_share_directory
 from launch import LaunchDescription
 from launch.actions import ExecuteProcess, IncludeLaunchDescription
+from launch.substitutions import LaunchConfiguration
 
 def generate_launch_description():
     ours = get_package_share_directory("rtrl_ros") + "/launch/env.launch.py"
-    include = IncludeLaunchDescription(ours, launch_arguments={"agent": "push:push", "episodes": "1"}.items())
+    given = {"task": LaunchConfiguration("task"), "agent": "push:push", "episodes": "1"}
+    include = IncludeLaunchDescription(ours, launch_arguments=given.items())
     return LaunchDescription([ExecuteProcess(cmd=["sleep", "100"], name="driver"), include])
 """
 
