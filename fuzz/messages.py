@@ -21,7 +21,9 @@ from std_msgs.msg import Float32MultiArray, MultiArrayDimension, MultiArrayLayou
 from rtrl_ros.config import TaskConfig
 
 with atheris.instrument_imports(include=["rtrl_ros.ros.codec", "PIL"]):
-    import rtrl_ros.ros.codec.images  # noqa: F401
+    import rtrl_ros.ros.codec.images
+    import rtrl_ros.ros.codec.sensor_types.laser_scan
+    import rtrl_ros.ros.codec.sensor_types.range  # noqa: F401
     from rtrl_ros.ros.codec import Malformed, make_decoder, serialize
 
 CAPS = ["-max_total_time=60", "-timeout=2", "-rss_limit_mb=768", "-malloc_limit_mb=256", "-max_len=4096"]

@@ -71,8 +71,10 @@ class Subscriber:
     def subscribe(self, reliable: bool, latched: bool) -> None:
         self.unsubscribe()
         self._qos = reliable, latched
-        for reader in (*self.monitors, *self._requirements):
-            reader.subscribed(latched)
+        for monitor in self.monitors:
+            monitor.subscribed(latched)
+        for requirement in self._requirements:
+            requirement.subscribed(latched)
         if self._capture:
             self._record = self._capture.topic(self.topic, self.type_name, reliable, latched)
         profile = graph.qos(reliable, latched, self.depth)

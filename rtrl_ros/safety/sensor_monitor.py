@@ -191,7 +191,8 @@ class SensorMonitor:
         ]
         for other in () if self.never_stale else others:
             if not other.is_overdue(other.arrived_ns, time_ns, self._least_timeout_ns):
-                return self._refuse(new, other, time_ns)
+                self._refuse(new, other, time_ns)
+                return None
         if others:
             self._unreported = None  # the first has gone, so this was a restart
         if part in self._streams:
