@@ -45,7 +45,7 @@ class ScanReader:
         returns[ranges == -inf] = nearest
         by_run = np.fmin.reduceat(returns, starts)
         if (is_empty := np.isnan(by_run)).all():
-            raise Blind("every beam is zero, NaN or below range_min. Is the scanner covered, or not turning?")
+            raise Blind("every beam is zero, NaN or below range_min, as from a covered or resting scanner")
         if is_empty.any():  # with no other reading to go by, one that is too near is no free space
             by_run[is_empty & np.logical_or.reduceat(ranges > 0, starts)] = nearest
         row = np.full(self._sectors, farthest)
