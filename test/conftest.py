@@ -7,6 +7,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from rtrl_ros.ros.middleware import RMW
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -33,9 +35,8 @@ def claim_domain():
 DOMAIN, _claim = claim_domain()
 _state = tempfile.TemporaryDirectory(prefix="rtrl-state-")
 os.environ.update(
+    RMW.local_discovery,
     ROS_DOMAIN_ID=str(DOMAIN),
-    ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
-    ROS_STATIC_PEERS="",
     ROS_LOG_DIR=_state.name,
     XDG_STATE_HOME=_state.name,  # where emergency stops are latched
 )
@@ -45,8 +46,6 @@ os.environ.update(
 def quick_discovery():
     """Fast DDS reads its profile once a process. Children must not inherit it: they test the defaults."""
     from rig import Rig
-
-    from rtrl_ros.ros.middleware import RMW
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from own_network import run_in_own_network
+from own_network import ANY_NETWORK, run_in_own_network
 
 from rtrl_ros.ros.middleware import RMW, FastDds
 
@@ -77,7 +77,8 @@ arm.close()
 
 @pytest.fixture(params=["LOCALHOST", "SUBNET"])
 def run_alone(request):
-    return lambda script: run_in_own_network(PRELUDE + script, ROS_AUTOMATIC_DISCOVERY_RANGE=request.param)
+    variables = ANY_NETWORK if request.param == "SUBNET" else {}
+    return lambda script: run_in_own_network(PRELUDE + script, **variables)
 
 
 def test_a_stop_outlasts_a_dropout_and_no_older_command_comes_first(run_alone):
@@ -92,8 +93,7 @@ def test_a_lost_stop_arrives_under_a_profile_that_would_not_offer_it_again(tmp_p
         <times><{period}><sec>3600</sec></{period}></times></data_writer></profiles>"""
     )
     script = PRELUDE.replace("Arm(", "Arm(namespace='/quiet', ") + DROPOUT
-    by_udp = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
-    run_in_own_network(script, tmp_path, **by_udp)
+    run_in_own_network(script, tmp_path, **ANY_NETWORK, FASTDDS_BUILTIN_TRANSPORTS="UDPv4")
 
 
 def test_a_stop_is_still_sent_when_the_link_returns_after_the_agent_has_exited(run_alone):

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from own_network import run_in_own_network
+from own_network import ANY_NETWORK, run_in_own_network
 
 from rtrl_ros.ros.middleware import RMW, FastDds
 
@@ -94,8 +94,7 @@ with pytest.raises(ValueError, match="without DEFAULT_.*another process"), open_
     ran = run_in_own_network(
         WATCHED_CABLE.format(DRIVE_A_SIMULATOR + then_a_real_one),
         tmp_path,
-        ROS_AUTOMATIC_DISCOVERY_RANGE="SUBNET",
-        ROS_LOCALHOST_ONLY="",
+        **ANY_NETWORK,
         ROS_STATIC_PEERS=NEIGHBOUR,
         ROS_DISCOVERY_SERVER=NEIGHBOUR,
     )
@@ -133,6 +132,4 @@ server = subprocess.Popen([{server!r}, *{first}, "-l", "127.0.0.1", "-p", "11811
 atexit.register(server.kill)
 {DRIVE_AND_STOP_FROM_ELSEWHERE if given_by == "variable" else DRIVE_AN_ARM}
 """
-    run_in_own_network(
-        script, tmp_path, ROS_AUTOMATIC_DISCOVERY_RANGE="SUBNET", ROS_LOCALHOST_ONLY="", **setting[given_by]
-    )
+    run_in_own_network(script, tmp_path, **ANY_NETWORK, **setting[given_by])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+ANY_NETWORK = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "ROS_LOCALHOST_ONLY": ""}
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
 _PRELUDE = """
 import subprocess
