@@ -74,6 +74,7 @@ def build(source: Path, work: Path, prefix: Path) -> Path:
         "PYTHON_INSTALL_DIR": "python",
         "CMAKE_BUILD_TYPE": "Release",
         "BUILD_TESTING": "OFF",
+        "CMAKE_INSTALL_MESSAGE": "NEVER",
         "CMAKE_PROJECT_INCLUDE": Path(__file__).with_suffix(".cmake"),
     }
     defines = [f"-D{key}={value}" for key, value in options.items()]
