@@ -42,20 +42,6 @@ class Sample:
         return self.values[columns[name]]
 
 
-def find_field(
-    reference: str, config: TaskConfig, layouts: Mapping[str, Layout], *keys: str
-) -> tuple[str, slice]:
-    """The sensor and columns of `sensor.field`, or of a whole `sensor`. An error blames `keys`."""
-    known: dict[str, tuple[str, slice]] = {}
-    for sensor, layout in layouts.items():
-        if not layout.is_image:
-            known[sensor] = sensor, slice(0, layout.shape[0])
-            known.update({f"{sensor}.{name}": (sensor, columns) for name, columns in layout.columns.items()})
-    if reference not in known:
-        raise config.error(f"'{reference}' is no sensor's field." + did_you_mean(reference, known), *keys)
-    return known[reference]
-
-
 def actuator_columns(config: TaskConfig) -> dict[str, slice]:
     """Where each actuator's values lie among all of them, in file order."""
     columns, start = {}, 0

@@ -50,14 +50,13 @@ class Loop:
         self._own_actuate = _overrides(task, "actuate") or _overrides(task, "action_space")
         self._own_observe = _overrides(task, "observe") or _overrides(task, "observation_space")
         self._own_reset = _overrides(task, "reset")
-        self._terms, self._scope = task._terms, task._terms.scope
+        self._terms, self._scope = task._file_terms, task._file_terms.scope
         self._action_terms, self._ends = self._terms.action, self._terms.ends
         self._action_shape = (
             self._action_terms.low.shape if self._action_terms else (self._config.command_size,)
         )
-        self._observes_early = not self._own_observe and not any(
-            it.code for it in self._config.signals.values()
-        )
+        own_signals = any(source.runs_own_code for source in self._scope.sources.values())
+        self._observes_early = not (self._own_observe or own_signals)
         self._keeps_last_action = LAST_ACTION in self._scope.sources
         self._knows_success = self._config.knows_success
         self._step_limit = task.config.episode_steps or math.inf
@@ -85,17 +84,9 @@ class Loop:
         self._last_step, self._given = None, self._scope.draw(seed)
         if self._keeps_last_action:
             self._given[LAST_ACTION] = np.zeros(stored_size(self.task.action_space))
-        back_off, homing = self._terms.back_off, self._terms.homing
-        if drives := bool(self._own_reset or back_off or homing):
+        if drives := self._own_reset or bool(self._terms.resets):
             self._advance(snapshot)
-        if back_off and not self._drive(back_off.drive(self._sensors)):
-            raise self._timed_out("reset.back_off", "?")
-        if homing and not self._drive(homing.drive(self._sensors)):
-            raise self._timed_out(f"the reset ({homing.lag})", ", or is reset.tolerance too small?")
-        if self._own_reset:
-            driver = self.task.reset(self._sensors, np.random.default_rng(seed), options)
-            if isinstance(driver, Generator) and not self._drive(driver):
-                raise self._timed_out("the Task's reset", "?")
+            self._run_resets(seed, options)
         snapshot = self._advance(self.backend.begin(refresh=drives))
         self._sensors.previous = None
         self._restart_action()
@@ -106,6 +97,15 @@ class Loop:
             0, snapshot, StepResult(observation, 0.0, False, False, info), None, self._windows.take_marks()
         )
         return observation, info
+
+    def _run_resets(self, seed: int, options: dict[str, Any]) -> None:
+        timed_out = f"timed out after {self._config.reset.timeout:g} s. Is the robot blocked?"
+        for policy in self._terms.resets:
+            if not self._drive(policy.drive(self._sensors)):
+                raise RobotFault(f"the reset {timed_out} {policy.lag}")
+        driver = self.task.reset(self._sensors, np.random.default_rng(seed), options)
+        if isinstance(driver, Generator) and not self._drive(driver):
+            raise RobotFault(f"the Task's reset {timed_out}")
 
     def _drive(self, driver: Generator[Packets, Sensors, None]) -> bool:
         """Run a reset's policy, and say whether it finished in time."""
@@ -125,11 +125,6 @@ class Loop:
         finally:
             driver.close()
         return False
-
-    def _timed_out(self, what: str, ending: str) -> RobotFault:
-        return RobotFault(
-            f"{what} timed out after {self._config.reset.timeout:g} s. Is the robot blocked{ending}"
-        )
 
     @_stops_on_error
     def step(self, action: Any) -> StepResult:
@@ -168,28 +163,23 @@ class Loop:
         if self._refusal:
             raise self._refusal.with_traceback(None)
         if self._own_actuate:
-            action = checked_action(self.task.action_space, asked := action)
-            if self._sensors_are_old:
-                self._refresh()
-            packets = self.task.actuate(action, self._sensors)
-            self._formed = (
-                packet_values(self._config, packets, may_omit=bool(self._action_terms)),
-                copy.copy(asked),
-            )
-        elif terms := self._action_terms:
-            values = finite_values(action, self._action_shape, "the action")
-            if self._sensors_are_old:
-                self._refresh()
-            self._formed = terms.command(terms.clipped(values), self._sensors).tolist(), values
-        else:
-            values = finite_values(action, self._action_shape, "the action")
-            self._formed = values, values
+            checked = checked_action(self.task.action_space, action)
+            packets = self.task.actuate(checked, self._fresh_sensors())
+            values = packet_values(self._config, packets, may_omit=bool(self._action_terms))
+            self._formed = values, copy.copy(action)
+            return
+        values = asked = finite_values(action, self._action_shape, "the action")
+        if terms := self._action_terms:
+            values = terms.command(terms.clipped(asked), self._fresh_sensors()).tolist()
+        self._formed = values, asked
 
-    def _refresh(self) -> None:
-        """The step goes on, so the samples up to now will still be new to `evaluate` at its end."""
-        _, self._sensors = self._read(self.backend.peek(), mark=True)
-        self._sensors_are_old = False
-        self._restart_action()
+    def _fresh_sensors(self) -> Sensors:
+        """Read anew after a pause. The step goes on, so their samples will still be new at its end."""
+        if self._sensors_are_old:
+            _, self._sensors = self._read(self.backend.peek(), mark=True)
+            self._sensors_are_old = False
+            self._restart_action()
+        return self._sensors
 
     def _restart_action(self) -> None:
         if self._action_terms:
@@ -332,11 +322,8 @@ class Loop:
             else:
                 reward, terminated = reward - penalty, terminated | True
         elif self._ends and (name := self._ends.fired(sensors)):
-            info["cause"], reward, terminated = (
-                name,
-                reward + self._config.ends[name].reward,
-                terminated | True,
-            )
+            info["cause"] = name
+            reward, terminated = reward + self._config.ends[name].reward, terminated | True
         elif ended:
             info["cause"] = "task"
         elif self._steps >= self._step_limit:  # it is passed if the last step raised an error

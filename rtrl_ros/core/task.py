@@ -61,7 +61,7 @@ class Task:
 
     def observe(self, sensors: Sensors) -> Any:
         """The observation: a new array, or a dict of them."""
-        state = self._terms.observation.read(sensors)
+        state = self._file_terms.observation.read(sensors)
         if not self._cameras:
             return state
         observation = {"state": state} if state.size else {}
@@ -71,12 +71,12 @@ class Task:
 
     def evaluate(self, sensors: Sensors) -> tuple[Any, Any]:
         """The reward, and whether the task has ended. Either may be a vector; any end ends the episode."""
-        return self._terms.reward(sensors), False
+        return self._file_terms.reward(sensors), False
 
     def actuate(self, action: Any, sensors: Sensors) -> Packets:
         """The values for each actuator, in its own units. Limits are applied afterwards."""
-        if self._terms.action:
-            values = self._terms.action.command(np.asarray(action), sensors)
+        if self._file_terms.action:
+            values = self._file_terms.action.command(np.asarray(action), sensors)
             return {
                 name: values[it] for name, it in self._actuators.items() if not np.isnan(values[it.start])
             }
@@ -89,12 +89,12 @@ class Task:
         clipped to the action space, and a step that a person took over has no known action.
         """
         if type(self).actuate is Task.actuate:
-            if endless := self._terms.endless_columns:
+            if endless := self._file_terms.endless_columns:
                 applied = applied.copy()
                 for column, low, high in endless:
                     if not low <= applied[column] <= high:
                         applied[column] = low + (applied[column] - low) % math.tau
-            terms = self._terms.action
+            terms = self._file_terms.action
             return terms.action_for(applied, self.sensors_before) if terms else applied
         space = self.action_space
         return clipped(space, action) if isinstance(space, spaces.Box) else action
@@ -118,7 +118,7 @@ class Task:
     @cached_property
     def observation_space(self) -> Space:
         windows = {name: sensor.window for name, sensor in self.config.sensors.items()}
-        size = self._terms.observation.size
+        size = self._file_terms.observation.size
         state = spaces.Box(-_FLOAT32_MAX, _FLOAT32_MAX, (size,), np.float32)
         if not self._cameras:
             return state
@@ -133,7 +133,7 @@ class Task:
 
     @cached_property
     def action_space(self) -> Space:
-        if terms := self._terms.action:
+        if terms := self._file_terms.action:
             return spaces.Box(terms.low.astype(np.float32), terms.high.astype(np.float32))
         actuators = self.config.actuators.values()
         low = np.array([value for actuator in actuators for value in actuator.low], np.float32)
@@ -144,7 +144,7 @@ class Task:
     def observation_names(self) -> list[str]:
         """A name for each number of the observation, images aside. Set it if `observe` is your own."""
         if type(self).observe is Task.observe:
-            return self._terms.observation.names
+            return self._file_terms.observation.names
         return numbered("observation", size) if (size := stored_size(self.observation_space)) else []
 
     @cached_property
@@ -152,15 +152,15 @@ class Task:
         """A name for each number of the action. Set it if `actuate` is your own."""
         if type(self).actuate is not Task.actuate:
             return numbered("action", size) if (size := stored_size(self.action_space)) else []
-        if self._terms.action:
-            return self._terms.action.names
-        return [name for it in self.config.actuators for name in value_names(self._terms.scope, it, it)]
+        if self._file_terms.action:
+            return self._file_terms.action.names
+        return [name for it in self.config.actuators for name in value_names(self._file_terms.scope, it, it)]
 
     def _bind(self, config: TaskConfig, layouts: Mapping[str, Layout]) -> None:
         self.config, self.layouts = config, layouts
         self._cameras = [name for name, layout in layouts.items() if layout.is_image]
         self._actuators = actuator_columns(config)
-        self._terms = Terms(Scope(config, layouts, lambda: self.action_names))
+        self._file_terms = Terms(Scope(config, layouts, lambda: self.action_names))
 
 
 def make_task(config: TaskConfig, layouts: Mapping[str, Layout]) -> Task:
@@ -174,8 +174,8 @@ def make_task(config: TaskConfig, layouts: Mapping[str, Layout]) -> Task:
     task = cls.__new__(cls)
     task._bind(config, layouts)  # first, so that __init__ can read the config and need not call super
     task.__init__()  # type: ignore[misc]
-    task._terms.check()
-    shape = task._terms.action.low.shape if task._terms.action else (config.command_size,)
+    task._file_terms.check()
+    shape = task._file_terms.action.low.shape if task._file_terms.action else (config.command_size,)
     if cls.actuate is Task.actuate and task.action_space.shape != shape:
         message = (
             f"its action_space is {task.action_space}, but the actuators take {shape}: give it an `actuate`"
@@ -186,7 +186,7 @@ def make_task(config: TaskConfig, layouts: Mapping[str, Layout]) -> Task:
 
 def number_names(task: Task) -> dict[str, Any]:
     """The names of the numbers of the `observation` and `action`, as a Step holds them, and of `signals`."""
-    sources = task._terms.scope.sources
+    sources = task._file_terms.scope.sources
     names = {"observation": list(task.observation_names), "action": list(task.action_names)}
     for part, space in (("observation", task.observation_space), ("action", task.action_space)):
         if len(names[part]) != stored_size(space):

@@ -5,10 +5,12 @@ from rtrl_ros.core.backend import Backend
 from rtrl_ros.core.layout import Layout
 from rtrl_ros.core.loop import Loop
 from rtrl_ros.core.task import Task, make_task
+from rtrl_ros.core.terms.commands import HeldPosition
+from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.env.live import LiveBackend
 from rtrl_ros.ros.codec import command_encoders, make_decoder, make_encoder, make_requirement
 from rtrl_ros.ros.devices import find_devices
-from rtrl_ros.safety.actuator import check_zero_stop, held_field
+from rtrl_ros.safety.actuator import check_zero_stop
 from rtrl_ros.safety.task_bounds import check_bounds
 
 
@@ -19,7 +21,7 @@ def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
     for name in config.actuators:
         check_zero_stop(config, name, make_encoder(config, name).fields)
         command_encoders(config, name)
-        held_field(config, name, layouts)
+        HeldPosition.of(Scope(config, layouts), name)
     for index in range(len(config.require)):
         make_requirement(config, index)
     find_devices(config)

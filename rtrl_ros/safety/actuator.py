@@ -1,5 +1,6 @@
 """One actuator: the limits on what it is sent, and its stop."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -7,7 +8,10 @@ from typing import Protocol
 from rtrl_ros.config import Hold, TaskConfig
 from rtrl_ros.config.actuator import TWISTS
 from rtrl_ros.core.clock import SECOND, ns
-from rtrl_ros.core.layout import Layout, find_field
+from rtrl_ros.core.layout import Layout
+from rtrl_ros.core.terms.commands import HeldPosition
+from rtrl_ros.core.terms.equivalents import Equivalents
+from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.ipc.buffer import SharedBuffer
 
 _DEFAULT_LEAD_S = 0.5
@@ -22,20 +26,6 @@ class Output(Protocol):
         """Drop any command that still waits to be sent. With None the actuator has no stop to send."""
         if values is not None:
             self.send(values)
-
-
-def held_field(config: TaskConfig, name: str, layouts: Mapping[str, Layout]) -> tuple[str, slice] | None:
-    """The sensor and columns that an actuator's `hold` names."""
-    spec, keys = config.actuators[name], ("actuators", name, "stop", "hold")
-    if not isinstance(spec.stop, Hold):
-        return None
-    sensor, columns = find_field(spec.stop.hold, config, layouts, *keys)
-    if (size := columns.stop - columns.start) != len(spec.low):
-        raise config.error(f"{spec.stop.hold} has {size} values, but low has {len(spec.low)}", *keys)
-    joints = config.sensors[sensor].joints
-    if spec.joints and joints and spec.joints != joints:
-        raise config.error(f"sensor '{sensor}' must list the same joints in the same order", *keys)
-    return sensor, columns
 
 
 def check_zero_stop(config: TaskConfig, name: str, fields: Sequence[str]) -> None:
@@ -68,12 +58,17 @@ class Actuator:
         self.name, self.output, self._send = name, output, output.send
         self.spec = spec = config.actuators[name]
         self.label = f"actuator '{name}' ({spec.target or spec.communicator})"
-        self._low, self._high = spec.low, spec.high
+        scope = Scope(config, layouts)
+        self._held = HeldPosition.of(scope, name)
+        self.held_sensor = self._held.sensor if self._held else None
+        self._held_buffer = buffers[self._held.sensor] if self._held else None
+        equivalents = Equivalents(scope, name)
+        self._nearest = equivalents.nearest if equivalents else None
+        self._low, self._high = list(spec.low), list(spec.high)
+        for index in equivalents.endless:
+            self._low[index], self._high[index] = -math.inf, math.inf
         self._dt_ns = ns(config.dt)
         self._rate_spent_until_ns = 0
-        held = held_field(config, name, layouts)
-        self.held_sensor = held[0] if held else None
-        self._held = (buffers[held[0]], held[1]) if held else None
         lead_s = max(_DEFAULT_LEAD_S, config.dt)
         self.max_lead = spec.max_lead or [rate * lead_s for rate in spec.max_rate or ()]
         self.neutral = spec.stop if isinstance(spec.stop, list) else [0.0] * len(spec.low)
@@ -95,6 +90,9 @@ class Actuator:
     def _ramp(self, target: list[float], rates: list[float], seconds: float) -> list[float]:
         measured = self.measured()
         start = self.sent if self.moving or not measured else measured
+        if self._nearest and measured:  # so commands wrap round where the driver's own positions do
+            start = self._nearest(start, measured)
+            target = self._nearest(target, start)
         values = _within(target, start, [rate * seconds for rate in rates])
         if not measured:  # the ramp may have started from a stop that lies outside the limits
             return _clip(values, self._low, self._high)
@@ -128,18 +126,18 @@ class Actuator:
                 self._retreat = self.measured(back_off_ns) if back_off_ns and was_moving else None
             values = (None if measurement_is_old else self.measured()) or (self.sent if was_moving else None)
             if values and self._retreat and not measurement_is_old:
-                values = _within(self._retreat, values, self.max_lead)
+                retreat = self._nearest(self._retreat, values) if self._nearest else self._retreat
+                values = _within(retreat, values, self.max_lead)
         self.sent = values or self.sent
         self.output.send_stop(values)
         return values is not None
 
     def measured(self, ago_ns: int = 0) -> list[float] | None:
         """The position that a `hold` names, at its newest sample or that long before."""
-        if not self._held or not self._held[0].count:
+        if not self._held or (buffer := self._held_buffer) is None or not buffer.count:
             return None
-        buffer, columns = self._held
         rows, times_ns, _ = buffer.read(min(buffer.count, buffer.length // 2) if ago_ns else 1)
-        return rows[times_ns.searchsorted(times_ns[-1] - ago_ns) if ago_ns else 0, columns].tolist()
+        return self._held.read(rows[times_ns.searchsorted(times_ns[-1] - ago_ns) if ago_ns else 0])
 
 
 def _clip(values: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> list[float]:

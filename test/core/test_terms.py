@@ -279,7 +279,7 @@ def test_a_reset_passes_its_places_in_turn_and_takes_one_step_if_it_is_there():
 
 def test_a_blocked_reset_names_the_joint():
     loop, robot = arm_loop(follows=0, overrides={"reset": {"to": {"arm": [0.5, *SIX[1][1:]]}, "timeout": 2}})
-    with pytest.raises(RobotFault, match=r"arm.j0 is 0.5 from .* after 2 s"):
+    with pytest.raises(RobotFault, match=r"after 2 s.* arm.j0 is 0.5 from"):
         loop.reset(0, {})
     assert robot.stops == 1
 

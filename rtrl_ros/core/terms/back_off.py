@@ -16,6 +16,8 @@ from rtrl_ros.errors import ConfigError
 class BackOff:
     """The sensors decide, not the last episode: somebody may have moved the robot since."""
 
+    lag = "reset.back_off has not ended."
+
     def __init__(self, scope: Scope, spec: BackOffConfig, terms: Action | None) -> None:
         config, keys = scope.config, ("reset", "back_off")
         if spec.duration >= config.reset.timeout:

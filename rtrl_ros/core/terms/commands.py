@@ -2,10 +2,13 @@
 
 import re
 
+import numpy as np
+
 from rtrl_ros.config import Hold, TaskConfig
 from rtrl_ros.config.actuator import TWISTS
 from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.core.terms.values import Value, numbered
+from rtrl_ros.errors import ConfigError
 
 
 def command_kind(config: TaskConfig, name: str) -> str:
@@ -32,6 +35,35 @@ def held_value(scope: Scope, name: str) -> Value | None:
     """The measured position that the actuator's stop names."""
     stop = scope.config.actuators[name].stop
     return scope.value(stop.hold, "actuators", name, "stop", "hold") if isinstance(stop, Hold) else None
+
+
+class HeldPosition:
+    """What an actuator's `hold` names, for a sample of the one sensor that it rests on."""
+
+    def __init__(self, scope: Scope, name: str, value: Value) -> None:
+        config, spec = scope.config, scope.config.actuators[name]
+        with config.blame("actuators", name, "stop", "hold"):
+            if value.size != len(spec.low):
+                raise ConfigError(f"{value.text} has {value.size} values, but low has {len(spec.low)}")
+            if value.source.needs_episode or len(value.source.sensors) != 1:
+                raise ConfigError(f"must be measured by one sensor, and {value.text} is not")
+            if value.source.runs_own_code:
+                raise ConfigError("a stop runs none of your code, so it cannot rest on a signal with a class")
+            (self.sensor,) = value.source.sensors
+            listed = config.sensors[self.sensor].joints if value.source.name == self.sensor else []
+            if spec.joints and listed and spec.joints != (value.joints if all(value.joints) else listed):
+                raise ConfigError(f"sensor '{self.sensor}' must list the same joints in the same order")
+        self._scope, self._value, self._is_signal = scope, value, value.source.name != self.sensor
+
+    @classmethod
+    def of(cls, scope: Scope, name: str) -> "HeldPosition | None":
+        value = held_value(scope, name)
+        return cls(scope, name, value) if value else None
+
+    def read(self, sample: np.ndarray) -> list[float]:
+        if self._is_signal:
+            return self._value.read(self._scope.rows({self.sensor: sample})).tolist()
+        return sample[self._value.columns].tolist()
 
 
 def commanded_joints(scope: Scope, name: str) -> list[str]:

@@ -95,7 +95,10 @@ class Homing:
             while True:
                 sensors = yield {name: goal.command(sensors) for name, goal in goals.items()}
                 gaps = _gaps(goals, sensors)
-                self.lag = f"{names[gaps.argmax()]} is {gaps.max():.3g} from its place in reset.to"
+                self.lag = (
+                    f"{names[gaps.argmax()]} is {gaps.max():.3g} from its place in reset.to, "
+                    f"and reset.tolerance is {self._tolerance:g}."
+                )
                 if gaps.sum() < nearest - slight or gaps.max() > self._tolerance:
                     nearest, nearest_at = gaps.sum(), sensors.time
                 elif was_there or sensors.time - nearest_at >= _STILL_S - 1e-6:

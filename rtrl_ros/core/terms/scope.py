@@ -97,6 +97,8 @@ class Scope:
             labelled(signal.labels),
             frozenset(sensor for value in inputs for sensor in value.source.sensors),
             isinstance(signal, signals.Random) or any(value.source.needs_episode for value in inputs),
+            runs_own_code=type(signal).__module__ != signals.__name__
+            or any(value.source.runs_own_code for value in inputs),
         )
 
     def _make_signal(self, name: str, spec: SignalConfig) -> tuple[Signal, list[Value]]:

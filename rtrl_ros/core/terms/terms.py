@@ -36,13 +36,13 @@ class Terms:
         return Ends(self.scope) if self.scope.config.ends else None
 
     @cached_property
-    def back_off(self) -> BackOff | None:
-        spec = self.scope.config.reset.back_off
-        return BackOff(self.scope, spec, self.action) if spec else None
-
-    @cached_property
-    def homing(self) -> Homing | None:
-        return Homing(self.scope) if self.scope.config.reset.stages else None
+    def resets(self) -> list[BackOff | Homing]:
+        """The policies that drive the robot before an episode, in order."""
+        scope, spec = self.scope, self.scope.config.reset
+        return [
+            *([BackOff(scope, spec.back_off, self.action)] if spec.back_off else []),
+            *([Homing(scope)] if spec.stages else []),
+        ]
 
     @cached_property
     def endless_columns(self) -> list[tuple[int, float, float]]:
@@ -58,4 +58,4 @@ class Terms:
         """Raises `ConfigError` for whatever does not fit."""
         _ = self.action
         self.scope.check_signals()
-        _ = self.observation, self.reward, self.ends, self.back_off, self.homing
+        _ = self.observation, self.reward, self.ends, self.resets

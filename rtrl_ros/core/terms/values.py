@@ -31,6 +31,7 @@ class Source:
     joints: Mapping[int, str] = field(default_factory=dict)
     """By column, where that is a joint's position."""
     is_image: bool = False
+    runs_own_code: bool = False
 
     @cached_property
     def parts(self) -> dict[str, slice]:

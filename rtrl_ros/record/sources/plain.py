@@ -14,6 +14,8 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.clock import SECOND, ns
 from rtrl_ros.core.step_spaces import numbers
 from rtrl_ros.core.task import StepResult, number_names
+from rtrl_ros.core.terms.commands import HeldPosition
+from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.record.bag.message_index import Horizon, Item
 from rtrl_ros.record.bag.reader import Bag
 from rtrl_ros.record.bag.runs import Entry, Run
@@ -23,7 +25,6 @@ from rtrl_ros.record.replay.matching import TaskLike, build_task, find_topic, wh
 from rtrl_ros.record.replay.player import Losses, Player, Replayed, is_never_stale, sensor_messages
 from rtrl_ros.record.sources.commands import Commands, driven_spans
 from rtrl_ros.record.summary import Summary
-from rtrl_ros.safety.actuator import held_field
 
 _log = logging.getLogger("rtrl_ros")
 _ANYWHERE = 1 << 62
@@ -129,7 +130,8 @@ class _Sampler:
         }
         feeds = {name: (feed, None) for name, feed in self._feeds.items()}
         self._player = Player(task, feeds, own_bounds=True, follows=True, losses=losses)
-        self._held = {name: held_field(config, name, task.layouts) for name in config.actuators}
+        scope = Scope(config, task.layouts)
+        self._held = {name: HeldPosition.of(scope, name) for name in config.actuators}
         self._episode = self._index = 0
 
     def advance(self, tick_ns: int) -> str:
@@ -186,7 +188,7 @@ class _Sampler:
         if (values := commands.before(tick_ns, since_ns)) is not None:
             return values
         if held := self._held[name]:
-            return self._feeds[held[0]].buffer.read(1)[0][0, held[1]].tolist()
+            return held.read(self._feeds[held.sensor].buffer.read(1)[0][0])
         return [np.nan] * len(commands.spec.low)
 
     def _play(self, entry: Entry, is_known: bool) -> Replayed:

@@ -55,7 +55,10 @@ def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> R
         else:
             resolved = names.rename(config, node.resolve_topic_name, node.resolve_service_name)
         watch = stack.enter_context(closing(Watch(node, Clocks(config))))
-        has_reset = bool(config.reset.service or config.reset.confirm) or type(task).reset is not Task.reset
+        has_reset = (
+            bool(config.reset.service or config.reset.confirm or config.reset.to)
+            or type(task).reset is not Task.reset
+        )
         report = _Checkup(resolved, watch, node.resolve_topic_name(f"{prefix}/clock"), has_reset).run(seconds)
         scopes = [*names.stop_scopes(config, resolved), node.get_namespace()]
         if latched := Latches(node.context.get_domain_id()).covering(scopes):
