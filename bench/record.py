@@ -94,7 +94,7 @@ def rtrl(*arguments: object) -> tuple[float, float, float]:
 def time_readers(name: str, bag: Path, robot_s: float) -> None:
     size_mb = sum(file.stat().st_size for file in bag.iterdir()) / 1e6
     for command in ("replay", "export", "report"):
-        wall_s, cpu_s, peak_mb = rtrl(command, bag)
+        wall_s, cpu_s, peak_mb = rtrl(command, bag, *(["-o", f"{bag}.html"] if command == "report" else []))
         print(
             f"{command} of {robot_s:.0f} s of {name} ({size_mb:.0f} MB): {wall_s:.1f} s, "
             f"{robot_s / wall_s:.0f}× real time, {cpu_s:.1f} s of CPU, peak {peak_mb:.0f} MB"

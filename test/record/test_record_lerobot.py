@@ -106,6 +106,7 @@ class Cameras(rtrl_ros.Task):
 def filmed(picks, tmp_path, monkeypatch):
     """Each frame and channel has a grey of its own. The episodes come in pieces, and fill several files."""
     monkeypatch.setattr(lerobot, "_MB", 0)
+    monkeypatch.setattr(lerobot, "_ENTRIES_AT_ONCE", 3)
     pieces = []
     for piece in episodes(picks.bag, max_bytes=500):
         greys = (

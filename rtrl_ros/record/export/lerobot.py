@@ -25,7 +25,7 @@ _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _DATA_PATH, _VIDEO_PATH = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
 _FILES_PER_CHUNK, _DATA_MB, _VIDEO_MB = 1000, 100, 200
 _MB = 1 << 20
-_STATS_PIXELS = 1 << 13
+_STATS_PIXELS, _ENTRIES_AT_ONCE = 1 << 13, 256
 # LeRobot reads the tasks with pandas, and expects their texts in the index.
 _TASKS_AS_INDEX = {
     "index_columns": ["task"],
@@ -80,7 +80,9 @@ class _Dataset:
         self._videos: dict[str, VideoWriter] = {}
         self._file_count = self._frames = 0
         self._tasks: dict[str, int] = {}
-        self._episodes: list[pa.Table] = []
+        self._episode_count = 0
+        self._episode_table: pq.ParquetWriter | None = None
+        self._unwritten_entries: list[dict[str, Any]] = []
         self._entry: dict[str, Any] = {}
         """Of the episode in progress."""
         self._stats: dict[str, Stats] = {}
@@ -122,10 +124,10 @@ class _Dataset:
             "codebase_version": layout.VERSION,
             "robot_type": "rtrl",
             "fps": self._fps,
-            "total_episodes": len(self._episodes),
+            "total_episodes": self._episode_count,
             "total_frames": self._frames,
             "total_tasks": len(self._tasks),
-            "splits": {"train": f"0:{len(self._episodes)}"},
+            "splits": {"train": f"0:{self._episode_count}"},
             "chunks_size": _FILES_PER_CHUNK,
             "data_files_size_in_mb": _DATA_MB,
             "video_files_size_in_mb": _VIDEO_MB,
@@ -133,9 +135,9 @@ class _Dataset:
             "video_path": _VIDEO_PATH if self._videos else None,
             "features": self._features,
         }
-        episodes = self._folder / "meta/episodes" / f"{_FILE}.parquet".format(chunk_index=0, file_index=0)
-        episodes.parent.mkdir(parents=True)
-        pq.write_table(pa.concat_tables(self._episodes, promote_options="default"), episodes)
+        self._write_entries()
+        assert self._episode_table
+        self._episode_table.close()
         tasks = pa.table({"task_index": list(self._tasks.values()), "task": list(self._tasks)})
         tasks = tasks.replace_schema_metadata({"pandas": json.dumps(_TASKS_AS_INDEX)})
         pq.write_table(tasks, self._folder / "meta/tasks.parquet")
@@ -162,7 +164,7 @@ class _Dataset:
             layout.TIME: piece.times[:-1],
             "timestamp": (frame_index / self._fps).astype(np.float32),
             "frame_index": frame_index,
-            "episode_index": np.full(count, len(self._episodes)),
+            "episode_index": np.full(count, self._episode_count),
             "index": index,
             "task_index": np.full(count, task_index),
         }
@@ -180,7 +182,7 @@ class _Dataset:
                 self._files.callback(video.close)
                 self._videos[picture.key] = video
         self._entry = {
-            "episode_index": len(self._episodes),
+            "episode_index": self._episode_count,
             "number": piece.number,
             "tasks": [instruction],
             "dataset_from_index": self._frames,
@@ -198,8 +200,21 @@ class _Dataset:
         entry |= {"success": piece.success, "cause": piece.cause}
         for key, stats in self._episode_stats.items():
             entry |= {f"stats/{key}/{name}": values for name, values in stats.as_plain().items()}
-        self._episodes.append(pa.Table.from_pylist([entry]))
-        self._entry, self._episode_stats = {}, {}
+        if len(self._unwritten_entries) == _ENTRIES_AT_ONCE:
+            self._write_entries()
+        self._unwritten_entries.append(entry)
+        self._entry, self._episode_stats, self._episode_count = {}, {}, self._episode_count + 1
+
+    def _write_entries(self) -> None:
+        table = pa.Table.from_pylist(self._unwritten_entries)
+        success = table["success"].cast(pa.bool_())  # it may be unknown in all of these
+        table = table.drop_columns("success").append_column("success", success)
+        if not self._episode_table:
+            path = self._folder / f"meta/episodes/{_FILE}.parquet".format(chunk_index=0, file_index=0)
+            path.parent.mkdir(parents=True)
+            self._episode_table = pq.ParquetWriter(path, table.schema)
+        self._episode_table.write_table(table)
+        self._unwritten_entries = []
 
     def _note_video_times(self, name: str) -> None:
         self._entry |= {

@@ -96,10 +96,6 @@ def _player_for(task: Task, first: Entry, bag: Bag, losses: Losses) -> "Player":
             feeds[name] = NamedFeed(config, name, topic, messages, own_bounds, recorded[index].window), index
         else:  # other joints make samples of other messages
             feeds[name] = TopicFeed(config, name, topic, messages, own_bounds), index
-    if own_bounds:
-        buffers = {name: feed.buffer for name, (feed, _) in feeds.items()}
-        for name, bounds in value_bounds(config, task.layouts, buffers).items():
-            feeds[name][0].bounds += bounds
     return Player(task, feeds, own_bounds, not acts_as_recorded(task, first.run), losses)
 
 
@@ -136,6 +132,9 @@ class Player:
         self._feeds = {name: feed for name, (feed, _) in feeds.items()}
         spare_snapshots = min(int(task.config.reset.timeout / task.config.dt), _MOST_SPARE_SNAPSHOTS)
         self._backend = BagBackend(feeds, spare_snapshots, own_bounds)
+        if own_bounds:
+            for name, bounds in value_bounds(task.config, task.layouts, self._backend.buffers).items():
+                self._feeds[name].bounds += bounds
         self.loop = ReplayLoop(task, self._backend)
         self._episode: int | None = None
         self._index, self._ended, self._lacks_reset = 0, False, False
