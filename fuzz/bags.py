@@ -19,7 +19,9 @@ with atheris.instrument_imports(include=["rtrl_ros.record", "rtrl_ros.core.step_
     from rtrl_ros.record import BagError, Catalog, episodes
     from rtrl_ros.record.bag.reader import Bag
     from rtrl_ros.record.bag.repair import repair
+    from rtrl_ros.record.bag.runs import read_runs
     from rtrl_ros.record.report.page import render
+    from rtrl_ros.record.sources.plain import PlainBag
 
 KEPT = Path(__file__).parents[1] / "test/data/format_1"
 LIMITS = ["-rss_limit_mb=1500", "-malloc_limit_mb=600", "-timeout=20", "-max_len=40000"]
@@ -48,11 +50,17 @@ def report(folder: Path) -> None:
     render(Catalog(folder))
 
 
+def as_plain_bag(folder: Path) -> None:
+    bag = Bag(folder)
+    source = PlainBag(bag, next(iter(read_runs(Bag(KEPT)).values())).config)
+    list(source.steps(source.summaries))
+
+
 def read_in_one_way(folder: Path, data: bytes) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / "bag_0.mcap").write_bytes(data)
-    use = [report, repair, *[lambda path: list(episodes(path))] * 4][sum(data) % 6]
+    use = [report, repair, as_plain_bag, *[lambda path: list(episodes(path))] * 3][sum(data) % 6]
     with contextlib.suppress(BagError, ConfigError):
         use(folder)
 

@@ -157,7 +157,7 @@ def test_unknown_actions_are_marked_counted_and_left_out(picks, tmp_path, capsys
 
     assert rtrl(capsys, "report", bag, "--episode", "1")[0] == 0
     page = (tmp_path / "bag.html").read_text("utf-8")
-    assert "2 of 3; 1 more with one" in page and "3 steps have an unknown action" in page
+    assert "2 of 3; 1 more with a takeover" in page and "3 steps have an unknown action" in page
     assert page.count('<rect class="takeover band"') == page.count("<h3>") > 5
     assert "<h3>move.x</h3>" in page and "<h3>tool.position.z</h3>" in page
 
