@@ -15,6 +15,8 @@ from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.ipc.buffer import SharedBuffer
 
 _DEFAULT_LEAD_S = 0.5
+_LONGEST_RETREAT_S = 0.2  # of `max_rate`
+_SHORTEST_RETREAT_NS = ns(0.001)
 
 
 class Output(Protocol):
@@ -123,7 +125,7 @@ class Actuator:
         values: Sequence[float] | None = None if stop == "keep" else self.neutral
         if isinstance(stop, Hold):
             if not is_renewal:
-                self._retreat = self.measured(back_off_ns) if back_off_ns and was_moving else None
+                self._retreat = self._way_back(back_off_ns) if was_moving else None
             values = (None if measurement_is_old else self.measured()) or (self.sent if was_moving else None)
             if values and self._retreat and not measurement_is_old:
                 retreat = self._nearest(self._retreat, values) if self._nearest else self._retreat
@@ -131,6 +133,18 @@ class Actuator:
         self.sent = values or self.sent
         self.output.send_stop(values)
         return values is not None
+
+    def _way_back(self, ago_ns: int) -> list[float] | None:
+        """A place on the robot's path since then, and near enough that going there at once is no leap."""
+        reach = [rate * _LONGEST_RETREAT_S for rate in self.spec.max_rate or ()]
+        while (
+            ago_ns > _SHORTEST_RETREAT_NS and (here := self.measured()) and (there := self.measured(ago_ns))
+        ):
+            there = self._nearest(there, here) if self._nearest else there
+            if _within(there, here, reach) == there:
+                return there
+            ago_ns = ago_ns * 3 // 4
+        return None
 
     def measured(self, ago_ns: int = 0) -> list[float] | None:
         """The position that a `hold` names, at its newest sample or that long before."""

@@ -86,14 +86,15 @@ def test_backing_off_goes_no_further_than_to_where_the_force_began_to_rise():
 
 
 def test_backing_off_outlasts_the_repeats_of_its_stop_and_never_leaps():
-    r = robot({"bounds": {"position": {"high": 0.5, "back_off": 0.3}}}, HOLD | {"max_lead": 0.25})
+    r = robot({"bounds": {"position": {"high": 0.5, "back_off": 2}}}, HOLD)
     for step in range(52):
         r.supervisor.command([1, 0], ns(step / 100))
         r.sense(step / 100, a=step / 100, b=0.0)
-    assert r.sent[-1] == pytest.approx([0.26, 0])
+    retreat = r.sent[-1]
+    assert 0.51 - 0.2 <= retreat[0] < 0.51 - 0.1  # `max_rate` is 1
     r.sense(0.52, a=0.4, b=0.0)
     r.actuator.stop(is_renewal=True)
-    assert r.sent[-1] == pytest.approx([0.24, 0], abs=0.011)
+    assert r.sent[-1] == retreat
     r.supervisor.stop_all(ns(0.52), even_at_rest=True)
     assert r.sent[-1] == [0.4, 0]
 
