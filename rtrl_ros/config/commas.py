@@ -7,6 +7,8 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from rtrl_ros.config.source import Keys
 
+_ONE_FOR_ALL = ("max_rate", "to", "above", "below", "offset", "scale")
+
 
 def split_key(mapping: MappingNode) -> str:
     """A number such as that in `{gain: 1,5}`, whose second half has become a key."""
@@ -28,11 +30,11 @@ def split_item(items: SequenceNode, keys: Keys, section: Node | None) -> str:
         if digits.strip("0") and (commas_differ or whole.startswith("-") or digits.startswith("0")):
             return number
     # Under other keys a value too many is an error in itself.
-    if not keys or keys[-1] not in ("low", "high", "max_rate", "to"):
+    if not keys or keys[-1] not in ("low", "high", *_ONE_FOR_ALL):
         return ""
     if keys[-1] in ("low", "high") and len(items.value) in _plain_lengths(section):
         return ""
-    if keys[-1] in ("max_rate", "to") or "bounds" in (keys[0], *keys[2:3]):  # one value may stand for all
+    if keys[-1] in _ONE_FOR_ALL or "bounds" in (keys[0], *keys[2:3]):  # one value may stand for all
         return numbers[0] if len(items.value) == 2 else ""
     return numbers[0]
 

@@ -67,7 +67,9 @@ class Range(Section):
 class SignalConfig(Term):
     """Numbers that are computed from other values."""
 
-    link: str | None = Field(None, description="The pose of this link of the URDF, in its root.")
+    link: str | None = Field(
+        None, min_length=1, description="The pose of this link of the URDF, in its root."
+    )
     joints: str | None = Field(None, description="With `link`: the joint positions.")
     of: Operand | None = Field(None, description="This point or pose, as seen from `in`.")
     frame: Operand | None = Field(None, alias="in", description="With `of`: a pose.")
@@ -114,7 +116,9 @@ class ActionConfig(Term):
     joints: Names = Field([], description="Only these of its joints. By default, all that no other term has.")
     offset: Numbers = Field([0.0], description="The command is offset + scale × action.")
     scale: Numbers = Field([1.0], description="One number for all, or one each, as for `offset`.")
-    cartesian: str | None = Field(None, description="The pose to move in steps, usually a `link` signal.")
+    cartesian: str | None = Field(
+        None, min_length=1, description="The pose to move in steps, usually a `link` signal."
+    )
     step: dict[str, Annotated[Number, Field(gt=0)]] = Field(
         {}, description="What an action of 1 moves: metres in x, y, z, and radians in roll, pitch, yaw."
     )

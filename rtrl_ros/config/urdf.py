@@ -1,6 +1,7 @@
 """A robot's description: its links and joints. Meshes, masses and all else are ignored."""
 
 import math
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -52,8 +53,10 @@ class Urdf:
 
 def read_urdf(path: Path) -> str:
     """The text of a file, however it was saved."""
-    if not path.is_file():
-        neighbours = (file.name for file in path.parent.glob("*.urdf"))
+    if "package:" in path.parts:
+        raise ConfigError("package:// is not looked up: copy the file here, or let `rtrl init` save it")
+    if not os.path.isfile(path):
+        neighbours = (file.name for file in path.parent.glob("*.urdf")) if os.path.isdir(path.parent) else ()
         raise ConfigError(f"there is no file {path}." + did_you_mean(path.name, neighbours))
     try:
         with path.open("rb") as file:

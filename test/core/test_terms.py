@@ -312,6 +312,8 @@ actuators: {arm: {topic: arm, type: std_msgs/Float64MultiArray, low: [0, 0], hig
         ("observation: ['arm[3]']", "observation.0: .*out of range"),
         ("observation: [arm[0]]", "needs quotes"),
         ("observation: [{value: arm, scale: [1, 2]}]", "scale: has 2 values, but arm has 3"),
+        ("observation: [{value: 'arm[1:]', scale: [1,5]}]", "'1,5' is ambiguous"),
+        ("signals: {a: {link: base, joints: arm}}", "no joint moves 'base'"),
         ("action: {a: {actuator: amr}}", "Did you mean 'arm'"),
         ("action: {a: {actuator: arm}, b: {actuator: arm}}", "action.b.actuator: another term"),
         ("action: {a: {actuator: arm, scale: 0}}", "must not be 0"),

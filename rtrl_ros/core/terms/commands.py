@@ -22,13 +22,14 @@ def command_kind(config: TaskConfig, name: str) -> str:
         return "twist"
     if re.match(r"geometry_msgs/msg/(Pose|Point|Transform)", spec.type or "") or re.match(r"pose\b", fields):
         return "pose"
-    if isinstance(spec.stop, Hold) or spec.stop == "keep":
+    if isinstance(spec.stop, Hold):
         return "position"
     for words in (fields, spec.target):
         for kind, pattern in (("position", "position"), ("velocity", "velocit"), ("effort", "effort|torque")):
             if re.search(pattern, words):
                 return kind
-    return "velocity" if spec.stop == "zero" or not any(spec.stop or ()) else "position"
+    stops_at_zero = spec.stop == "zero" or (isinstance(spec.stop, list) and not any(spec.stop))
+    return "velocity" if stops_at_zero else "position"
 
 
 def held_value(scope: Scope, name: str) -> Value | None:

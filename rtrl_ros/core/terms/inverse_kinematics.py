@@ -21,6 +21,7 @@ class InverseKinematics:
     def __init__(self, chain: Chain, moved_joints: int) -> None:
         self._chain, self._position_first = chain, moved_joints < 6
         self._metres_a_radian = chain.reach_m * (0.02 if self._position_first else 0.5)
+        self._least_gain_m = 0.01 * self._metres_a_radian  # for each radian that the joints move
         self._weights = np.array([1.0] * 3 + [self._metres_a_radian] * 3)
 
     def change(
@@ -43,7 +44,7 @@ class InverseKinematics:
                 tried = shrunk(change + share * step, largest)
                 now = (positions + tried).tolist()
                 error, remaining = self._error(now, target)
-                if remaining < distance:
+                if distance - remaining > self._least_gain_m * math.dist(tried.tolist(), change.tolist()):
                     break
             else:
                 break

@@ -172,4 +172,6 @@ class Random(Signal):
 def chain_to(link: str, urdf: Urdf | None) -> Chain:
     if urdf is None:
         raise ConfigError("needs the robot's description: add `urdf: FILE` at the top level")
-    return Chain(urdf, link)
+    if not (chain := Chain(urdf, link)).joints:
+        raise ConfigError(f"no joint moves '{link}': write its pose as a list of numbers where it is used")
+    return chain
