@@ -24,7 +24,7 @@ TWISTS = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
 class Hold(Section):
     """Stop a position controller where it is."""
 
-    hold: str = Field(description="The measured position, as `sensor.field`.")
+    hold: str = Field(description="The measured position, such as `arm.position`.")
 
 
 class Takeover(Section):
