@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from rtrl_ros.config import Hold, TaskConfig
 from rtrl_ros.config.actuator import TWISTS
 from rtrl_ros.core.clock import SECOND, ns
@@ -43,6 +45,10 @@ def check_zero_stop(config: TaskConfig, name: str, fields: Sequence[str]) -> Non
     if places or re.search(r"position_\w*controller|position_commands?$", spec.target):
         what = places[0] if places else spec.target
         raise config.error(f"would throw {what} to zero. {advice}", "actuators", name, "stop")
+    for path, value in spec.constants.items():
+        if re.search(r"(^|\.)(velocity|velocities|twist)\b", path) and value and np.any(value):
+            message = "the stop would send this velocity too. Put it in fields, with the same low and high"
+            raise config.error(message, "actuators", name, "constants", path)
     for low, high in zip(spec.low, spec.high, strict=True):
         if not low <= 0 <= high:
             raise config.error(f"zero is outside [{low:g}, {high:g}]. {advice}", "actuators", name, "stop")

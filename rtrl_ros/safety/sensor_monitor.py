@@ -248,7 +248,8 @@ class SensorMonitor:
             return blindness
         if stream.lag_ns > now_ns - stream.arrived_ns:
             return self._describe_lag(who, stream)
-        return f"{who}: silent for {(now_ns - stream.arrived_ns) / SECOND:.2f} s"
+        silent_s = (now_ns - stream.arrived_ns) / SECOND
+        return f"{who}: silent for {silent_s:.2f} s. Has its driver died, or the link?"
 
     def is_old(self, now_ns: int) -> bool:
         """Whether any part of the newest sample is too old or too doubtful for a `hold` stop."""

@@ -331,7 +331,7 @@ class Supervisor:
             return
         silent = [silence for monitor in self.monitors if (silence := monitor.silence(now_ns))]
         if silent and any(monitor.silence(now_ns, patient=True) for monitor in self.monitors):
-            self.fail(RobotFault("; ".join(silent) + ". Has its driver died, or the link?"), now_ns)
+            self.fail(RobotFault("; ".join(silent)), now_ns)
         self.suspend("sensors", "; ".join(silent), now_ns)
 
     def check_deadlines(self, now_ns: int) -> None:

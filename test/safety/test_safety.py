@@ -234,6 +234,15 @@ def test_a_ramp_from_a_stop_outside_the_limits_stays_inside_them():
         ({"type": "trajectory_msgs/JointTrajectory", "joints": ["a", "b"], "fields": ["positions"]}, "throw"),
         ({"type": "sensor_msgs/JointState", "joints": ["a", "b"], "fields": ["position"]}, "throw"),
         ({"topic": "forward_position_controller/commands"}, "throw"),
+        (
+            {
+                "type": "sensor_msgs/JointState",
+                "joints": ["a", "b"],
+                "fields": ["effort"],
+                "constants": {"velocity": [0, 1]},
+            },
+            "this velocity too",
+        ),
         ({"low": [-1, 0.5]}, r"zero is outside \[0.5, 2\]"),
     ],
 )
