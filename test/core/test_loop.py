@@ -111,3 +111,34 @@ def test_sense_neither_counts_nor_uses_up_samples():
     robot.sample()
     assert [loop.sense().reward for _ in range(4)] == [1] * 4
     assert loop.step([0])[1:4] == (2, False, False)
+
+
+class Endless(rtrl_ros.Task):
+    def reset(self, sensors, rng, options):
+        while options:
+            yield {"slide": 1}
+
+
+def test_a_reset_that_never_ends_is_a_fault_until_the_next_one():
+    loop, robot = hand_loop(CONFIG, task=Endless, reset={"timeout": 0.45})
+    for call in (lambda: loop.reset(0, {"stuck": True}), lambda: loop.step([0]), loop.sense):
+        with pytest.raises(rtrl_ros.RobotFault, match=r"timed out after 0\.45 s"):
+            call()
+    assert robot.sent == [[1]] * 5 and robot.stops
+    loop.reset(0, {})
+    assert not loop.step([0]).info["cause"]
+
+
+def test_an_action_that_was_formed_before_a_pause_is_never_sent():
+    loop, robot = begun()
+    loop.form([1])
+    loop.pause()
+    loop.send()
+    assert not robot.sent and "applied_action" not in loop.sense_wait().info
+
+
+def test_an_episode_keeps_only_the_last_two_steps_in_memory():
+    loop, _ = begun()
+    for _ in range(2):
+        loop.step([0])
+    assert loop.task.sensors_before.previous is None

@@ -46,7 +46,7 @@ class Threshold(End):
         if history.is_small([value]):
             return list(map(self.holds, history.lists(value)))
         samples = history.array(value)
-        return list(((samples < self._arrays[0]) | (samples > self._arrays[1])).any(axis=1))
+        return np.ravel(((samples < self._arrays[0]) | (samples > self._arrays[1])).any(axis=1)).tolist()
 
 
 class _Watched(NamedTuple):
