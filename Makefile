@@ -74,5 +74,5 @@ $(VENV)/.installed-pytest: $(VENV)/.installed
 	@touch $@
 
 $(VENV)/.installed-test: $(VENV)/.installed-pytest $(VENV)/.installed-train
-	$(PIP) $(call requirements,dev export fleet lerobot)
+	$(PIP) $(call requirements,dev export fleet lerobot onnx)
 	@touch $@

@@ -39,6 +39,7 @@
   <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-typing-extensions</exec_depend>
+  <exec_depend>python3-websockets</exec_depend>
   <exec_depend>python3-zmq</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>

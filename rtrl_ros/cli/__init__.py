@@ -16,6 +16,7 @@ COMMANDS = {
     "init": "write a task file from the live ROS graph",
     "check": "see whether a task can run; moves nothing",
     "run": "run an agent on a task",
+    "eval": "measure and compare the success rates of policies",
     "stop": "latch or release the emergency stop",
     "train": "train a policy, in real time or in lock-step",
     "serve": "serve a task to a remote agent",

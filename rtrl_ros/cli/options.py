@@ -5,7 +5,6 @@ import os
 import signal
 import time
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -40,12 +39,6 @@ def task_overrides(args: argparse.Namespace, **more: Any) -> dict[str, Any]:
     overrides = {key: getattr(args, key) for key in ("dt", "namespace", "sim", "use_sim_time")} | more
     given = {key: value for key, value in overrides.items() if value is not None}
     return given | yaml_settings("--set", args.set)
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """So that a missing library is a message, and not a traceback."""
-    if missing := [module for module in modules if not find_spec(module)]:
-        raise ValueError(f"this needs {', '.join(missing)}: pip install 'rtrl_ros[{extra}]'")
 
 
 def yaml_settings(flag: str, settings: list[str]) -> dict[str, Any]:

@@ -5,17 +5,24 @@ import contextlib
 import itertools
 import json
 import sys
-import time
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
-from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, require_extra, task_config
+from rtrl_ros.cli.options import add_task_arguments, interrupt_on_sigterm, task_config
 from rtrl_ros.core.run_stats import RunStats
 from rtrl_ros.errors import ConfigError
-from rtrl_ros.system.progress import ProgressLine
+from rtrl_ros.learn.policy import load_policy
+from rtrl_ros.policies.agents import agent_policy
+from rtrl_ros.policies.episode import count_steps, play_episode
+from rtrl_ros.policies.policy import Policy
 
 if TYPE_CHECKING:
     from rtrl_ros.env import RealTimeEnv
-    from rtrl_ros.policies.agents import Agent
+
+POLICY_HELP = (
+    "a folder that `rtrl train` wrote, a kept checkpoint, a .onnx file, ws://HOST:PORT for an openpi server, "
+    "MODULE:CALLABLE, `agent` for the task's own, or `random`"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,33 +35,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a function from observation to action, also as FILE.py:CALLABLE; `random`; or `ros` "
         "for another ROS node (default: the task's own agent)",
     )
-    agent.add_argument("--policy", metavar="DIR", help="a folder that `rtrl train` wrote")
+    agent.add_argument("--policy", metavar="P", help=POLICY_HELP)
     parser.add_argument("--seed", type=int, help="of the first reset")
+    add_play_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print only the episodes' figures, as a list")
+
+
+def add_play_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--record", metavar="DIR", help="write a rosbag to this new folder")
     parser.add_argument(
         "--lockstep", action="store_true", default=None, help="run the simulator inside each step"
     )
-    parser.add_argument("--json", action="store_true", help="print only the episodes' figures, as a list")
+
+
+@contextlib.contextmanager
+def open_env(args: argparse.Namespace) -> Iterator["RealTimeEnv"]:
+    from rtrl_ros.env import RealTimeEnv
+
+    interrupt_on_sigterm()
+    # What an agent prints must not spoil the JSON.
+    with (
+        contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout),
+        RealTimeEnv(task_config(args, record=args.record, lockstep=args.lockstep)) as env,
+    ):
+        yield env
 
 
 def run(args: argparse.Namespace) -> None:
-    from rtrl_ros.env import RealTimeEnv
-
     if args.episodes < 0 or (args.seed or 0) < 0:
         raise ValueError("--episodes and --seed cannot be negative")
-    interrupt_on_sigterm()
     stats = RunStats()
+    play = _serve_ros_agent if args.agent == "ros" else _play
     try:
-        # What an agent prints must not spoil the JSON.
-        with (
-            contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout),
-            RealTimeEnv(task_config(args, record=args.record, lockstep=args.lockstep)) as env,
-        ):
+        with open_env(args) as env, contextlib.closing(play(env, args, stats)) as causes:
             env.action_space.seed(args.seed)
-            if args.agent == "ros":
-                _serve_ros_agent(env, args, stats)
-            else:
-                _play(env, _choose_agent(args, env), args, stats)
+            for cause in itertools.islice(causes, args.episodes or None):
+                if not args.json:
+                    print(f"{stats.progress()}  ended by: {cause}", flush=True)
     finally:
         if args.json:
             print(json.dumps(stats.as_plain()))
@@ -62,53 +79,32 @@ def run(args: argparse.Namespace) -> None:
             print(stats.summary())
 
 
-def _choose_agent(args: argparse.Namespace, env: "RealTimeEnv") -> "Agent":
-    from rtrl_ros.policies.agents import Random, load_agent
-
-    if args.policy:
-        require_extra("train", "stable_baselines3")
-        from rtrl_ros.learn.policy import load_policy
-
+def _choose_policy(args: argparse.Namespace, env: "RealTimeEnv") -> Policy:
+    if args.policy is not None:
         return load_policy(args.policy, env)
     reference = args.agent or env.config.agent
-    if reference == "random" or (not reference and env.config.simulated):
-        return Random(env)
-    if not reference:
+    if not (reference or env.config.simulated):
         raise ConfigError(
             "this task has no agent of its own. Give --agent module:callable, or `--agent random` if the "
             "robot may move anywhere within its limits"
         )
-    return load_agent(reference, env)
+    return agent_policy(reference or "random", env)
 
 
-def _play(env: "RealTimeEnv", agent: "Agent", args: argparse.Namespace, stats: RunStats) -> None:
-    for episode in range(args.episodes) if args.episodes else itertools.count():
-        observation, info = env.reset(seed=None if episode else args.seed)
-        stats.begin_episode()
-        stepped_at = time.monotonic()
-        with contextlib.closing(ProgressLine()) as line:
-            while not info["cause"]:
-                env.act(agent(observation))
-                if line.due:  # here it delays no command
-                    line.show(stats.progress())
-                observation, reward, _, _, info = env.sense_wait()
-                began_at, stepped_at = stepped_at, time.monotonic()
-                stats.add_step(reward, info, stepped_at - began_at)
-        if not args.json:
-            print(f"{stats.progress()}  ended by: {info['cause']}", flush=True)
+def _play(env: "RealTimeEnv", args: argparse.Namespace, stats: RunStats) -> Generator[str, None, None]:
+    """Episodes without end, each as its cause."""
+    with _choose_policy(args, env) as policy:
+        for seed in itertools.chain([args.seed], itertools.repeat(None)):
+            yield play_episode(env, policy, seed, stats)
 
 
-def _serve_ros_agent(env: "RealTimeEnv", args: argparse.Namespace, stats: RunStats) -> None:
+def _serve_ros_agent(
+    env: "RealTimeEnv", args: argparse.Namespace, stats: RunStats
+) -> Generator[str, None, None]:
     from rtrl_ros.policies.ros_agent import RosAgentBridge
 
     with contextlib.closing(RosAgentBridge(env, args.seed)) as bridge:
         print(f"Waiting for a node to call {bridge.reset_service}.", file=sys.stderr, flush=True)
-        for _ in range(args.episodes) if args.episodes else itertools.count():
+        while True:
             bridge.wait_for_reset()
-            stats.begin_episode()
-            stepped_at, cause = time.monotonic(), ""
-            for _, reward, _, _, info in bridge.play():
-                began_at, stepped_at, cause = stepped_at, time.monotonic(), info["cause"]
-                stats.add_step(reward, info, stepped_at - began_at)
-            if not args.json:
-                print(f"{stats.progress()}  ended by: {cause or 'a fault or a reset'}", flush=True)
+            yield count_steps(bridge.play(), stats) or "a fault or a reset"

@@ -58,6 +58,8 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
         self._runner = make_runner(self.task, ros_arguments())
         self._switch_interval = SwitchInterval(self.config.switch_interval)
         self._reset: Future[tuple[Any, dict[str, Any]]] | None = None
+        self.resets = 0
+        """How many have begun. By it a policy with a memory sees that an episode is new."""
         self._pid: int | None = None
         """Of the process that has connected. A fork of it must leave the robot alone."""
 
@@ -73,6 +75,7 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
             self._check_process("reset")
         self._abandon_reset()
         super().reset(seed=seed)
+        self.resets += 1
         if seed is None or seed >= 1 << 64:
             seed = int(self.np_random.integers(1 << 63))
         self._pid = os.getpid()

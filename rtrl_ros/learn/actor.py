@@ -21,8 +21,8 @@ from rtrl_ros.learn.algorithm import weights_of
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Inputs, Interface
 from rtrl_ros.learn.job import Job
-from rtrl_ros.learn.policy import make_policy
 from rtrl_ros.learn.segment import Segment, Weights, stack, sum_objectives
+from rtrl_ros.learn.trained import make_policy
 
 _log = logging.getLogger("rtrl_ros")
 _SEGMENT_S = 0.25

@@ -1,45 +1,43 @@
-"""The acting side of whichever algorithm a run uses."""
+"""Any kind of policy by its name. Only the kind that is asked for is imported."""
 
-import logging
 import os
-from collections.abc import Callable
-from typing import Any
+import re
+from pathlib import Path
 
 import gymnasium
-import torch
 
-from rtrl_ros.learn.algorithm import Policy, are_finite, weights_of
-from rtrl_ros.learn.algorithms import algorithm_named
-from rtrl_ros.learn.folder import RunFolder
-from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.resolved_task import differences
-from rtrl_ros.learn.settings import Settings
-from rtrl_ros.learn.tensors import loaded_tensors
-
-_log = logging.getLogger("rtrl_ros")
+from rtrl_ros.errors import ConfigError
+from rtrl_ros.policies.agents import agent_policy
+from rtrl_ros.policies.policy import Policy
+from rtrl_ros.system.extras import require_extra
 
 
-def load_policy(folder: str | os.PathLike[str], env: gymnasium.Env) -> Callable[[Any], Any]:
-    """What `rtrl train` left in `folder`, as a function from `env`'s observation to its likeliest action.
+def load_policy(reference: str | os.PathLike[str], env: gymnasium.Env) -> Policy:
+    """A function from `env`'s observation to an action. It moves nothing.
 
-    Raises `ValueError` if the folder is damaged or does not fit `env`, and logs how else `env`'s task differs
-    from the run's. It limits torch to one thread.
+    `reference` is a run's folder, a kept checkpoint, a `.onnx` file, `ws://…` for an openpi server,
+    `module:callable`, `agent` for the task's own, or `random`. Raises `ValueError` if the policy is damaged
+    or does not fit `env`, and `RobotFault` if its server does not answer.
     """
-    run, interface = RunFolder(folder), Interface(env.observation_space, env.action_space)
-    manifest = run.read_fitting_manifest(interface, env.get_wrapper_attr("dt"))
-    config = getattr(env.unwrapped, "config", None)  # a remote environment has none
-    if manifest.resolved and config and (changes := differences(manifest.resolved.config, config.as_plain())):
-        _log.warning("this task differs from the one that %s was trained on:\n%s", run.path, changes)
-    policy = make_policy(interface, manifest.settings, explore=False)
-    with loaded_tensors(run.policy_file) as tensors:
-        policy.network.load_state_dict(tensors)
-    if not are_finite(weights_of(policy.network)):
-        raise ValueError(f"{run.policy_file} is damaged: it has weights that are not finite")
-    return lambda observation: interface.to_robot(policy.draw(interface.inputs(observation)))
+    text = os.fspath(reference)
+    path = Path(os.path.expanduser(text))
+    if isinstance(reference, str) and not os.path.exists(path):
+        if text == "agent":
+            return agent_policy(_own_agent(env), env)
+        if re.fullmatch(r"random|([\w.]+|.+\.py):[A-Za-z_][\w.]*", text):
+            return agent_policy(text, env)
+    if not os.path.exists(path):
+        raise ValueError(
+            f"there is no policy '{text}': give a folder that `rtrl train` wrote, a .onnx file, "
+            "ws://HOST:PORT or module:callable"
+        )
+    require_extra("train", "stable_baselines3")
+    from rtrl_ros.learn.trained import load_trained
+
+    return load_trained(path, env)
 
 
-def make_policy(interface: Interface, settings: Settings, explore: bool) -> Policy:
-    torch.set_num_threads(1)  # waking a pool takes longer than these networks do
-    policy = algorithm_named(settings.algorithm).policy_class(interface, settings, explore)
-    policy.draw(interface.input_space.sample())  # the first call is slow
-    return policy
+def _own_agent(env: gymnasium.Env) -> str:
+    if agent := getattr(getattr(env.unwrapped, "config", None), "agent", None):
+        return agent
+    raise ConfigError("this task has no `agent` of its own")

@@ -7,6 +7,7 @@ import gymnasium
 
 from rtrl_ros.config.code import load_code
 from rtrl_ros.errors import ConfigError
+from rtrl_ros.policies.policy import FunctionPolicy
 
 Agent = Callable[[Any], Any]
 
@@ -18,6 +19,12 @@ def load_agent(reference: str, env: gymnasium.Env) -> Agent:
     if not callable(agent):
         raise ConfigError(f"the agent '{reference}' cannot be called with an observation")
     return agent
+
+
+def agent_policy(reference: str, env: gymnasium.Env) -> FunctionPolicy:
+    """`reference` may be `random` too. An agent's `reset()`, if it has one, is called before each episode."""
+    agent = Random(env) if reference == "random" else load_agent(reference, env)
+    return FunctionPolicy(env, agent, getattr(agent, "reset", None))
 
 
 class Random:

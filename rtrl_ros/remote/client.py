@@ -66,6 +66,7 @@ class RemoteEnv(gymnasium.Env, Stoppable):
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"]}  # noqa: RUF012
     _offered: frozenset[str] = frozenset()
+    resets = 0
 
     def __init__(
         self,
@@ -112,6 +113,7 @@ class RemoteEnv(gymnasium.Env, Stoppable):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None, blocking: bool = True
     ) -> Any:
         super().reset(seed=seed)
+        self.resets += 1
         self._withdraw_interrupt()
         self._claim()
         if "resetting" not in self._offered:

@@ -31,10 +31,11 @@ from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.learner.trainer import Trainer, make_algorithm
-from rtrl_ros.learn.policy import load_policy, make_policy
+from rtrl_ros.learn.policy import load_policy
 from rtrl_ros.learn.segment import Segment
 from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.tensors import save_tensors
+from rtrl_ros.learn.trained import make_policy
 from rtrl_ros.learn.training import Training
 from rtrl_ros.system.files import replacing
 
