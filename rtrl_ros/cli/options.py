@@ -7,6 +7,8 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rtrl_ros.system.extras import require_extra as require_extra
+
 if TYPE_CHECKING:
     from rtrl_ros.config import TaskConfig
 
