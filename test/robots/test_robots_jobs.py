@@ -13,6 +13,7 @@ from rtrl_ros.config import load_config
 from rtrl_ros.policies.agents import load_agent
 from rtrl_ros.policies.demonstrator import Demonstrator
 from rtrl_ros.robots.create.simulator import CreateWithLidar
+from rtrl_ros.robots.ur5e.controller import insert
 from rtrl_ros.robots.ur5e.simulator import InsertCell, PickCell
 
 JOBS = ["arm_pick", "arm_pick_camera", "arm_insert", "base_navigate"]
@@ -67,16 +68,35 @@ def test_pushing_straight_down_finds_only_a_hole_that_is_near():
     assert 4 <= len(jammed) <= 9 and all("contact" in cause for cause in jammed)
 
 
-@pytest.mark.parametrize(("name", "cell"), [("arm_pick", PickCell), ("arm_insert", InsertCell)])
-def test_episodes_follow_each_other_as_they_do_live(name, cell):
-    """The reset has to drive home from where the last episode ended, and the part must wait for that."""
+def continuing(cell):
+    """A simulator that no reset puts back, like a live one."""
 
     class Continuing(cell):
         def place(self):
             if not self.time_ns:
                 super().place()
 
-    with RealTimeEnv(name, lockstep=True, simulator=Continuing) as env:
+    return Continuing
+
+
+def test_the_reset_pulls_a_jammed_peg_straight_out():
+    def jam(observation):
+        """Deep in the hole, lean on its wall."""
+        return (
+            insert(observation) if observation[2] > -2 else np.array([*-0.3 * np.sign(observation[:2]), -1])
+        )
+
+    with RealTimeEnv("arm_insert", lockstep=True, simulator=continuing(InsertCell)) as env:
+        for seed in range(5):  # with no back_off, the fourth reset breaks the force limit
+            assert play(env, jam, seed)[2]["is_success"]
+        assert env.reset()[0][:6] == pytest.approx([0, 0, 2.5, 0, 0, 0], abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "cell"), [("arm_pick", PickCell), ("arm_insert", InsertCell)])
+def test_episodes_follow_each_other_as_they_do_live(name, cell):
+    """The reset has to drive home from where the last episode ended, and the part must wait for that."""
+
+    with RealTimeEnv(name, lockstep=True, simulator=continuing(cell)) as env:
         home, _ = env.reset(seed=0)
         for seed in range(3):
             play(env, always(*[0.3, 0.3, -1, 1][: env.action_space.shape[0]]), seed)
