@@ -47,6 +47,7 @@ class Labels:
 
     def __init__(self, bag: Bag) -> None:
         self._bag, self._path = bag, bag.folder / LABELS
+        self._by_key: dict[tuple[str, int, int], Label] = {}
         self._read()
 
     def of(self, blank: Label) -> Label:
@@ -72,7 +73,7 @@ class Labels:
                 raise OSError(f"{self._path} cannot be written: {error.strerror}. Label a copy") from None
 
     def _read(self) -> None:
-        self._by_key: dict[tuple[str, int, int], Label] = {}
+        self._by_key = {}
         if not self._path.exists():
             return
         with self._path.open("rb") as file:

@@ -36,6 +36,7 @@ _FOOTER = struct.Struct("<BQQQI8s")  # as a record, then: summary's start, its o
 _AFTER_CRC_BYTES = 4 + len(MCAP0_MAGIC)  # the end of a footer, which its CRC leaves out
 _MESSAGE_OPCODE = int(Opcode.MESSAGE)  # an enum is slow to look up, once a message
 _IN_BLOCKS = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK)
+_MAX_FILE_BYTES = 1 << 43
 _LOOSE_BLOCK_BYTES = 1 << 20
 MALFORMED = (McapError, struct.error, ValueError, OverflowError, zstandard.ZstdError, RuntimeError)
 
@@ -222,7 +223,7 @@ class McapFile:
 
 
 def _read(file: BinaryIO, start: int, end: int) -> bytes:
-    if not 0 <= start <= end <= start + MAX_RECORD_BYTES:
+    if not 0 <= start <= end <= min(start + MAX_RECORD_BYTES, _MAX_FILE_BYTES):
         raise ValueError("an impossible size")
     file.seek(start)
     return file.read(end - start)
@@ -258,10 +259,13 @@ def _indexed_records(file: BinaryIO, chunk_start: int, index_start: int) -> byte
     """One channel's messages out of a chunk that is not compressed."""
     entries = _record_at(file, index_start)[_RECORD.size + 6 :]  # after the channel and the length
     first = chunk_start + _RECORD.size + _CHUNK.size + 8
-    offsets = sorted(offset for (offset,) in _INDEX_ENTRY.iter_unpack(entries))
-    if len(set(offsets)) < len(offsets):
-        raise ValueError("a damaged index")
-    return b"".join(_record_at(file, first + offset) for offset in offsets)
+    found, end = [], 0
+    for (offset,) in sorted(_INDEX_ENTRY.iter_unpack(entries)):
+        if not end <= offset < MAX_RECORD_BYTES:
+            raise ValueError("a damaged index")
+        found.append(_record_at(file, first + offset))
+        end = offset + len(found[-1])
+    return b"".join(found)
 
 
 def _opened(block: bytes) -> bytes:

@@ -71,7 +71,7 @@ def read_frames(path: Path, start_s: float, fps: float, height: int, width: int)
             stream, reformatter = file.streams.video[0], VideoReformatter()
             file.seek(max(0, int(start_s / (stream.time_base or 1)) - 1), stream=stream)
             for frame in file.decode(stream):
-                if frame.time > start_s - 0.5 / fps:
+                if (frame.time or 0) > start_s - 0.5 / fps:
                     yield reformatter.reformat(
                         frame, width, height, "rgb24", interpolation="AREA"
                     ).to_ndarray()

@@ -51,7 +51,8 @@ class ReplayLoop(Loop):
     def _reset_task(self, sensors: Sensors, rng: np.random.Generator, options: dict[str, Any]) -> _Driver:
         self.was_cut_short, arguments = False, copy.deepcopy((rng, options))
         try:
-            yield from self._task_reset(sensors, rng, options) or ()
+            if isinstance(driver := self._task_reset(sensors, rng, options), Generator):
+                yield from driver
         except GeneratorExit:
             steps = self._reset_alone(0, *copy.deepcopy(arguments))
             if steps is not None:
