@@ -2,8 +2,11 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +16,10 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.step_spaces import from_numbers, is_stored, leaves, nest, numbers, stored_size
 from rtrl_ros.core.task import number_names
 from rtrl_ros.record.bag.reader import BagPath
+from rtrl_ros.record.bag.runs import Run
 from rtrl_ros.record.bag.storage import BagError
 from rtrl_ros.record.catalog import Catalog
+from rtrl_ros.record.replay.cameras import Cameras
 from rtrl_ros.record.replay.matching import TaskLike
 from rtrl_ros.record.summary import CUT_OFF, Summary
 
@@ -89,8 +94,8 @@ def episodes(
         raise TypeError("give the task to the Catalog")
     catalog = bag if isinstance(bag, Catalog) else Catalog(bag, task)
     chosen = catalog.select(numbers)
-    spaces = {summary.run.id: summary.run.observation_space for summary in chosen}.values()
-    in_steps = catalog.task is None and all(is_stored(part) for space in spaces for part, _ in leaves(space))
+    runs = {summary.run for summary in chosen}
+    in_steps = catalog.task is None and not any(run.config.task and _has_images(run) for run in runs)
     rows = _recorded(catalog, chosen) if in_steps else _replayed(catalog, chosen, from_start=numbers is None)
     return _gather(rows, max_bytes, str(catalog.path) if known_only else "")
 
@@ -124,21 +129,45 @@ _Rows = Iterator[tuple[Summary, Any, _Row | None]]
 """With each Step. One with no row is a gap."""
 
 
+def _has_images(run: Run) -> bool:
+    return not all(is_stored(part) for part, _ in leaves(run.observation_space))
+
+
 def _recorded(catalog: Catalog, chosen: list[Summary]) -> _Rows:
-    for summary, (run, step, _, _) in catalog.steps(chosen):
-        row = _Row(
-            _Format(run.observation_space, run.action_space, run.config, run.names),
-            _parts(run.observation_space, from_numbers(run.observation_space, step.observation)),
-            step.action.astype(np.float64).tobytes(),
-            step.applied_action.astype(np.float64).tobytes(),
-            run.knows_action(step),
-            step.rewards.copy() if len(step.rewards) else step.reward,
-            step.terminations.copy() if len(step.terminations) else step.terminated,
-            step.truncated,
-            step.cause,
-            run.config.is_success(step.cause),
-        )
-        yield summary, step, row
+    left_out = Counter[str]()
+    for run, steps in groupby(catalog.steps(chosen), lambda pair: pair[0].run):
+        first = next(steps)
+        with closing(Cameras(first[0].bag, first[1])) as cameras:
+            for summary, entry in chain([first], steps):
+                images = cameras.images(entry)
+                left_out[cameras.lacking] += bool(cameras.lacking)
+                yield summary, entry.step, None if cameras.lacking else _recorded_row(run, entry.step, images)
+    for topic, count in (+left_out).items():
+        _log.warning("%d steps of %s are left out: the bag lacks frames of %s", count, catalog.path, topic)
+
+
+def _recorded_row(run: Run, step: Any, images: dict[str, np.ndarray]) -> _Row:
+    space, observation, end = run.observation_space, [], 0
+    frames = (images[name] for name in getattr(space, "spaces", ()) if name in images) if images else iter(())
+    for part, _ in leaves(space):
+        size = math.prod(part.shape or ())
+        if is_stored(part):
+            value, end = step.observation[end : end + size], end + size
+        elif (value := next(frames, None)) is None or value.size != size:
+            raise BagError(f"the description of run {run.id} is damaged: no camera gives {part}")
+        observation.append(np.asarray(value, part.dtype).tobytes())
+    return _Row(
+        _Format(run.observation_space, run.action_space, run.config, run.names),
+        observation,
+        step.action.astype(np.float64).tobytes(),
+        step.applied_action.astype(np.float64).tobytes(),
+        run.knows_action(step),
+        step.rewards.copy() if len(step.rewards) else step.reward,
+        step.terminations.copy() if len(step.terminations) else step.terminated,
+        step.truncated,
+        step.cause,
+        run.config.is_success(step.cause),
+    )
 
 
 def _replayed(catalog: Catalog, chosen: list[Summary], from_start: bool) -> _Rows:

@@ -172,7 +172,8 @@ def test_sensor_messages_are_kept_byte_for_byte_with_none_missing(run):
 
 
 def test_replay_is_bit_for_bit(run, capsys):
-    assert_as_live(episodes(run.bag), run)
+    for task in (None, run.task):
+        assert_as_live(episodes(run.bag, task), run)
     assert next(episodes(run.bag)).seed == 7
     assert run.live[0]["observations"][-1]["state"][6] == 0 != run.live[2]["observations"][0]["state"][6]
     status, said = rtrl(capsys, "replay", run.bag)
@@ -185,7 +186,9 @@ def test_replay_is_bit_for_bit(run, capsys):
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
 def test_a_plain_recording_is_enough(run, tmp_path, storage):
-    assert_as_live(episodes(write_with_rosbags(tmp_path / "bag", run.plain, storage)), run)
+    bag = write_with_rosbags(tmp_path / "bag", run.plain, storage)
+    for task in (None, run.task):
+        assert_as_live(episodes(bag, task), run)
 
 
 @pytest.mark.parametrize("late", ["rtrl/step", "joint_states"])
@@ -193,7 +196,8 @@ def test_a_plain_recording_is_enough(run, tmp_path, storage):
 def test_neither_the_order_of_topics_nor_the_recorders_clock_matters(run, tmp_path, late, clock_ns):
     moved = [(t, k, at + clock_ns + 4 * 10**8 * t.endswith(late), data) for t, k, at, data in run.own]
     bag = write_with_rosbags(tmp_path / "bag", sorted(moved, key=lambda message: message[2]), "sqlite3")
-    assert_as_live(episodes(bag), run)
+    for task in (None, run.task):
+        assert_as_live(episodes(bag, task), run)
 
 
 def assert_pieces_are_true(found, run):
@@ -213,15 +217,46 @@ def assert_pieces_are_true(found, run):
 def test_a_lost_message_costs_a_few_steps_and_invents_none(run, tmp_path, caplog, topic):
     middle = places(run.own, "rtrl/step")[-13]
     lost = max(place for place in places(run.own, topic) if place <= middle)
-    found = list(episodes(write_with_rosbags(tmp_path / "bag", run.own[:lost] + run.own[lost + 1 :])))
+    bag = write_with_rosbags(tmp_path / "bag", run.own[:lost] + run.own[lost + 1 :])
+    found = list(episodes(bag, run.task))
     assert 20 <= assert_pieces_are_true(found, run) < 29
     assert "left out: the bag lacks" in caplog.text
+
+
+def test_without_a_task_only_lost_frames_cost_steps(run, tmp_path, caplog):
+    middle = places(run.own, "rtrl/step")[-13]
+    lost = {
+        *places(run.own, "joint_states"),
+        *(place for place in places(run.own, "image") if place > middle),
+    }
+    bag = write_with_rosbags(tmp_path / "bag", [m for place, m in enumerate(run.own) if place not in lost])
+    assert STEPS <= assert_pieces_are_true(list(episodes(bag)), run) < 29
+    assert "lacks frames of" in caplog.text
+
+
+def test_a_bag_whose_task_would_now_be_refused_opens_whole(run, tmp_path, capsys):
+    def as_once_allowed(description):
+        del description["names"]
+        cloud = {"type": "sensor_msgs/msg/PointCloud2", "fields": ["data"], "shape": [1]}
+        description["task"]["sensors"]["level"] |= cloud
+        description["task"]["actuators"]["arm"] |= {"low": [0.5, 0.5], "stop": "zero"}
+
+    bag = with_description(run, tmp_path, as_once_allowed)
+    assert rtrl(capsys, "replay", bag)[0] == 2
+    assert_as_live(episodes(bag), run)
+    for command in (
+        ["episodes"],
+        ["report"],
+        ["export"],
+        ["export", "--format", "lerobot", "--out", "dataset"],
+    ):
+        assert rtrl(capsys, *command, bag)[0] == 0
 
 
 def test_a_recorder_that_starts_in_an_episode_gives_the_rest_of_it(run, tmp_path, capsys):
     start = places(run.own, "rtrl/step")[-30]
     late = [message for place, message in enumerate(run.own) if place > start or "rtrl/task" in message[0]]
-    found = list(episodes(bag := write_with_rosbags(tmp_path / "bag", late)))
+    found = list(episodes(bag := write_with_rosbags(tmp_path / "bag", late), run.task))
     assert 17 < assert_pieces_are_true(found, run) < 29
     assert found[0].first_step > 2
     assert found[0].cause == "step limit"

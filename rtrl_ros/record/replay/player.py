@@ -76,6 +76,17 @@ def sensor_messages(bag: Bag, topic: str, spec: SensorConfig, oldest_ns: int) ->
     return MessageIndex(bag.messages([topic], 0 if is_never_stale(spec) else oldest_ns - lead_in_ns))
 
 
+def messages_from(
+    bag: Bag, first: Entry, config: TaskConfig, name: str, topic: str, recorded: int | None
+) -> MessageIndex:
+    """Those that a sensor needs from the Step `first` on. `recorded` is its place in the Step."""
+    spec, step = config.sensors[name], first.step
+    if topic not in bag.topics and not spec.event:
+        raise BagError(f"{bag.path} lacks {topic}, the topic of sensor '{name}': record that too")
+    times_ns = step.look_times.tolist() + ([] if recorded is None else step.samples[recorded].times.tolist())
+    return sensor_messages(bag, topic, spec, first.log_time_ns - (int(step.look_times[-1]) - min(times_ns)))
+
+
 def is_never_stale(spec: SensorConfig) -> bool:
     return bool(spec.event or spec.state)
 
@@ -87,11 +98,7 @@ def _player_for(task: Task, first: Entry, bag: Bag, losses: Losses) -> "Player":
     feeds: dict[str, tuple[Feed, int | None]] = {}
     for name, spec in config.sensors.items():
         topic, index = find_source(config, name, first.run, topics, bag)
-        if topic not in bag.topics and not spec.event:
-            raise BagError(f"{bag.path} lacks {topic}, the topic of sensor '{name}': record that too")
-        times_ns = step.look_times.tolist() + ([] if index is None else step.samples[index].times.tolist())
-        oldest_ns = first.log_time_ns - (int(step.look_times[-1]) - min(times_ns))
-        messages = sensor_messages(bag, topic, spec, oldest_ns)
+        messages = messages_from(bag, first, config, name, topic, index)
         if index is not None and set(spec.joints) == set(recorded[index].joints):
             feeds[name] = NamedFeed(config, name, topic, messages, own_bounds, recorded[index].window), index
         else:  # other joints make samples of other messages
