@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from own_network import ANY_NETWORK, run_in_own_network
 
-from rtrl_ros.ros.middleware import RMW, FastDds
+from rtrl_ros.ros.middleware import RMW, FastDds, release
 
 PRELUDE = """
 import gymnasium, time
@@ -77,6 +77,8 @@ arm.close()
 
 @pytest.fixture(params=["LOCALHOST", "SUBNET"])
 def run_alone(request):
+    if release.IS_HUMBLE:
+        pytest.skip("on Humble the communicators may keep shared memory, which needs no link")
     variables = ANY_NETWORK if request.param == "SUBNET" else {}
     return lambda script: run_in_own_network(PRELUDE + script, **variables)
 
@@ -89,11 +91,17 @@ def test_a_stop_outlasts_a_dropout_and_no_older_command_comes_first(run_alone):
 def test_a_lost_stop_arrives_under_a_profile_that_would_not_offer_it_again(tmp_path):
     period = "heartbeat_period" if RMW.is_version_3 else "heartbeatPeriod"
     (tmp_path / RMW.profile_in_folder).write_text(
-        f"""<profiles><data_writer profile_name="/quiet/commands">
+        f"""<profiles>
+        <transport_descriptors><transport_descriptor>
+        <transport_id>udp</transport_id><type>UDPv4</type></transport_descriptor></transport_descriptors>
+        <participant profile_name="mine" is_default_profile="true"><rtps>
+        <userTransports><transport_id>udp</transport_id></userTransports>
+        <useBuiltinTransports>false</useBuiltinTransports></rtps></participant>
+        <data_writer profile_name="/quiet/commands">
         <times><{period}><sec>3600</sec></{period}></times></data_writer></profiles>"""
     )
     script = PRELUDE.replace("Arm(", "Arm(namespace='/quiet', ") + DROPOUT
-    run_in_own_network(script, tmp_path, **ANY_NETWORK, FASTDDS_BUILTIN_TRANSPORTS="UDPv4")
+    run_in_own_network(script, tmp_path, **ANY_NETWORK)
 
 
 def test_a_stop_is_still_sent_when_the_link_returns_after_the_agent_has_exited(run_alone):

@@ -22,6 +22,7 @@ from std_srvs.srv import Empty, Trigger
 
 from rtrl_ros import ConfigError, RobotFault, Task
 from rtrl_ros.msg import Step
+from rtrl_ros.ros.middleware.release import IS_HUMBLE
 from rtrl_ros.system import dds_files
 
 MODES = ["singlethread", "multithread", "multiprocess"]
@@ -318,6 +319,7 @@ def test_a_cameras_window_is_stacked_in_order_and_is_the_callers_to_keep(arm, ma
         stack[:] = 0
 
 
+@pytest.mark.skipif(IS_HUMBLE, reason="on Humble the communicators keep shared memory")
 def test_commands_wait_neither_for_frames_nor_for_a_port_in_shared_memory(arm, make):
     arm.stream("image", Image, lambda _: Image(height=1, width=1, encoding="mono8", step=1, data=b"x"), 30)
     eye = {"topic": "image", "type": "sensor_msgs/Image", "shape": [1, 1, 1], "timeout": 10}

@@ -54,7 +54,7 @@ def agent(arm, tmp_path):
 
 def with_camera(arm, side, hz, qos=RELIABLE, **top):
     def frame(number):
-        pixels = number.to_bytes(4) + bytes([number % 256]) * (side**2 - 4)
+        pixels = number.to_bytes(4, "big") + bytes([number % 256]) * (side**2 - 4)
         return Image(height=side, width=side, encoding="mono8", step=side, data=pixels)
 
     arm.stream("image", Image, frame, hz, qos)
@@ -188,10 +188,10 @@ def test_frames_that_dds_lost_are_counted(arm, make, tmp_path, capfd):
         camera.hz = 200
         communicators.resume()
     after = camera.count
-    wait_for(lambda: int.from_bytes(env.step([0, 0])[0]["camera"].tobytes()[:4]) > after)
+    wait_for(lambda: int.from_bytes(env.step([0, 0])[0]["camera"].tobytes()[:4], "big") > after)
     env.close()
     frames = [data for topic, *_, data in read_with_rosbags(tmp_path / "bag") if topic.endswith("image")]
-    numbers = [int.from_bytes(deserialize_message(data, Image).data[:4]) for data in frames]
+    numbers = [int.from_bytes(deserialize_message(data, Image).data[:4], "big") for data in frames]
     missing = numbers[-1] - numbers[0] + 1 - len(numbers)
     assert drops(tmp_path / "bag", "image were lost in DDS") == missing > 0
     assert int(information(tmp_path / "bag")["custom_data"]["rtrl_dropped_messages"]) >= missing

@@ -50,7 +50,7 @@ TYPES = {
 def frame(number):
     """Its first pixel is its number, and the rest is noise."""
     pixels = np.random.default_rng(number).integers(0, 256, (36, 48, 3), np.uint8)
-    pixels[0, 0] = list(number.to_bytes(3))
+    pixels[0, 0] = list(number.to_bytes(3, "big"))
     return Image(height=36, width=48, encoding="rgb8", step=144, data=pixels.tobytes())
 
 

@@ -18,9 +18,10 @@ from std_msgs.msg import Float64MultiArray, Header, MultiArrayDimension
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.codec import FieldReader, Malformed, Template, interface_class, serialize
 from rtrl_ros.ros.codec.cdr import MAX_FIELDS
+from rtrl_ros.ros.middleware.release import IS_HUMBLE
 
 PACKAGES = ["diagnostic_msgs", "geometry_msgs", "nav_msgs", "rcl_interfaces", "sensor_msgs", "std_msgs"]
-PACKAGES += ["test_msgs", "trajectory_msgs", "type_description_interfaces"]
+PACKAGES += ["test_msgs", "trajectory_msgs", *([] if IS_HUMBLE else ["type_description_interfaces"])]
 TYPES = [
     f"{package}/msg/{name}"
     for package in PACKAGES
