@@ -11,6 +11,7 @@
   <buildtool_depend>rosidl_default_generators</buildtool_depend>
   <depend>builtin_interfaces</depend>
   <depend>std_msgs</depend>
+  <exec_depend>action_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
@@ -40,6 +41,7 @@
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-typing-extensions</exec_depend>
   <exec_depend>python3-websockets</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
   <exec_depend>python3-zmq</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>

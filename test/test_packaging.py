@@ -39,11 +39,8 @@ def test_what_is_imported_is_declared(module):
     if any(name in names_in(extra) for extra in PROJECT["optional-dependencies"].values()):
         return
     assert re.search(rf"[-> ]{module.lower().replace('_', '[-_]')}\b", MANIFEST)
-    # On PyPI the names of the launch packages are not ROS's.
-    assert name in names_in(NEEDS["dependencies"] + NEEDS["ros-packages"]) or module in (
-        "launch",
-        "launch_ros",
-    )
+    comes_with_launch = module in ("launch", "launch_ros", "yaml")  # on PyPI, those names are not ROS's
+    assert name in names_in(NEEDS["dependencies"] + NEEDS["ros-packages"]) or comes_with_launch
 
 
 def test_one_version():
