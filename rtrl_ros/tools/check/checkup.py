@@ -16,9 +16,8 @@ from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks, why_clock_is_unfit
 from rtrl_ros.ros.codec import interface_class, make_decoder, make_requirement
 from rtrl_ros.ros.codec.paths import resolve
-from rtrl_ros.ros.context import open_node
+from rtrl_ros.ros.context import latches_of, open_node
 from rtrl_ros.ros.preflight import Preflight
-from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.requirement import Requirement
 from rtrl_ros.safety.sensor_monitor import SensorMonitor, add_value_bounds
 from rtrl_ros.system.process import Child
@@ -61,7 +60,7 @@ def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> R
         )
         report = _Checkup(resolved, watch, node.resolve_topic_name(f"{prefix}/clock"), has_reset).run(seconds)
         scopes = [*names.stop_scopes(config, resolved), node.get_namespace()]
-        if latched := Latches(node.context.get_domain_id()).covering(scopes):
+        if latched := latches_of(config, node).covering(scopes):
             report.problems.append(
                 f"the emergency stop is latched for {', '.join(latched)}: see `rtrl stop --release`"
             )
