@@ -2,9 +2,8 @@
 
 import argparse
 import json
-import math
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rtrl_ros.cli.bags import add_bag_arguments, episode_number, open_catalog
 from rtrl_ros.cli.options import print_table
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
             catalog.drop(numbers, _DROPS[name])
 
     if args.json:
-        print(json.dumps([_as_plain(summary) for summary in catalog.summaries]))
+        print(json.dumps([summary.as_plain() for summary in catalog.summaries]))
         return
     listed = catalog.select(set().union(*chosen.values())) or catalog.summaries
     heads = ("episode", "start", "seconds", "steps", "return", "taken over", "success", "ended by", "")
@@ -86,23 +85,6 @@ def _row(episode: "Summary") -> tuple[str, ...]:
         "".join(char if char.isprintable() else " " for char in episode.cause[:60]),
         "dropped" if episode.dropped else "",
     )
-
-
-def _as_plain(episode: "Summary") -> dict[str, Any]:
-    stats = episode.stats
-    return {
-        "number": episode.number,
-        "start": episode.start_ns / 1e9,
-        "seconds": episode.duration_s,
-        "steps": stats.steps,
-        "return": stats.total_reward if math.isfinite(stats.total_reward) else None,
-        "success": episode.success,
-        "takeover_share": stats.takeover_share,
-        "unknown_steps": stats.unknown_steps,
-        "cause": episode.cause,
-        "dropped": episode.dropped,
-        "bag": str(episode.bag.folder),
-    }
 
 
 def _totals(catalog: "Catalog") -> list[str]:

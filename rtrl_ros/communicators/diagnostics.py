@@ -36,10 +36,11 @@ class Diagnostics:
         self.announce("warning", text)
         warn(text)
 
-    def publish(self, supervisor: Supervisor, stops: OwedStops, now_ns: int) -> None:
+    def publish(self, supervisor: Supervisor, stops: OwedStops, waits_for_person: bool, now_ns: int) -> None:
         if not self._diagnostics.get_subscription_count():
             return
-        message = DiagnosticArray(status=[self._status("robot", *_robot_state(supervisor, stops))])
+        values = {"state": supervisor.state.value, "waits_for_person": str(waits_for_person).lower()}
+        message = DiagnosticArray(status=[self._status("robot", *_robot_state(supervisor, stops), **values)])
         message.header.stamp = Time(nanoseconds=self._ros_time()).to_msg()
         for monitor in supervisor.monitors:
             problem = (

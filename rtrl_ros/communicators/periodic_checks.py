@@ -22,7 +22,7 @@ class PeriodicChecks:
         self._peer_counts: list[int] = []
         self._next_graph_check_ns = self._next_report_ns = self._last_check_ns = 0
         self._skipped = False
-        self._reported_fault: RobotFault | None = None
+        self._reported: tuple[object, ...] = ()
 
     def connected(self) -> None:
         self._peer_counts = [end.peer_count() for end in self._ends]
@@ -61,6 +61,8 @@ class PeriodicChecks:
                 self._peer_counts = counts
                 if troubles := [trouble for end in self._ends if (trouble := end.trouble())]:
                     supervisor.fail(RobotFault("; ".join(dict.fromkeys(troubles))), now_ns)
-        if is_report_due or supervisor.fault is not self._reported_fault:
-            self._next_report_ns, self._reported_fault = wall_ns + SECOND, supervisor.fault
-            self._wiring.diagnostics.publish(supervisor, self._wiring.stops, now_ns)
+        waits_for_person = not self._operator.confirmed
+        news = supervisor.fault, supervisor.state, waits_for_person
+        if is_report_due or news != self._reported:
+            self._next_report_ns, self._reported = wall_ns + SECOND, news
+            self._wiring.diagnostics.publish(supervisor, self._wiring.stops, waits_for_person, now_ns)

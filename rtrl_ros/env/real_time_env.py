@@ -96,6 +96,15 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
         return None
 
     @property
+    def observation_names(self) -> list[str]:
+        """Of the observation's numbers, in the order of its space, images aside."""
+        return self.task.observation_names
+
+    @property
+    def action_names(self) -> list[str]:
+        return self.task.action_names
+
+    @property
     def resetting(self) -> bool:
         return self._reset is not None and not self._reset.done()
 

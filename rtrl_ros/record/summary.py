@@ -1,6 +1,8 @@
 """What is known of an episode without its observations."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from rtrl_ros.core.run_stats import StepStats
 from rtrl_ros.record.bag.labels import Label
@@ -63,3 +65,20 @@ class Summary:
     @property
     def dropped(self) -> bool:
         return self.stats.cause == "discard" if self.label.dropped is None else self.label.dropped
+
+    def as_plain(self) -> dict[str, Any]:
+        """What `rtrl episodes --json` prints."""
+        stats = self.stats
+        return {
+            "number": self.number,
+            "start": self.start_ns / 1e9,
+            "seconds": self.duration_s,
+            "steps": stats.steps,
+            "return": stats.total_reward if math.isfinite(stats.total_reward) else None,
+            "success": self.success,
+            "takeover_share": stats.takeover_share,
+            "unknown_steps": stats.unknown_steps,
+            "cause": self.cause,
+            "dropped": self.dropped,
+            "bag": str(self.bag.folder),
+        }

@@ -10,7 +10,6 @@ from rtrl_ros.record.bag.runs import Entry
 from rtrl_ros.record.catalog import Catalog
 from rtrl_ros.record.replay.player import sensor_messages
 from rtrl_ros.ros.codec import make_decoder
-from rtrl_ros.ros.codec.decoders import IMAGE_TYPES
 
 _FRAME_AGE_NS = 10**9
 
@@ -49,12 +48,6 @@ class Trace:
                 self.points.append(self._point(entry, most_values))
             if len(self.points) > most_points:
                 self.points, self.stride = self.points[::2], self.stride * 2
-
-    @property
-    def cameras(self) -> list[str]:
-        config = self.run.config
-        images = [name for name, spec in config.sensors.items() if spec.type in IMAGE_TYPES]
-        return [name for name in images if make_decoder(config, name).layout.is_image]
 
     def frames(self, camera: str, points: Iterable[Point]) -> Iterator[tuple[Point, np.ndarray]]:
         """As the Task got them at these points, which are in order. One that the bag lacks is passed over."""

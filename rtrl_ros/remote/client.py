@@ -87,6 +87,8 @@ class RemoteEnv(gymnasium.Env, Stoppable):
         if render_mode not in (None, served["render_mode"]):
             raise ValueError(f"{address} has the render mode {served['render_mode']}, not {render_mode}")
         self.observation_space, self.action_space = map(space_from_plain, served["spaces"])
+        self.observation_names, self.action_names = served["names"]
+        """Of their numbers, images aside. Empty if the served environment has none."""
         self._spaces_crc = served["spaces_crc"]
         self._offered = frozenset(OPTIONAL_METHODS).intersection(served["methods"])
         self.render_mode = render_mode

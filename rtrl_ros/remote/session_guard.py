@@ -67,6 +67,7 @@ class SessionGuard:
             "spaces": spaces,
             "spaces_crc": zlib.crc32(wire.pack(spaces)),
             "methods": list(self._methods),
+            "names": [list(getattr(env, f"{part}_names", ())) for part in ("observation", "action")],
             "render_mode": env.render_mode,
             "render_fps": env.metadata.get("render_fps"),
             "nondeterministic": env.spec is None or env.spec.nondeterministic,

@@ -16,6 +16,8 @@ from rtrl_ros.core.terms.values import numbered
 from rtrl_ros.record.bag.definitions import definition
 from rtrl_ros.record.bag.reader import STEP_TYPE, Bag
 from rtrl_ros.record.bag.storage import BagError
+from rtrl_ros.ros.codec import make_decoder
+from rtrl_ros.ros.codec.decoders import IMAGE_TYPES
 from rtrl_ros.ros.steps import FORMAT_VERSION, TASK
 
 MAX_DESCRIPTION_BYTES = 16 << 20
@@ -42,6 +44,12 @@ class Run:
     def is_plain(self) -> bool:
         """Whether it only stands for the task that a plain bag is read with."""
         return not self.id
+
+    @property
+    def cameras(self) -> list[str]:
+        """The sensors that give images."""
+        images = [name for name, spec in self.config.sensors.items() if spec.type in IMAGE_TYPES]
+        return [name for name in images if make_decoder(self.config, name).layout.is_image]
 
     def person_ended(self, cause: str) -> bool:
         return cause in _VERDICTS and cause not in self.config.ends
@@ -83,7 +91,7 @@ def read_runs(bag: Bag) -> dict[str, Run]:
     runs: dict[str, Run] = {}
     topics_by_text = {text: topic for topic, _, text in bag.texts(TASK)}  # each file repeats it
     for text, topic in topics_by_text.items():
-        run = _parse_run(text, f"{bag.path}: the description on {topic}")
+        run = parse_run(text, f"{bag.path}: the description on {topic}")
         runs.setdefault(run.id, run)
     if runs:
         return runs
@@ -118,7 +126,7 @@ def no_steps(bag: Bag) -> BagError:
     return BagError(f"{bag.path} has no steps: {reason}")
 
 
-def _parse_run(text: str, where: str) -> Run:
+def parse_run(text: str, where: str) -> Run:
     try:
         if len(text) > MAX_DESCRIPTION_BYTES:
             raise ValueError(f"it has more than {MAX_DESCRIPTION_BYTES} bytes")

@@ -44,7 +44,7 @@ def thumbnails(trace: Trace) -> dict[str, list[tuple[float, str]]]:
     points = [trace.points[pick] for pick in picks]
     return {
         camera: [(point.time_s, _data_url(pixels)) for point, pixels in trace.frames(camera, points)]
-        for camera in trace.cameras
+        for camera in trace.run.cameras
     }
 
 
