@@ -49,7 +49,8 @@ def test_one_version():
 
 
 def test_an_editable_install_has_what_ros2_looks_for():
-    prefix = next(p for p in (Path(sys.prefix), Path(sys.prefix) / "ros") if (p / "share/rtrl_ros").exists())
+    prefixes = map(Path, [*os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep), sys.prefix])
+    prefix = next(prefix for prefix in prefixes if (prefix / "share/rtrl_ros").exists())
     for file in ("share/ament_index/resource_index/packages/rtrl_ros", "share/rtrl_ros/launch/env.launch.py"):
         assert (prefix / file).exists()
     assert (prefix / "lib/rtrl_ros/rtrl").exists()
