@@ -18,7 +18,7 @@ class Query:
 
     def __init__(self, node: Node, kind: Any, service: str, requests: Sequence[Any]) -> None:
         self._node, self._requests = node, requests
-        self._client = node.create_client(kind, service)
+        self._client: Any = node.create_client(kind, service)
         self._index_by_number: dict[int, int] = {}
         self._began = self._ask_at = time.monotonic()
         self.answers: list[Any] = [None] * len(requests)
