@@ -22,6 +22,10 @@ def load_policy(reference: str | os.PathLike[str], env: gymnasium.Env) -> Policy
     text = os.fspath(reference)
     path = Path(os.path.expanduser(text))
     if isinstance(reference, str) and not os.path.exists(path):
+        if re.match(r"wss?://", text):
+            from rtrl_ros.policies.openpi import OpenpiPolicy
+
+            return OpenpiPolicy(text, env)
         if text == "agent":
             return agent_policy(_own_agent(env), env)
         if re.fullmatch(r"random|([\w.]+|.+\.py):[A-Za-z_][\w.]*", text):
@@ -31,6 +35,11 @@ def load_policy(reference: str | os.PathLike[str], env: gymnasium.Env) -> Policy
             f"there is no policy '{text}': give a folder that `rtrl train` wrote, a .onnx file, "
             "ws://HOST:PORT or module:callable"
         )
+    if path.suffix.lower() == ".onnx" and not path.is_dir():
+        require_extra("onnx", "onnxruntime")
+        from rtrl_ros.policies.onnx.policy import load_onnx
+
+        return load_onnx(path, env)
     require_extra("train", "stable_baselines3")
     from rtrl_ros.learn.trained import load_trained
 

@@ -1,5 +1,6 @@
 """What every kind of policy is to its user."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -65,3 +66,9 @@ class FunctionPolicy(Policy):
     def reset(self) -> None:
         if self._begin_episode:
             self._begin_episode()
+
+
+def action_size(space: gymnasium.Space) -> int:
+    if space.shape is None:
+        raise ValueError(f"this policy gives an array of numbers, and cannot act in {space}")
+    return math.prod(space.shape)
