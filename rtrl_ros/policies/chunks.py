@@ -89,7 +89,7 @@ class ChunkPlayer:
 
 
 class ChunkPolicy(Policy):
-    """A subclass gives `_infer`. Live it runs on a thread, one call at a time; in lock-step the robot waits."""
+    """A subclass gives `_infer`, which runs on a thread, one call at a time. Lock-step waits for it."""
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)

@@ -26,7 +26,7 @@ _LONGEST_TIME_OUT_S = 3600
 
 
 class OpenpiPolicy(ChunkPolicy):
-    """Loading it asks once, with an observation of zeros: a model compiles, and a misfit shows, before motion."""
+    """It asks once when it is loaded, with zeros, so a model compiles and a misfit shows before motion."""
 
     def __init__(self, url: str, env: gymnasium.Env) -> None:
         super().__init__(env)

@@ -73,8 +73,8 @@ class Model:
             names = [node.name] if node.name in parts else names
             if not names or (is_image and len(names) > 1):
                 raise ValueError(
-                    f"{self.path} takes {', '.join(it.name for it in self._observed)}, and this task observes "
-                    f"{', '.join(parts)}. Nothing fits '{node.name}': name the sensors as the inputs are named"
+                    f"{self.path} takes {', '.join(it.name for it in self._observed)}, and the task observes "
+                    f"{', '.join(parts)}. Nothing fits '{node.name}': name each sensor after its input"
                 )
             left = [name for name in left if name not in names]
             self._sources[node.name] = names, self._converter(node, [parts[name] for name in names], is_image)
@@ -105,7 +105,7 @@ class Model:
             shape[-1] = size
         if math.prod(shape) != size:
             raise ValueError(
-                f"{self.path} takes {math.prod(shape)} numbers as '{node.name}', but this task observes {size}"
+                f"{self.path} takes {math.prod(shape)} numbers as '{node.name}', but the task observes {size}"
             )
         return lambda parts: np.concatenate(parts, axis=None).astype(dtype, copy=False).reshape(shape)
 
