@@ -53,6 +53,9 @@ class ResetConfig(Section):
     to: Annotated[Places | list[Places], BeforeValidator(_places)] = Field(
         {}, description="`{actuator: positions}` to drive to, or a list of such places to pass in turn."
     )
+    speed: Annotated[Number, Field(gt=0)] | None = Field(
+        None, description="The fastest that `to` moves a measured joint. By default, as the limits allow."
+    )
     tolerance: Number = Field(0.05, gt=0, description="How far from `to` a joint may come to rest.")
     timeout: Seconds = Field(
         30.0, description="The longest that the service, `to` or the Task's reset may take."

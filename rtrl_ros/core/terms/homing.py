@@ -40,6 +40,7 @@ class _Goal:
             raise ConfigError(f"'{name}' takes a {kind}, which has no place to go to: use reset.back_off")
         elif held := held_value(scope, name):
             self._measured = held, list(range(held.size))
+        self._speed = (config.reset.speed if self._measured else None) or np.inf
         self._equivalents = Equivalents(scope, name)
         for label, place, low, high in zip(
             self.names, self._target, self._spec.low, self._spec.high, strict=True
@@ -64,9 +65,9 @@ class _Goal:
             sent = np.array(sensors.applied_values[self._columns])
             if not self._spec.max_rate:
                 return self._target
-            return sent + shrunk(self._gap_from(sent), np.multiply(self._spec.max_rate, self._dt))
+            return sent + shrunk(self._gap_from(sent), np.minimum(self._spec.max_rate, self._speed) * self._dt)
         gap = self.gap(sensors)
-        most = np.where(gap < 0, np.negative(self._spec.low), self._spec.high)
+        most = np.where(gap < 0, np.negative(self._spec.low), self._spec.high).clip(max=self._speed)
         if self._spec.max_rate:  # slow enough to brake in time
             most = np.minimum(most, np.sqrt(np.abs(gap) * self._spec.max_rate))
         return shrunk(gap / max(_APPROACH_S, 2 * self._dt), most)
