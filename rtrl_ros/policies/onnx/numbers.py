@@ -21,7 +21,7 @@ class Number(NamedTuple):
 
 
 def observed_numbers(task: Task) -> list[Number]:
-    names, config, scope = iter(number_names(task)["observation"]), task.config, task._terms.scope
+    names, config, scope = iter(number_names(task)["observation"]), task.config, task._file_terms.scope
     if type(task).observe is not Task.observe:
         return list(map(Number, names))
     numbers = []
@@ -57,7 +57,7 @@ def _meanings(task: Task, value: Value) -> list[tuple[str, str]]:
 
 
 def action_numbers(task: Task) -> list[Number]:
-    names, config, terms = number_names(task)["action"], task.config, task._terms
+    names, config, terms = number_names(task)["action"], task.config, task._file_terms
     if type(task).actuate is not Task.actuate:
         return list(map(Number, names))
     joints = [
