@@ -34,6 +34,7 @@ class OpenpiPolicy(ChunkPolicy):
         self._name = f"the policy at {re.sub('//.*@', '//', self._address)}"
         self._size, self._observations = action_size(env.action_space), env.observation_space
         self._connection: ClientConnection | None = None
+        self._opened = contextlib.ExitStack()
         try:
             if not (urlsplit(url).hostname and urlsplit(url).port != 0):
                 raise ValueError("write ws://HOST:PORT")
@@ -50,9 +51,8 @@ class OpenpiPolicy(ChunkPolicy):
             raise
 
     def close(self) -> None:
-        if connection := self._connection:
-            self._connection = None
-            connection.close()
+        self._connection = None
+        self._opened.close()
 
     def _act(self, observation: Any) -> Any:
         if (connection := self._connection) and connection.close_code is not None:
@@ -99,7 +99,7 @@ class OpenpiPolicy(ChunkPolicy):
 
     def _connect(self) -> ClientConnection:
         key = os.environ.get("OPENPI_API_KEY")
-        connection = self._connection = connect(
+        opening = connect(
             self._address,
             additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
             compression=None,
@@ -109,6 +109,7 @@ class OpenpiPolicy(ChunkPolicy):
             close_timeout=0.1,
             ping_interval=None,  # the server answers no ping while it infers
         )
+        connection = self._connection = self._opened.enter_context(opening)
         with self._limited(connection, "connect_timeout"):
             connection.recv()  # its metadata, whose keys are the model's own
         return connection

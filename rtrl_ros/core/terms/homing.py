@@ -65,7 +65,9 @@ class _Goal:
             sent = np.array(sensors.applied_values[self._columns])
             if not self._spec.max_rate:
                 return self._target
-            return sent + shrunk(self._gap_from(sent), np.minimum(self._spec.max_rate, self._speed) * self._dt)
+            return sent + shrunk(
+                self._gap_from(sent), np.minimum(self._spec.max_rate, self._speed) * self._dt
+            )
         gap = self.gap(sensors)
         most = np.where(gap < 0, np.negative(self._spec.low), self._spec.high).clip(max=self._speed)
         if self._spec.max_rate:  # slow enough to brake in time

@@ -59,8 +59,8 @@ class _Check:
     def action(self, numbers: list[Number], metadata: Metadata) -> None:
         joints, pose = metadata.joints, metadata.default_pose
         if len(joints) > len(numbers):  # some have no motor
-            driven = {_plain(it.joint) for it in numbers}
-            kept = [index for index, joint in enumerate(joints) if _plain(joint) in driven]
+            driven = {plain_joint(it.joint) for it in numbers}
+            kept = [index for index, joint in enumerate(joints) if plain_joint(joint) in driven]
             kept = kept if all(driven) else []
             joints, pose = [joints[i] for i in kept], [pose[i] for i in kept if pose]
         if self._has_joints("the action", numbers, joints):
@@ -95,7 +95,7 @@ class _Check:
 
     def _has_joints(self, what: str, numbers: list[Number], wanted: list[str]) -> bool:
         joints = [number.joint for number in numbers]
-        if wanted and all(joints) and list(map(_plain, joints)) != list(map(_plain, wanted)):
+        if wanted and all(joints) and list(map(plain_joint, joints)) != list(map(plain_joint, wanted)):
             self.problems.append(
                 f"{what} has the joints {', '.join(joints)}, but the policy's are, in this order, "
                 + ", ".join(wanted)
@@ -136,7 +136,7 @@ def _spans(terms: list[Term], numbers: list[Number]) -> Iterator[tuple[Term, lis
         yield term, numbers[first : first + size], kinds
 
 
-def _plain(joint: str) -> str:
+def plain_joint(joint: str) -> str:
     """Simulators and drivers differ in a prefix for the robot, and in the ending `_joint`."""
     return joint.rpartition("/")[2].removesuffix("_joint")
 

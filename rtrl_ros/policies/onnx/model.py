@@ -66,7 +66,7 @@ class Model:
 
     def connect(self, parts: Mapping[str, np.ndarray]) -> None:
         """Choose each input's parts of the observation: by name, or else the only ones that are left."""
-        left = [name for name in parts if name not in self._inputs]
+        left = [name for name in parts if name not in [it.name for it in self._observed]]
         for node in self._observed:
             is_image = len(node.shape) == 4 or (len(node.shape) == 3 and node.shape[0] == 3)
             names = [name for name in left if (parts[name].ndim == 3) == is_image]
