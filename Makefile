@@ -25,7 +25,7 @@ test: $(VENV)/.installed-test
 
 # The tests that depend most on the release of ROS and on the middleware. They need no torch.
 ROS_TESTS := test/ros test/communicators/test_lossy_link.py test/cli/test_stop_command.py test/core/test_loop_live.py \
-	test/record/test_record_live.py test/sim/test_sim_node.py test/test_packaging.py
+	test/sim/test_sim_node.py test/test_packaging.py
 test-ros: $(VENV)/.installed-pytest
 	$(RUN) $(BIN)/python -m pytest -n 3 $(ROS_TESTS) $(PYTEST_ARGS)
 

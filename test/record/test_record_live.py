@@ -28,6 +28,7 @@ from rtrl_ros.record.bag.reader import Bag
 from rtrl_ros.record.bag.storage import Topic
 from rtrl_ros.record.bag.writer import BagWriter, DiskFull
 from rtrl_ros.record.recorder.notices import Notices
+from rtrl_ros.ros.middleware import RMW, Cyclone
 
 AGENT = """
 import itertools, json, os, sys, gymnasium
@@ -174,6 +175,7 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
     assert f"{dropped} messages were dropped" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.skipif(isinstance(RMW, Cyclone), reason="Cyclone's RMW does not number messages")
 def test_frames_that_dds_lost_are_counted(arm, make, tmp_path, capfd):
     task = with_camera(arm, 200, 200, qos=QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
     task["sensors"]["camera"]["shape"] = [200, 200, 1]
