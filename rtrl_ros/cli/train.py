@@ -13,7 +13,6 @@ from pathlib import Path
 from rtrl_ros.cli.options import (
     add_task_arguments,
     interrupt_on_sigterm,
-    positive,
     require_extra,
     task_overrides,
     yaml_settings,
@@ -22,7 +21,7 @@ from rtrl_ros.config import TaskConfig, load_config
 from rtrl_ros.learn.algorithms import algorithm_names
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.resolved_task import ResolvedTask, task_of_bags
-from rtrl_ros.learn.settings import DEFAULT_STEPS, MAX_SEED
+from rtrl_ros.learn.settings import DEFAULT_STEPS, MAX_SEED, MAX_STEPS
 from rtrl_ros.system.progress import ERASE_LINE
 
 _RUNS = Path("runs")
@@ -30,9 +29,11 @@ _RUNS = Path("runs")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_task_arguments(parser)
-    parser.add_argument("--algo", choices=algorithm_names(), help="default: sac, or ppo for discrete actions")
+    parser.add_argument("--algo", choices=algorithm_names(), help="default: td3, or ppo for discrete actions")
     parser.add_argument(
-        "--steps", type=positive, help=f"of the whole run, resumed ones included (default: {DEFAULT_STEPS})"
+        "--steps",
+        type=int,
+        help=f"of the whole run, resumed ones included; 0 learns only --from (default: {DEFAULT_STEPS})",
     )
     parser.add_argument("--out", metavar="DIR", help="the run's folder (default: a new one under runs/)")
     parser.add_argument("--seed", type=int, help="of the weights, the exploration and the resets")
@@ -56,8 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="BAG",
-        help="also learn from these bags, or from the bags of these runs",
+        help="demonstrations to learn from: bags, LeRobot datasets, or other runs",
     )
+    parser.add_argument("--base", metavar="POLICY", help="learn a bounded correction to this fixed policy")
     parser.add_argument(
         "--retries", type=int, default=10, help="how many faults in a row are waited out (default: 10)"
     )
@@ -81,16 +83,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.retries < 0 or not 0 <= (args.seed or 0) <= MAX_SEED:
         raise ValueError(f"--retries cannot be negative, and --seed lies between 0 and {MAX_SEED}")
+    if not 0 <= (args.steps or 0) <= MAX_STEPS:
+        raise ValueError(f"--steps lies between 0 and {MAX_STEPS}")
+    if args.base and args.fleet:
+        raise ValueError("a fleet's hosts have no copy of a --base policy: leave out one of the two")
     if args.ray_address and not args.fleet:
         raise ValueError("--ray-address goes with --fleet")
     require_extra("train", "stable_baselines3", "tensorboard", "matplotlib")
     if args.fleet:
         require_extra("fleet", "ray")
+    from rtrl_ros.learn.base import names_code
     from rtrl_ros.learn.fleet.coordinator import Fleet
     from rtrl_ros.learn.run import Plan, train
 
     interrupt_on_sigterm()
     logging.basicConfig(format=f"{ERASE_LINE if sys.stderr.isatty() else ''}%(message)s")
+    if args.base and names_code(args.base):  # only a task may name code, never a run's folder
+        args.set, args.base = [*args.set, f"agent={json.dumps(args.base)}"], "agent"
     name = Path(args.task).stem
     folder = _folder(args, name)
     config, resolved = _resolve_task(args, RunFolder(folder))
@@ -114,6 +123,7 @@ def run(args: argparse.Namespace) -> None:
         hyper=yaml_settings("--hyper", args.hyper),
         seed=args.seed,
         sources=args.sources,
+        base=args.base,
         retries=args.retries,
         on_halt=args.on_halt,
     )

@@ -12,17 +12,17 @@ from dataclasses import asdict
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
 
 from rtrl_ros.core.run_stats import StepStats
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import EmergencyStop, RobotFault
-from rtrl_ros.learn.algorithm import weights_of
+from rtrl_ros.learn.base import load_base
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Inputs, Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.segment import Segment, Weights, stack, sum_objectives
 from rtrl_ros.learn.trained import make_policy
+from rtrl_ros.policies.switches import switches_of
 
 _log = logging.getLogger("rtrl_ros")
 _SEGMENT_S = 0.25
@@ -41,23 +41,31 @@ class Learner(Protocol):
 
 def gather(job: Job, learner: Learner, call_person: Callable[[str], None]) -> None:
     """Take the job's steps and record them. Raises the last `RobotFault` once the retries are used up."""
-    bag = RunFolder(job.folder).new_bag(job.bag_suffix)
+    folder = RunFolder(job.folder)
+    bag = folder.new_bag(job.bag_suffix)
     record = job.config.get("record", {"frames": "observed"}) | {"path": str(bag)}
     with RealTimeEnv(job.config, record=record) as env:
-        _Actor(env, job, learner, call_person).run(job.seed)
+        base = load_base(folder, folder.read_manifest(), env) if job.has_base else None
+        with base or contextlib.nullcontext():
+            interface = Interface(env.observation_space, env.action_space, base, switches_of(env.task))
+            _Actor(env, interface, job, learner, call_person).run(job.seed)
 
 
 class _Actor:
     """Plays episode after episode, and waits out what goes wrong."""
 
     def __init__(
-        self, env: RealTimeEnv, job: Job, learner: Learner, call_person: Callable[[str], None]
+        self,
+        env: RealTimeEnv,
+        interface: Interface,
+        job: Job,
+        learner: Learner,
+        call_person: Callable[[str], None],
     ) -> None:
         self._env, self._learner, self._call_person = env, learner, call_person
         self._steps_left, self._retries = job.steps, job.retries
-        self._interface = Interface(env.observation_space, env.action_space)
+        self._interface = interface
         self._policy = make_policy(self._interface, job.settings, explore=True)
-        self._weights = weights_of(self._policy.network)
         self._segment_steps = min(math.ceil(_SEGMENT_S / env.dt), _MAX_SEGMENT_STEPS)
         self._faults = 0
         """Since the robot last finished an episode, or ran well for a while."""
@@ -65,7 +73,7 @@ class _Actor:
         """Releasing an emergency stop must not start the robot: that takes a second act."""
 
     def run(self, seed: int) -> None:
-        torch.manual_seed(seed)
+        self._policy.seed(seed)
         reset_seed: int | None = seed
         with _collecting_by_hand():
             while self._steps_left > 0:
@@ -142,6 +150,7 @@ class _Actor:
 
                 # All other work comes here, where the command is out and the step has time to spare.
                 log_prob = policy.log_prob()
+                policy.prepare()
                 if len(episode.unsent) >= self._segment_steps:
                     self._learner.take(episode.cut())
                     gc.collect(1)
@@ -161,7 +170,7 @@ class _Actor:
 
     def _adopt_weights(self) -> None:
         if weights := self._learner.new_weights():
-            for name, values in self._weights.items():
+            for name, values in self._policy.weights.items():
                 values[...] = weights[name]
 
 

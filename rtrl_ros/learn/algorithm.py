@@ -4,21 +4,20 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import torch
 
 from rtrl_ros.learn.interface import Inputs, Interface
-from rtrl_ros.learn.segment import Segment, Weights
+from rtrl_ros.learn.segment import Pace, Segment, Weights
 from rtrl_ros.learn.settings import Settings
 
-Origin = Literal["fresh", "recorded", "demonstration"]
-"""Of steps: an actor has just made them, they are from the run's own bags, or from those of `--from`."""
+Origin = Literal["fresh", "recorded", "demonstration", "other run"]
+"""Of steps: an actor has just made them, they are from the run's own bags, or `--from` has named them."""
 
 
 class Policy(ABC):
     """The acting network alone, with no critic to evaluate and no optimizer."""
 
-    network: torch.nn.Module
-    """Its `state_dict` is what the learner sends, and what `policy.pt` holds."""
+    weights: Weights
+    """What the learner sends, and what `policy.npz` holds. New values are written into these arrays."""
 
     @abstractmethod
     def __init__(self, interface: Interface, settings: Any, explore: bool) -> None: ...
@@ -26,6 +25,12 @@ class Policy(ABC):
     @abstractmethod
     def draw(self, inputs: Inputs) -> np.ndarray:
         """A unit action. The robot's command waits for it."""
+
+    def seed(self, seed: int) -> None:  # noqa: B027 - some draw nothing at random
+        """Of its exploration."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """In training, once a draw's command is out: do what the next draw need not wait for."""
 
     def begin_episode(self) -> None:  # noqa: B027 - most have no memory
         """Forget what is kept from one draw to the next."""
@@ -41,25 +46,27 @@ class Algorithm(ABC):
     settings_class: ClassVar[type[Settings]]
     policy_class: ClassVar[type[Policy]]
     takes_discrete_actions: ClassVar[bool] = False
+    takes_images: ClassVar[bool] = True
     learns_from_bags: ClassVar[bool] = True
+    learns_offline: ClassVar[bool] = False
+    """Whether `pretrain` gives a policy with no step of the robot."""
+    corrects_a_base: ClassVar[bool] = False
 
-    network: torch.nn.Module
-    """With the same `state_dict` as the policy's."""
     updates = 0
 
     @abstractmethod
     def __init__(self, interface: Interface, settings: Any, seed: int, lockstep: bool) -> None: ...
-
-    @staticmethod
-    def rank(has_demonstrations: bool) -> int:
-        """Without `--algo`, the highest among those that fit the task is chosen."""
-        return 0
 
     @abstractmethod
     def add(self, segment: Segment, origin: Origin) -> None: ...
 
     def pretrain(self) -> None:  # noqa: B027 - most learn only beside the robot
         """At each start, once the checkpoint and the bags are read. The robot waits for it."""
+
+    @property
+    def pace(self) -> Pace:
+        """From now on. By it the run tells whether the learner is short of CPU."""
+        return Pace(0, 0)
 
     @property
     @abstractmethod
@@ -69,6 +76,10 @@ class Algorithm(ABC):
     @abstractmethod
     def update(self) -> None:
         """Learn a little, and count it in `updates`. New steps and weights wait meanwhile."""
+
+    @abstractmethod
+    def weights(self) -> Weights:
+        """With the names and shapes of the policy's."""
 
     def figures(self) -> dict[str, float]:
         """Of the latest update, by their names in TensorBoard."""
@@ -82,10 +93,8 @@ class Algorithm(ABC):
     def restore(self, state: dict[str, Any]) -> None: ...
 
 
-def weights_of(network: torch.nn.Module) -> Weights:
-    """On the CPU these are views of the network's own memory."""
-    return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
-
-
-def are_finite(weights: Weights) -> bool:
-    return all(np.isfinite(values).all() for values in weights.values())
+def not_finite(inputs: Inputs) -> ValueError:
+    return ValueError(
+        f"the policy has no action for the observation {inputs.get('state')}. "
+        "Task.observe must give finite numbers"
+    )

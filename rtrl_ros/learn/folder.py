@@ -5,6 +5,7 @@ import csv
 import fcntl
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
@@ -22,6 +23,7 @@ FORMAT = 2
 """Of the whole folder. Raise it with any change that an earlier release would misread."""
 RECENT_EPISODES = 20
 """How many a running mean covers."""
+BASE_FOLDER, BASE_FILE = "base", "base.onnx"
 _MAX_MANIFEST_BYTES = 16 << 20
 _COLUMNS = "step,length,return,unix_time,success,success_rate,takeover_share,unknown_steps"
 
@@ -34,11 +36,13 @@ class Manifest(Section):
     dt: float
     interface: dict[str, Any]
     settings: AnySettings
-    steps: int = Field(ge=1)
+    steps: int = Field(ge=0)
     """How many the run is to take."""
     seed: int = Field(ge=0, le=MAX_SEED)
     sources: list[str]
     """The bags that `--from` added."""
+    base: str | None = Field(None, pattern=r"^(base|base\.onnx|agent|wss?://.+)$")
+    """The policy that this one corrects: a copy in the folder, the task's own agent, or a server."""
     resolved: ResolvedTask | None = None
     """Format 1 has none."""
     meaning_of_steps: str | None = None
@@ -68,7 +72,8 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.manifest_file = self.path / "run.json"
-        self.policy_file = self.path / "policy.pt"
+        self.policy_file = self.path / "policy.npz"
+        self.format_1_policy_file = self.path / "policy.pt"
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.history_file = self.path / "episodes.csv"
         self.curve_file = self.path / "learning_curve.png"
@@ -123,6 +128,29 @@ class RunFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         with replacing(self.manifest_file) as draft:
             draft.write_text(manifest.model_dump_json(indent=2), "utf-8")
+
+    def kept(self, step: int) -> "RunFolder":
+        return RunFolder(self.path / "checkpoints" / f"{step:07}")
+
+    def best(self) -> "RunFolder":
+        return RunFolder(self.path / "best")
+
+    def copy_policy(self, to: "RunFolder") -> None:
+        self.copy_description(to)
+        for file in self.policy_file, self.format_1_policy_file:
+            if file.exists():
+                shutil.copyfile(file, to.path / file.name)
+
+    def copy_description(self, to: "RunFolder") -> None:
+        """All that a policy needs beside its weights. None of it changes in ways that matter to acting."""
+        if to.manifest_file.exists():
+            return
+        to.path.mkdir(parents=True, exist_ok=True)
+        if (self.path / BASE_FOLDER).is_dir():
+            RunFolder(self.path / BASE_FOLDER).copy_policy(RunFolder(to.path / BASE_FOLDER))
+        if (self.path / BASE_FILE).is_file():
+            shutil.copyfile(self.path / BASE_FILE, to.path / BASE_FILE)
+        to.write_manifest(self.read_manifest())
 
     def bags(self) -> list[Path]:
         """Oldest first."""

@@ -1,11 +1,13 @@
 """A task's observations and actions as the networks see them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from rtrl_ros.core.step_spaces import leaves
+from rtrl_ros.policies.policy import Policy
 
 Inputs = dict[str, np.ndarray]
 
@@ -13,10 +15,21 @@ _MIN_IMAGE_SIDE = 36  # what SB3's convolutions need
 
 
 class Interface:
-    """Inputs are `state`, one flat vector, and channel-first images. Continuous actions run from −1 to 1."""
+    """Inputs are `state`, one flat vector, and channel-first images. Continuous actions run from −1 to 1.
 
-    def __init__(self, observation_space: Space, action_space: Space) -> None:
-        self._observations = observation_space
+    With a `base` policy, the state ends in that policy's unit action. `switches` are the numbers of the
+    action that take only certain positions, such as a gripper's, with those positions from −1 to 1.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        base: Policy | None = None,
+        switches: Mapping[int, np.ndarray] | None = None,
+    ) -> None:
+        self._observations, self.base, self.switches = observation_space, base, switches or {}
+        self.action_size = spaces.flatdim(action_space) if isinstance(action_space, spaces.Box) else 1
         parts: list[Any] = [part for part, _ in leaves(observation_space)]
         self._image_names = [f"image{index}" if _is_image(part) else "" for index, part in enumerate(parts)]
         """For each part of an observation: its name as an input, or "" if it goes into the state."""
@@ -28,8 +41,10 @@ class Interface:
             for name, part in zip(self._image_names, parts, strict=True)
             if name
         }
-        if size := sum(spaces.flatdim(part) for part in parts if not _is_image(part)):
-            inputs["state"] = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+        self.state_size = sum(spaces.flatdim(part) for part in parts if not _is_image(part))
+        self.state_size += self.action_size if base else 0
+        if self.state_size:
+            inputs["state"] = spaces.Box(-np.inf, np.inf, (self.state_size,), np.float32)
         self.input_space = spaces.Dict(inputs)
 
         self._actions = action_space
@@ -52,7 +67,7 @@ class Interface:
         return {"observations": inputs, "actions": {"low": limits[0], "high": limits[1]}}
 
     def inputs(self, observation: Any) -> Inputs:
-        """Images share their memory with the observation."""
+        """Call it once for each observation, in order. Images share their memory with the observation."""
         inputs, state = {}, []
         for name, (part, value) in zip(
             self._image_names, leaves(self._observations, observation), strict=True
@@ -61,6 +76,8 @@ class Interface:
                 inputs[name] = value.transpose(2, 0, 1)
             else:
                 state.append(_flat(part, value))
+        if self.base:
+            state.append(self.to_unit(self.base(observation)))
         if state:
             inputs["state"] = np.concatenate(state, axis=None, dtype=np.float32)
         return inputs

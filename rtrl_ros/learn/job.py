@@ -23,4 +23,6 @@ class Job(BaseModel):
     """Whether the robot has had an emergency stop, and has not been started since."""
     changed_at: str = ""
     """As in the run's manifest."""
+    has_base: bool = False
+    """Whether the folder names a policy to correct."""
     bag_suffix: str = ""

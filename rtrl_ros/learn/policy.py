@@ -40,7 +40,6 @@ def load_policy(reference: str | os.PathLike[str], env: gymnasium.Env) -> Policy
         from rtrl_ros.policies.onnx.policy import load_onnx
 
         return load_onnx(path, env)
-    require_extra("train", "stable_baselines3")
     from rtrl_ros.learn.trained import load_trained
 
     return load_trained(path, env)

@@ -13,20 +13,23 @@ from typing import Any
 from gymnasium import spaces
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.core.task import Task
-from rtrl_ros.env.build import build_task
+from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.learn.algorithms import algorithm_named, algorithm_names
+from rtrl_ros.learn.base import base_name, keep_base, load_base
 from rtrl_ros.learn.fleet.coordinator import Fleet
 from rtrl_ros.learn.folder import FORMAT, Manifest, RunFolder
 from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.learner.client import LearnerProcess
+from rtrl_ros.learn.policy import load_policy
 from rtrl_ros.learn.resolved_task import ResolvedTask, meaning_of_steps
 from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings
 from rtrl_ros.learn.training import Training
 
 _log = logging.getLogger("rtrl_ros")
+_FIXED_SETTINGS = "layers", "image_features", "correction"
+_BY_PREFERENCE = "td3", "sac", "ppo"
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Plan:
     hyper: Mapping[str, Any]
     seed: int | None
     sources: Sequence[str]
+    base: str | None
     retries: int
     on_halt: str | None
 
@@ -55,9 +59,11 @@ def train(plan: Plan, fleet: Fleet | None = None) -> None:
         from rtrl_ros.learn.actor import gather
         from rtrl_ros.learn.learner.trainer import TrainerInStep
 
-        task, folder = build_task(plan.config), plan.folder
-        manifest = _manifest(plan, task)
+        env, folder = RealTimeEnv(plan.config), plan.folder  # it is never reset, so it moves nothing
+        task, manifest = env.task, _manifest(plan, env)
         stack.enter_context(folder.claimed())
+        if plan.base and not plan.resume:
+            keep_base(plan.base, folder)
         print(f"training {manifest.settings.algorithm.upper()} in {folder.path}", file=sys.stderr)
         try:
             learner = (
@@ -84,11 +90,20 @@ def _job(plan: Plan, manifest: Manifest, earlier_steps: int) -> Job:
         steps=steps,
         retries=plan.retries,
         changed_at=manifest.changed_at,
+        has_base=bool(manifest.base),
     )
 
 
-def _manifest(plan: Plan, task: Task) -> Manifest:
-    interface, meaning = Interface(task.observation_space, task.action_space), meaning_of_steps(task)
+def _manifest(plan: Plan, env: RealTimeEnv) -> Manifest:
+    if plan.resume:
+        base = load_base(plan.folder, plan.folder.read_manifest(), env)
+    else:
+        base = load_policy(plan.base, env) if plan.base else None
+    with base or contextlib.nullcontext():
+        interface, meaning = (
+            Interface(env.observation_space, env.action_space, base),
+            meaning_of_steps(env.task),
+        )
     manifest = _resumed_manifest(plan, interface) if plan.resume else _new_manifest(plan, interface)
     if objection := _objection(manifest.settings.algorithm, plan, interface):
         fitting = [name for name in algorithm_names() if not _objection(name, plan, interface)]
@@ -100,7 +115,7 @@ def _manifest(plan: Plan, task: Task) -> Manifest:
             "format": FORMAT,
             "meaning_of_steps": meaning,
             "resolved": plan.resolved,
-            "steps": plan.steps or manifest.steps,
+            "steps": manifest.steps if plan.steps is None else plan.steps,
             "seed": manifest.seed if plan.seed is None else plan.seed,
             "sources": _sources(plan, manifest.sources),
         }
@@ -114,6 +129,12 @@ def _objection(name: str, plan: Plan, interface: Interface) -> str:
         return f"{name.upper()} needs continuous actions"
     if plan.sources and not algorithm.learns_from_bags:
         return f"{name.upper()} learns only from its own latest steps, so not --from bags"
+    if interface.has_images and not algorithm.takes_images:
+        return f"{name.upper()} takes no images"
+    if interface.base and not algorithm.corrects_a_base:
+        return f"{name.upper()} cannot correct a --base policy"
+    if plan.steps == 0 and not algorithm.learns_offline:
+        return f"{name.upper()} learns only beside the robot, so not in --steps 0"
     return ""
 
 
@@ -121,7 +142,9 @@ def _resumed_manifest(plan: Plan, interface: Interface) -> Manifest:
     earlier = plan.folder.read_fitting_manifest(interface, plan.config.dt)
     before = earlier.settings
     settings = choose_settings(before.algorithm, plan.config.dt, {**before.model_dump(), **plan.hyper})
-    same_networks = (settings.layers, settings.image_features) == (before.layers, before.image_features)
+    same_networks = all(getattr(settings, key, None) == getattr(before, key, None) for key in _FIXED_SETTINGS)
+    if plan.base and base_name(plan.base) != earlier.base:
+        raise ValueError("a resumed run keeps its base policy: leave out --base")
     if plan.algorithm not in (None, before.algorithm) or not same_networks:
         raise ValueError(
             "a resumed run keeps its algorithm and networks: start a new one, with --from this one"
@@ -132,13 +155,10 @@ def _resumed_manifest(plan: Plan, interface: Interface) -> Manifest:
 def _new_manifest(plan: Plan, interface: Interface) -> Manifest:
     if plan.folder.path.exists() and any(plan.folder.path.iterdir()):
         raise ValueError(f"{plan.folder.path} is not empty: give --resume to go on, or another --out")
-    algorithm = plan.algorithm or max(
-        algorithm_names(),
-        key=lambda name: (
-            not _objection(name, plan, interface),
-            algorithm_named(name).rank(bool(plan.sources)),
-        ),
-    )
+    if plan.steps == 0 and not plan.sources:
+        raise ValueError("--steps 0 learns only from recorded steps: give --from DEMOS")
+    fitting = (name for name in _BY_PREFERENCE if not _objection(name, plan, interface))
+    algorithm = plan.algorithm or next(fitting, _BY_PREFERENCE[0])
     hyper = {"batch_size": IMAGE_BATCH_SIZE, **plan.hyper} if interface.has_images else plan.hyper
     return Manifest(
         task=plan.name,
@@ -147,6 +167,7 @@ def _new_manifest(plan: Plan, interface: Interface) -> Manifest:
         settings=choose_settings(algorithm, plan.config.dt, hyper),
         steps=DEFAULT_STEPS,
         sources=[],
+        base=base_name(plan.base) if plan.base else None,
         seed=secrets.randbelow(1 << 31),
     )
 

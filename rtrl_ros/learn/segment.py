@@ -11,6 +11,14 @@ from rtrl_ros.learn.interface import Inputs
 Weights = dict[str, np.ndarray]
 
 
+class Pace(NamedTuple):
+    """How many updates a learner means to make."""
+
+    updates_per_step: float
+    idle_steps: int
+    """That must come before its next update."""
+
+
 class Report(NamedTuple):
     """What the learner has to show."""
 

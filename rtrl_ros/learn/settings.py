@@ -12,6 +12,9 @@ DEFAULT_STEPS = 5000
 IMAGE_BATCH_SIZE = 32  # convolutions are dear on a CPU
 MAX_SEED = (1 << 32) - 1  # numpy's legacy generator, which SB3 seeds
 
+MAX_STEPS = 100_000_000
+MAX_BUFFER_BYTES = 4 << 30
+
 _HORIZON_S = 1.0
 
 
@@ -27,6 +30,11 @@ class Settings(Section):
     threads: int = Field(1, ge=1, le=256)
     device: Literal["cpu", "cuda"] = "cpu"
 
+    @classmethod
+    def defaults(cls, dt: float) -> dict[str, Any]:
+        """Those that depend on the length of a step."""
+        return {"gamma": round(min(max(1 - dt / _HORIZON_S, 0.95), 0.995), 4)}
+
 
 def _of_their_algorithm(value: Any) -> Any:
     if not isinstance(value, dict):
@@ -40,9 +48,9 @@ AnySettings = SerializeAsAny[Annotated[Settings, BeforeValidator(_of_their_algor
 
 def choose_settings(algorithm: str, dt: float, chosen: Mapping[str, Any]) -> Settings:
     """The defaults for steps of `dt`, with `chosen` in their place."""
-    gamma = round(min(max(1 - dt / _HORIZON_S, 0.95), 0.995), 4)
+    defaults = algorithm_named(algorithm).settings_class.defaults(dt)
     try:
-        return _of_their_algorithm({"gamma": gamma, **chosen, "algorithm": algorithm})
+        return _of_their_algorithm({**defaults, **chosen, "algorithm": algorithm})
     except ValidationError as error:
         problem = error.errors()[0]
         mistake = problem.get("ctx", {}).get("error")

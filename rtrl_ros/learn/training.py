@@ -1,11 +1,13 @@
 """A run as its actors see it. It counts their steps itself, since the learner may be far behind or dead."""
 
 import contextlib
+import logging
 import time
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from rtrl_ros.core.run_stats import StepStats, outcome_lines, success_rate
+from rtrl_ros.learn.checkpoints import Checkpoints
 from rtrl_ros.learn.folder import RECENT_EPISODES, EpisodeRow, RunFolder
 from rtrl_ros.learn.segment import Segment, Weights
 from rtrl_ros.system.progress import ProgressLine
@@ -14,7 +16,10 @@ if TYPE_CHECKING:
     from rtrl_ros.learn.learner.client import LearnerProcess
     from rtrl_ros.learn.learner.trainer import Trainer
 
+_log = logging.getLogger("rtrl_ros")
 _LOG_LINE_S = 10.0
+_ENOUGH_UPDATES = 0.75  # of those that the learner means to make; its reports lag a little
+_FIRST_JUDGEMENT_STEPS = 200
 
 
 class Training:
@@ -33,7 +38,13 @@ class Training:
         # A fleet's bags are on other hosts, and a person may have deleted some.
         self.steps = max(learner.recorded_steps, self._history[-1].step if self._history else 0)
         self._earlier, self._new = _sum_of(self._history), StepStats()
+        self._weights: Weights = {}
         self._updates, self._figures = 0, dict[str, float]()
+        self._unsent_weights = self._newest_weights()
+        self._earlier_updates, self._judged_at_steps = self._updates, _FIRST_JUDGEMENT_STEPS
+        self._checkpoints = Checkpoints(folder, total_steps, self._history)
+        if not self.steps:
+            self._checkpoints.note_start(self._weights)
         self._tensorboard, self._line = SummaryWriter(str(folder.tensorboard)), ProgressLine(_LOG_LINE_S)
         self._began_at_s = time.monotonic()
 
@@ -49,6 +60,10 @@ class Training:
         new.unknown_steps += int((~segment.action_known).sum())
         if segment.episode:
             self._log(StepStats(**segment.episode))
+            self._checkpoints.note_episode(self._history, self._weights)
+        if new.steps >= self._judged_at_steps and (shortage := self._shortage()):
+            _log.warning("the learner is %s", shortage)
+            self._judged_at_steps = 4 * new.steps
         self._learner.take(segment, "fresh")
         if self._line.due:
             self._line.show(self._progress())
@@ -58,9 +73,7 @@ class Training:
         self._learner.take(segment, "recorded")
 
     def new_weights(self) -> Weights | None:
-        if not (report := self._learner.report()):
-            return None
-        weights, self._updates, self._figures = report
+        weights, self._unsent_weights = self._newest_weights() or self._unsent_weights, None
         return weights
 
     def __enter__(self) -> "Training":
@@ -78,6 +91,27 @@ class Training:
             self._updates = self._learner.finish()
         finally:
             self._close()
+
+    def _newest_weights(self) -> Weights | None:
+        if not (report := self._learner.report()):
+            return None
+        self._weights, self._updates, self._figures = report
+        return self._weights
+
+    def _shortage(self) -> str:
+        """By how much the learner is short of CPU in this start, if it is."""
+        new, (updates_per_step, idle_steps) = self._new, self._learner.pace
+        usable_steps = new.steps - new.unknown_steps - new.stalls
+        made, wanted = self._updates - self._earlier_updates, int(usable_steps * updates_per_step)
+        if usable_steps < max(2 * idle_steps, _FIRST_JUDGEMENT_STEPS) or made >= int(
+            _ENOUGH_UPDATES * wanted
+        ):
+            return ""
+        return (
+            f"short of CPU: it has made {made} of the {wanted} updates that {new.steps} steps call for "
+            f"({made / wanted:.0%}), so learning takes more of the robot's time. "
+            "Close other programs, or free a core"
+        )
 
     def _close(self) -> None:
         self._tensorboard.close()
@@ -128,11 +162,15 @@ class Training:
     def _summary(self) -> str:
         history, earlier, new = self._history, self._earlier, self._new
         lines = [f"steps     {self.steps}, in {len(history)} whole episodes", f"updates   {self._updates}"]
+        if shortage := self._shortage():
+            lines.append(f"learner   {shortage}")
         if count := min(RECENT_EPISODES, (len(history) + 1) // 2):
             first, last = _mean_return(history[:count]), _mean_return(history[-count:])
             lines.append(
                 f"return    {first:.2f} in the first {count} episodes, {last:.2f} in the last {count}"
             )
+        if not self.steps:
+            return "\n".join(lines)
         lines += outcome_lines(
             (row.success for row in history),
             earlier.takeover_steps + new.takeover_steps,

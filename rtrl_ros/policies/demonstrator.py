@@ -1,6 +1,5 @@
 """A scripted stand-in for a person at a gamepad, for demonstrations and takeovers."""
 
-import re
 from collections import deque
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.policies.agents import Agent, load_agent
+from rtrl_ros.policies.switches import switches_of
 
 _NOISE_MEMORY_S = 0.3
 _PAUSE_S = 0.2, 0.7
@@ -40,7 +40,7 @@ class Demonstrator:
             raise ConfigError("this task has no `agent` for the demonstrator to follow: give it a controller")
         self._controller = controller or load_agent(config.agent, env)
         self._low, self._high, self._dt = space.low, space.high, config.dt
-        self._is_button = _buttons(robot)
+        self._is_button = np.isin(np.arange(space.low.size), list(switches_of(robot.task)))
         self._spread = noise * (space.high - space.low) / 2
         self._delay_steps, self._speeds, self._pauses_per_s = round(delay_s / config.dt), speed, pauses_per_s
         self._rng = np.random.default_rng(seed)
@@ -65,12 +65,3 @@ class Demonstrator:
         is_still = self._pause_left_s > 0 or len(intended) <= self._delay_steps
         sticks = 0 if is_still else self._speed * intended[0] + self._spread * self._noise
         return np.where(self._is_button, intended[0], sticks).clip(self._low, self._high).astype(np.float32)
-
-
-def _buttons(robot: Any) -> np.ndarray:
-    """Which numbers of the action go to an actuator that takes only certain `values`."""
-    config, names = robot.config, robot.task.action_names
-    discrete = {name for name, actuator in config.actuators.items() if actuator.values}
-    if config.action:
-        discrete = {name for name, term in config.action.items() if term.actuator in discrete}
-    return np.array([re.split(r"[.\[]", name)[0] in discrete for name in names])

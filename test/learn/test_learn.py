@@ -32,7 +32,7 @@ from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.learner.trainer import Trainer, make_algorithm
 from rtrl_ros.learn.policy import load_policy
-from rtrl_ros.learn.segment import Segment
+from rtrl_ros.learn.segment import Pace, Segment
 from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.tensors import save_tensors
 from rtrl_ros.learn.trained import make_policy
@@ -40,6 +40,7 @@ from rtrl_ros.learn.training import Training
 from rtrl_ros.system.files import replacing
 
 LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
+CHEAP = "--hyper", "updates_per_step=1", "--hyper", "layers=[64, 64]"
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +56,7 @@ def train(*arguments, task="dxl_reacher"):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    assert train("--steps", 1200, "--out", folder) == 0
+    assert train("--steps", 1200, "--out", folder, *CHEAP) == 0
     return RunFolder(folder)
 
 
@@ -92,6 +93,11 @@ def algorithm(name, interface=LINE, **hyper):
     return make_algorithm(interface, choose_settings(name, 0.04, hyper), seed=0, lockstep=True)
 
 
+def idle_learner():
+    calls = {"take": lambda *_: None, "report": lambda: None, "finish": lambda: 0}
+    return SimpleNamespace(recorded_steps=0, pace=Pace(4, 100), **calls)
+
+
 def test_learning_improves_the_return(trained):
     with RealTimeEnv("dxl_reacher", lockstep=True) as env:
         env.action_space.seed(0)
@@ -109,7 +115,7 @@ def test_a_run_leaves_its_history_curve_and_tensorboard_log(trained):
 
 
 def test_a_seed_repeats_a_lockstep_run(trained):
-    assert train("--steps", 300) == 0
+    assert train("--steps", 300, *CHEAP) == 0
     (again,) = os.listdir("runs")
     returns = [
         [row.total_reward for row in run.read_history()[:6]] for run in (trained, RunFolder(f"runs/{again}"))
@@ -174,7 +180,8 @@ def test_steps_from_before_a_change_of_reward_are_judged_anew():
     for reward in 1, 20:
         Path(f"reward{reward}.py").write_text(code.format(reward))
         resume = ["--resume"] * (reward > 1)
-        assert train("--out", "run", *resume, "--steps", 3, "--set", f"task=reward{reward}.py:Mine") == 0
+        task = "--set", f"task=reward{reward}.py:Mine"
+        assert train("--algo", "sac", "--out", "run", *resume, "--steps", 3, *task) == 0
     run = RunFolder("run")
     trainer = Trainer(run, run.read_manifest(), RealTimeEnv("dxl_reacher", task="reward20.py:Mine").task)
     assert trainer.algorithm.model.replay_buffer.rewards[:4].ravel().tolist() == [20, 20, 20, 0]
@@ -192,8 +199,10 @@ def test_a_run_of_release_0_1_resumes_on_its_own_robot(capsys):
     assert [row["takeover_share"] for row in csv.DictReader(run.history_file.open())] == ["", "", "0", "0"]
 
 
-def test_a_takeover_is_never_the_policys_success_in_any_report(tmp_path, capsys):
-    run, idle = RunFolder(tmp_path), SimpleNamespace(recorded_steps=0, take=lambda *_: None, finish=lambda: 0)
+def test_a_takeover_is_never_the_policys_success_in_any_report(copy, capsys):
+    run, idle = copy, idle_learner()
+    run.history_file.unlink()
+    shutil.rmtree(run.tensorboard)
     for takeovers in [0], [], []:  # each is a start of its own
         with Training(run, 100, idle) as training:
             steps = segment([0, 1, 2], takeover=takeovers, unknown=takeovers)
@@ -228,7 +237,7 @@ def test_an_algorithm_is_one_file(tmp_path, monkeypatch, capsys):
 
 
 def test_from_learns_from_another_run_without_counting_its_steps(trained, capsys):
-    hyper = ("--hyper", "updates_per_step=0.1")
+    hyper = ("--hyper", "updates_per_step=0.1", "--hyper", "pretraining=120")
     assert train("--from", trained.path, "--steps", 45, "--out", "new", *hyper) == 0
     assert "steps     45, in 0 whole episodes\nupdates   124\n" in capsys.readouterr().out
     assert RunFolder("new").read_manifest().sources == [str(bag) for bag in trained.bags()]
@@ -260,11 +269,11 @@ def test_the_camera_variant_trains_its_convolutions(name):
     hyper = ["batch_size=8", "learning_starts=8" if name == "sac" else "n_steps=8"]
     options = ["--algo", name, "--out", "run", *(word for pair in hyper for word in ("--hyper", pair))]
     assert train("--steps", 1, *options, task="dxl_reacher_camera") == 0
-    before = torch.load("run/policy.pt")
+    before = dict(np.load("run/policy.npz"))
     assert train("--steps", 12, "--resume", *options, task="dxl_reacher_camera") == 0
-    after = torch.load("run/policy.pt")
+    after = dict(np.load("run/policy.npz"))
     first_layer = next(key for key in after if "cnn.0.weight" in key)
-    assert not torch.equal(before[first_layer], after[first_layer])
+    assert not np.array_equal(before[first_layer], after[first_layer])
     with RealTimeEnv("dxl_reacher_camera", lockstep=True) as env:
         assert env.action_space.contains(load_policy("run", env)(env.reset()[0]))
 
@@ -310,7 +319,15 @@ class Payload:
 
 
 def spoil_weights(run):
-    torch.save({key: value * np.nan for key, value in torch.load(run.policy_file).items()}, run.policy_file)
+    np.savez(run.policy_file, **{key: value * np.nan for key, value in np.load(run.policy_file).items()})
+
+
+def replace_mean(value):
+    return lambda run: np.savez(run.policy_file, **dict(np.load(run.policy_file)) | {"mean": value})
+
+
+def as_format_1(write):
+    return lambda run: (run.policy_file.unlink(), write(run.format_1_policy_file))
 
 
 def edit_manifest(**changes):
@@ -323,12 +340,17 @@ def edit_manifest(**changes):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: torch.save({"mu.weight": Payload()}, run.policy_file), "policy.pt is damaged"),
-        (lambda run: run.policy_file.write_bytes(pickle.dumps(Payload())), "policy.pt is damaged"),
-        (lambda run: os.truncate(run.policy_file, 1000), "policy.pt is damaged"),
-        (lambda run: torch.save({"mu.weight": torch.zeros(3)}, run.policy_file), "policy.pt is damaged"),
+        (as_format_1(lambda file: torch.save({"mean": Payload()}, file)), "policy.pt is damaged"),
+        (as_format_1(lambda file: file.write_bytes(pickle.dumps(Payload()))), "policy.pt is damaged"),
+        (as_format_1(lambda file: torch.save({"mean": torch.zeros(3)}, file)), "policy.pt is damaged"),
+        (replace_mean(np.array([Payload()])), "policy.npz is damaged"),
+        (replace_mean(np.zeros(1)), "policy.npz is damaged"),
+        (replace_mean(np.zeros(1 << 16)), "policy.npz is damaged"),
+        (lambda run: run.policy_file.write_bytes(pickle.dumps(Payload())), "policy.npz is damaged"),
+        (lambda run: os.truncate(run.policy_file, 1000), "policy.npz is damaged"),
+        (edit_manifest(base="strangers.py:act"), "run.json is damaged: base"),
         (spoil_weights, "not finite"),
-        (lambda run: run.policy_file.unlink(), "policy.pt is missing"),
+        (lambda run: run.policy_file.unlink(), "policy.npz is missing"),
         (lambda run: run.manifest_file.write_text("[" * 100_000), "run.json is damaged"),
         (edit_manifest(format=3), "has format 3, and this release reads up to 2"),
         (edit_manifest(settings={"algorithm": "os"}), "'os' is no algorithm"),
@@ -365,7 +387,7 @@ def test_a_checkpoint_that_finds_no_room_is_an_os_error_and_leaves_nothing(tmp_p
     assert not os.listdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["sac", "ppo"])
+@pytest.mark.parametrize("name", ["td3", "sac", "ppo"])
 def test_an_observation_that_is_not_finite_is_named(name):
     policy = make_policy(LINE, choose_settings(name, 0.04, {}), explore=True)
     with pytest.raises(ValueError, match=r"\[nan\]\. Task\.observe must give finite"):

@@ -11,7 +11,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from rtrl_ros.learn.algorithm import Origin
 from rtrl_ros.learn.algorithms._sb3 import Sb3Algorithm, Sb3Policy
 from rtrl_ros.learn.interface import Inputs, Interface
-from rtrl_ros.learn.segment import Segment, Transition, stack
+from rtrl_ros.learn.segment import Pace, Segment, Transition, stack
 from rtrl_ros.learn.settings import Settings
 
 
@@ -49,6 +49,10 @@ class Ppo(Sb3Algorithm):
     def add(self, segment: Segment, origin: Origin) -> None:
         if origin == "fresh":
             self._rollout.extend(segment.steps(with_takeovers=False))
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(1 / self.model.n_steps, self.model.n_steps)
 
     @property
     def due(self) -> bool:

@@ -6,12 +6,11 @@ from pydantic import Field
 from stable_baselines3 import SAC
 
 from rtrl_ros.learn.algorithm import Origin
-from rtrl_ros.learn.algorithms._sb3 import MAX_STEPS, Sb3Algorithm, Sb3Policy
+from rtrl_ros.learn.algorithms._sb3 import Sb3Algorithm, Sb3Policy
 from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.segment import Segment
-from rtrl_ros.learn.settings import Settings
+from rtrl_ros.learn.segment import Pace, Segment
+from rtrl_ros.learn.settings import MAX_BUFFER_BYTES, MAX_STEPS, Settings
 
-_MAX_BUFFER_BYTES = 4 << 30
 _LIVE_UPDATES_PER_STEP = 4.0  # robot time is dear, so use the CPU; but do not overfit while the robot rests
 _LOCKSTEP_UPDATES_PER_STEP = 1.0
 _UPDATES_AT_ONCE = 4
@@ -35,7 +34,7 @@ class Sac(Sb3Algorithm):
 
     def __init__(self, interface: Interface, settings: SacSettings, seed: int, lockstep: bool) -> None:
         step_bytes = 2 * sum(box.low.nbytes for box in interface.input_space.values())  # type: ignore[attr-defined]
-        capacity = min(settings.buffer_size, _MAX_BUFFER_BYTES // step_bytes)
+        capacity = min(settings.buffer_size, MAX_BUFFER_BYTES // step_bytes)
         self._build(interface, settings, seed, tau=settings.tau, buffer_size=capacity, ent_coef="auto_0.1")
         default_rate = _LOCKSTEP_UPDATES_PER_STEP if lockstep else _LIVE_UPDATES_PER_STEP
         self._steps_per_update = 1 / (settings.updates_per_step or default_rate)
@@ -44,10 +43,6 @@ class Sac(Sb3Algorithm):
         self._steps_spent = 0.0
         """How many of the steps have been paid out as updates."""
 
-    @staticmethod
-    def rank(has_demonstrations: bool) -> int:
-        return 1
-
     def add(self, segment: Segment, origin: Origin) -> None:
         if origin == "fresh":
             self._steps_spent = min(self._steps_spent, self._steps)  # a resumed run may have lost bags
@@ -55,6 +50,10 @@ class Sac(Sb3Algorithm):
             buffer = self.model.replay_buffer
             buffer.add(step.inputs, step.next_inputs, step.action, step.reward, step.terminated, [{}])
             self._steps += 1
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(1 / self._steps_per_update, max(self._learning_starts - self._steps, 0))
 
     @property
     def due(self) -> bool:

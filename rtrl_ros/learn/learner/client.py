@@ -7,7 +7,7 @@ from rtrl_ros.core.task import Task
 from rtrl_ros.ipc.channel import Channel, PeerEnded
 from rtrl_ros.learn.folder import Manifest, RunFolder
 from rtrl_ros.learn.learner.priority import set_session_nice
-from rtrl_ros.learn.segment import Report, Segment
+from rtrl_ros.learn.segment import Pace, Report, Segment
 from rtrl_ros.system.process import Child
 
 _MAX_SILENCE_S = 600.0
@@ -26,7 +26,9 @@ class LearnerProcess:
     def start(self, folder: RunFolder, manifest: Manifest, task: Task) -> "LearnerProcess":
         """Once it returns, the first report is there."""
         self._channel.send(str(folder.path), manifest.model_dump(), task.config.as_plain())
-        self.recorded_steps: int = self._await_answer(None)
+        recorded_steps, pace = self._await_answer(None)
+        self.recorded_steps: int = recorded_steps
+        self.pace = Pace(*pace)
         return self
 
     def take(self, segment: Segment, origin: str) -> None:

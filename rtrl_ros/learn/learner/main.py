@@ -19,7 +19,7 @@ def _learn(channel: Channel) -> None:
     trainer = Trainer(RunFolder(folder), Manifest(**manifest), build_task(load_config(config)))
     yield_the_cpu()  # only now: until here, the robot waits for us
     channel.send("report", trainer.report())
-    channel.send("answer", trainer.recorded_steps)
+    channel.send("answer", (trainer.recorded_steps, tuple(trainer.pace)))
     unanswered = False
     while True:
         match channel.receive(0 if unanswered or trainer.algorithm.due else None):

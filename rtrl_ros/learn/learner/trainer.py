@@ -1,15 +1,16 @@
 """The learning side of a run: the algorithm, its checkpoints and its curve."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
-import torch
-
 from rtrl_ros.core.task import Task
-from rtrl_ros.learn.algorithm import Algorithm, Origin, are_finite, weights_of
+from rtrl_ros.env import RealTimeEnv
+from rtrl_ros.learn.algorithm import Algorithm, Origin
 from rtrl_ros.learn.algorithms import algorithm_named
+from rtrl_ros.learn.base import load_base
 from rtrl_ros.learn.curve import save_curve
 from rtrl_ros.learn.folder import Manifest, RunFolder
 from rtrl_ros.learn.interface import Interface
@@ -17,14 +18,12 @@ from rtrl_ros.learn.recorded import foreign_segments, own_segments
 from rtrl_ros.learn.segment import Report, Segment, Weights
 from rtrl_ros.learn.settings import Settings
 from rtrl_ros.learn.tensors import loaded_tensors, save_tensors
+from rtrl_ros.learn.weights import are_finite, save_weights
 
 _CHECKPOINT_S, _CURVE_S = 5.0, 60.0
 
 
 def make_algorithm(interface: Interface, settings: Settings, seed: int, lockstep: bool) -> Algorithm:
-    if settings.device == "cuda" and not torch.cuda.is_available():  # SB3 would quietly use the CPU
-        raise ValueError("torch finds no CUDA device: install a build with CUDA, or give --hyper device=cpu")
-    torch.set_num_threads(settings.threads)
     return algorithm_named(settings.algorithm)(interface, settings, seed, lockstep)
 
 
@@ -33,21 +32,24 @@ class Trainer:
 
     def __init__(self, folder: RunFolder, manifest: Manifest, task: Task) -> None:
         self._folder, self._manifest = folder, manifest
-        interface = Interface(task.observation_space, task.action_space)
-        self.algorithm = make_algorithm(interface, manifest.settings, manifest.seed, task.config.lockstep)
-        if folder.checkpoint_file.exists():
-            with loaded_tensors(folder.checkpoint_file) as state:
-                self.algorithm.restore(state)
-                self.algorithm.updates = int(state["updates"])
-        for source in manifest.sources:
-            steps, unknown = self._refill(foreign_segments(Path(source), task), "demonstration")
-            left_out = f"; {unknown} have an unknown action, and are left out" if unknown else ""
-            print(f"read {steps} steps from {source}{left_out}", file=sys.stderr)
-        self.recorded_steps = sum(
-            self._refill(own_segments(bag, task, manifest.changed_at), "recorded")[0] for bag in folder.bags()
-        )
+        base = (
+            load_base(folder, manifest, RealTimeEnv(task.config)) if manifest.base else None
+        )  # moves nothing
+        with base or contextlib.nullcontext():
+            interface = Interface(task.observation_space, task.action_space, base)
+            self.algorithm = make_algorithm(interface, manifest.settings, manifest.seed, task.config.lockstep)
+            if folder.checkpoint_file.exists():
+                with loaded_tensors(folder.checkpoint_file) as state:
+                    self.algorithm.restore(state)
+                    self.algorithm.updates = int(state["updates"])
+            self._read_sources(task, interface)
+            self.recorded_steps = sum(
+                self._refill(own_segments(bag, task, manifest.changed_at, interface), "recorded")[0]
+                for bag in folder.bags()
+            )
         folder.write_manifest(manifest)  # only now: a source that cannot be read must not stay in it
         self.algorithm.pretrain()
+        self.pace = self.algorithm.pace
         self._handed_out_at = -1
         self._drawn_at = time.monotonic()
         self._save()
@@ -78,6 +80,20 @@ class Trainer:
         self._draw()
         return self.algorithm.updates
 
+    def _read_sources(self, task: Task, interface: Interface) -> None:
+        known = 0
+        for source in map(Path, self._manifest.sources):
+            is_a_runs = source.parent.name == "bags" and RunFolder(source.parents[1]).manifest_file.exists()
+            origin: Origin = "other run" if is_a_runs else "demonstration"
+            steps, unknown = self._refill(foreign_segments(source, task, interface), origin)
+            known += steps - unknown
+            left_out = f"; {unknown} have an unknown action, and are left out" if unknown else ""
+            print(f"read {steps} steps from {source}{left_out}", file=sys.stderr)
+        if not (known or self._manifest.steps):
+            raise ValueError(
+                "--steps 0 learns only from recorded steps, and there is none: give --from DEMOS"
+            )
+
     def _refill(self, segments: Iterable[Segment], origin: Origin) -> tuple[int, int]:
         """How many steps there were, and how many of them had an unknown action."""
         steps = known = 0
@@ -87,11 +103,12 @@ class Trainer:
         return steps, steps - known
 
     def _save(self) -> None:
-        self._finite_weights()
+        weights = self._finite_weights()
         save_tensors(
             self._folder.checkpoint_file, self.algorithm.state() | {"updates": self.algorithm.updates}
         )
-        save_tensors(self._folder.policy_file, self.algorithm.network.state_dict())
+        save_weights(self._folder.policy_file, weights)
+        self._folder.format_1_policy_file.unlink(missing_ok=True)
         self._saved_at = time.monotonic()
 
     def _draw(self) -> None:
@@ -99,15 +116,15 @@ class Trainer:
         self._drawn_at = time.monotonic()
 
     def _finite_weights(self) -> Weights:
-        weights = weights_of(self.algorithm.network)
+        weights = self.algorithm.weights()
         if not are_finite(weights):
             raise self._divergence()
         return weights
 
     def _divergence(self) -> ValueError:
         return ValueError(
-            "the learner diverged, and the last checkpoint was kept. Scale observations and rewards to "
-            "about ±1, or lower --hyper learning_rate"
+            "the learner diverged, and the last checkpoint was kept. Lower --hyper learning_rate. SAC and "
+            "PPO also need observations and rewards of about ±1"
         )
 
 

@@ -1,6 +1,6 @@
 """The least that an algorithm can be. Its action grows by `gain` with each step that it is given."""
 
-import torch
+import numpy as np
 
 from rtrl_ros.learn.algorithm import Algorithm, Policy
 from rtrl_ros.learn.settings import Settings
@@ -12,18 +12,17 @@ class CountingSettings(Settings):
 
 class CountingPolicy(Policy):
     def __init__(self, interface, settings, explore):
-        self.network = torch.nn.Module()
-        self.network.register_buffer("action", torch.zeros(interface.unit_space.shape))
+        self.weights = {"action": np.zeros(interface.unit_space.shape, np.float32)}
 
     def draw(self, inputs):
-        return self.network.action.numpy().copy()
+        return self.weights["action"].copy()
 
 
 class Counting(Algorithm):
     settings_class, policy_class = CountingSettings, CountingPolicy
 
     def __init__(self, interface, settings, seed, lockstep):
-        self.network = CountingPolicy(interface, settings, explore=False).network
+        self._action = np.zeros(interface.unit_space.shape, np.float32)
         self._gain, self._steps = settings.gain, 0
 
     def add(self, segment, origin):
@@ -34,14 +33,17 @@ class Counting(Algorithm):
         return self.updates < self._steps
 
     def update(self):
-        self.network.action += self._gain
+        self._action += self._gain
         self.updates += 1
 
+    def weights(self):
+        return {"action": self._action}
+
     def state(self):
-        return {"network": self.network.state_dict()}
+        return {"action": self._action.tolist()}
 
     def restore(self, state):
-        self.network.load_state_dict(state["network"])
+        self._action[:] = state["action"]
 
 
 ALGORITHM = Counting
