@@ -13,7 +13,6 @@ from pathlib import Path
 from rtrl_ros.cli.options import (
     add_task_arguments,
     interrupt_on_sigterm,
-    require_extra,
     task_overrides,
     yaml_settings,
 )
@@ -22,6 +21,7 @@ from rtrl_ros.learn.algorithms import algorithm_names
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.resolved_task import ResolvedTask, task_of_bags
 from rtrl_ros.learn.settings import DEFAULT_STEPS, MAX_SEED, MAX_STEPS
+from rtrl_ros.system.extras import require_extra
 from rtrl_ros.system.progress import ERASE_LINE
 
 _RUNS = Path("runs")

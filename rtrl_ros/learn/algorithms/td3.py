@@ -14,7 +14,7 @@ from rtrl_ros.learn.segment import Pace, Segment, Weights
 from rtrl_ros.learn.settings import MAX_BUFFER_BYTES
 
 _UPDATES_AT_ONCE = 2
-_FIRST_NOISE_FACTOR, _NOISE_DECAY_STEPS = 3.0, 2000
+_FIRST_NOISE_FACTOR, _NOISE_DECAY_STEPS = 4.0, 300
 
 
 class Td3(Algorithm):
@@ -29,7 +29,7 @@ class Td3(Algorithm):
 
         sizes = interface.state_size, interface.action_size
         self._interface, self._settings, self._rng = interface, settings, np.random.default_rng(seed)
-        self._networks, self._units = Networks(*sizes, settings, seed), Units(sizes[0], settings.gamma)
+        self._networks, self._units = Networks(interface, settings, seed), Units(sizes[0], settings.gamma)
         self.own = Replay(*sizes, capacity=min(settings.buffer_size, MAX_BUFFER_BYTES // (4 * sum(sizes))))
         self.shown = Replay(*sizes)
         self._unjudged: list[Segment] = []

@@ -1,6 +1,8 @@
 """The actor, the critics and their gradient steps."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -12,12 +14,23 @@ from torch.nn import functional
 from rtrl_ros.learn.algorithms._td3.replay import Batch
 from rtrl_ros.learn.algorithms._td3.settings import Td3Settings
 from rtrl_ros.learn.algorithms._torch import set_up_torch
+from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.segment import Weights
 
 _CRITICS = 2
 _TARGET_NOISE = 0.1
-_SATURATION_COST = 1e-4  # a saturated tanh has no gradient to come back by
-_CRITIC_GAIN = 0.2
+_SATURATION_COST = 1e-3  # a saturated tanh has no gradient to come back by
+_CRITIC_GAIN = 0.05
+
+
+@contextlib.contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Adam's averages for an idle unit decay into them, and a CPU is many times slower with those."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 class Mlps(nn.Module):
@@ -49,10 +62,12 @@ class Mlps(nn.Module):
 class Networks:
     """Layer norm keeps the critics from promising much for actions that nobody has tried."""
 
-    def __init__(self, state_size: int, action_size: int, settings: Td3Settings, seed: int) -> None:
+    def __init__(self, interface: Interface, settings: Td3Settings, seed: int) -> None:
+        state_size, action_size = interface.state_size, interface.action_size
         set_up_torch(settings)
         torch.manual_seed(seed)
         self._settings, hidden, device = settings, settings.layers, settings.device
+        self._is_switch = self._tensor(np.isin(np.arange(action_size), list(interface.switches)))
         self._actor = Mlps(1, [state_size, *hidden, action_size], layer_norm=False).to(device)
         self._critics = Mlps(_CRITICS, [state_size + action_size, *hidden, 1], layer_norm=True).to(device)
         self._targets = copy.deepcopy(self._critics).requires_grad_(False)
@@ -69,6 +84,7 @@ class Networks:
         }
         self.figures: dict[str, float] = {}
 
+    @_without_denormals()
     def update(self, batch: Batch, bases: tuple[np.ndarray, np.ndarray] | None) -> None:
         """Two steps of the critics, each on every other row, and one of the actor.
 
@@ -119,6 +135,8 @@ class Networks:
             cloning_loss = functional.mse_loss(actions[imitate], shown[imitate])
             loss = loss + settings.cloning * cloning_loss
             self.figures["train/cloning_loss"] = cloning_loss.item()
+            # Wherever a gripper's position hardly matters, the critics' noise would make it flap.
+            actions = torch.where(self._is_switch, actions.detach(), actions)
         if settings.reinforcement:
             value = self._values(self._critics, states, actions).mean()
             loss = loss - settings.reinforcement * value

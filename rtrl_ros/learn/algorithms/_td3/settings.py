@@ -8,7 +8,7 @@ from pydantic import Field
 from rtrl_ros.learn.settings import MAX_STEPS, Settings
 
 _UPDATES_PER_SECOND = 100  # of robot time; they take a part of one core
-_MOST_UPDATES_PER_STEP = 10
+_MOST_UPDATES_PER_STEP = 4
 _NOISE_MEMORY_S = 0.4
 _DWELL_S = 0.5
 
@@ -19,10 +19,10 @@ class Td3Settings(Settings):
     buffer_size: int = Field(1_000_000, ge=1000, le=MAX_STEPS)
     learning_starts: int = Field(100, ge=1, le=MAX_STEPS)
     updates_per_step: float = Field(gt=0, le=1000)
-    pretraining: int = Field(3000, ge=0, le=MAX_STEPS)
-    cloning: float = Field(0.3, ge=0)
+    pretraining: int = Field(2000, ge=0, le=MAX_STEPS)
+    cloning: float = Field(1.0, ge=0)
     reinforcement: float = Field(1.0, ge=0)
-    noise: float = Field(0.2, ge=0, le=2)
+    noise: float = Field(0.1, ge=0, le=2)
     noise_correlation: float = Field(ge=0, lt=1)
     dwell_steps: int = Field(ge=0)
     correction: float = Field(0.5, gt=0, le=2)
@@ -31,6 +31,7 @@ class Td3Settings(Settings):
     def defaults(cls, dt: float) -> dict[str, Any]:
         return {
             "layers": [128, 128],
+            "batch_size": 64,
             "gamma": max(super().defaults(dt)["gamma"], 0.97),
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
             "noise_correlation": round(math.exp(-dt / _NOISE_MEMORY_S), 5),
