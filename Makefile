@@ -75,5 +75,5 @@ $(VENV)/.installed-pytest: $(VENV)/.installed
 	@touch $@
 
 $(VENV)/.installed-test: $(VENV)/.installed-pytest $(VENV)/.installed-train
-	$(PIP) $(call requirements,dev export fleet lerobot onnx)
+	$(PIP) $(call requirements,console dev export fleet lerobot onnx)
 	@touch $@

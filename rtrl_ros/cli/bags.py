@@ -7,8 +7,13 @@ if TYPE_CHECKING:
     from rtrl_ros.record import Catalog
 
 
-def add_bag_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bag", metavar="BAG", help="a bag, a folder of bags, or a run of `rtrl train`")
+def add_bag_arguments(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+    parser.add_argument(
+        "bag",
+        nargs="?" if optional else None,
+        metavar="BAG",
+        help="a bag, a folder of bags, or a run of `rtrl train`",
+    )
     parser.add_argument(
         "--task",
         metavar="TASK",

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    domain = _domain(args.domain_id or os.environ.get("ROS_DOMAIN_ID") or "0")
+    domain = parse_domain(args.domain_id)
     scope = "/" + args.namespace.strip("/")
     is_press = not (args.release or args.confirm)
     # The file comes first: environments on this host act on it before ROS has even been imported.
@@ -84,7 +84,8 @@ def _stop_robot(config: "TaskConfig") -> bool:
     return True
 
 
-def _domain(text: str) -> int:
+def parse_domain(given: str | None) -> int:
+    text = given or os.environ.get("ROS_DOMAIN_ID") or "0"
     if not text.strip().isdecimal() or int(text) > _LAST_DOMAIN:
         raise ValueError(f"the ROS domain must be a whole number up to {_LAST_DOMAIN}, not '{text}'")
     return int(text)

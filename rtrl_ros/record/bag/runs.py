@@ -58,6 +58,17 @@ class Run:
         """A person's, on an episode with this cause."""
         return _VERDICTS[cause] if self.person_ended(cause) else None
 
+    def info_of(self, step: Any) -> dict[str, Any]:
+        """The part of a Step's `info` that `StepStats` counts."""
+        return {
+            "cause": step.cause,
+            "is_success": self.config.is_success(step.cause),
+            "overrun": step.overrun,
+            "stalled": step.stalled,
+            "takeover": step.takeover,
+            "action_known": self.knows_action(step),
+        }
+
     def knows_action(self, step: Any) -> bool:
         """Whether a Step's `applied_action` is true."""
         if not step.takeover or not len(step.applied_action):

@@ -39,15 +39,7 @@ class RecordedBag:
             if step.step_index:
                 summary.end_ns, summary.last_step = time_ns, step.step_index
                 summary.duration_s += step.duration
-                info = {
-                    "cause": step.cause,
-                    "is_success": run.config.is_success(step.cause),
-                    "overrun": step.overrun,
-                    "stalled": step.stalled,
-                    "takeover": step.takeover,
-                    "action_known": run.knows_action(step),
-                }
-                summary.stats.add(step.reward, info)
+                summary.stats.add(step.reward, run.info_of(step))
         self.summaries = [s for episodes in self._by_run.values() for s in episodes.values() if s.stats.steps]
         if strays:
             _log.warning("%s: %d Steps are left out, since their run has no description", bag.path, strays)
