@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import gymnasium
 import msgpack
 import numpy as np
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from rtrl_ros.errors import did_you_mean
@@ -23,6 +23,7 @@ from rtrl_ros.policies.policy import PolicyFault, action_size
 MAX_REPLY_BYTES = 4 << 20
 _TIME_OUTS_S = {"connect_timeout": 10.0, "first_timeout": 120.0, "timeout": 5.0}
 _LONGEST_TIME_OUT_S = 3600
+_CLOSED = "it has closed the connection"
 
 
 class OpenpiPolicy(ChunkPolicy):
@@ -59,7 +60,7 @@ class OpenpiPolicy(ChunkPolicy):
             super().reset()  # a request that is under way may tell why
             self.close()
             why = self._asked.exception() if self._asked else None
-            raise why or PolicyFault(f"{self._name} has closed the connection")
+            raise why or PolicyFault(f"{self._name} does not answer: {_CLOSED}")
         return super()._act(observation)
 
     def reset(self) -> None:
@@ -82,7 +83,8 @@ class OpenpiPolicy(ChunkPolicy):
                 reply = connection.recv()
         except (OSError, WebSocketException) as error:
             self.close()
-            raise PolicyFault(f"{self._name} does not answer: {error}") from None
+            is_cut = isinstance(error, ConnectionClosed) and not error.sent
+            raise PolicyFault(f"{self._name} does not answer: {_CLOSED if is_cut else error}") from None
         if isinstance(reply, str):
             self.close()
             last_line = "".join(reply.strip().splitlines()[-1:])

@@ -171,7 +171,9 @@ def test_a_draft_fits_its_policy_in_whatever_order_the_driver_has_the_joints(ord
         Sensor("/joint_states", "sensor_msgs/msg/JointState", [state], 0.01, False),
         Sensor("/imu", "sensor_msgs/msg/Imu", [Imu()], 0.01, False),
     ]
-    command = Command("/leg/commands", FORWARD_TYPE, Controller("/leg", joints=order, interface="position"))
+    command = Command(
+        "/leg/commands", FORWARD_TYPE, Controller("/leg", {"joints": order, "interface_name": "position"})
+    )
     file = linear_model(tmp_path / "p.onnx", WEIGHTS, **MJLAB, dt="0.02")
     text = PolicyDraft(Model(file)).added_to(draft_task(Scene("", sensors, [command])))
     assert "- FILL_IN  # command, 3 numbers" in text and "[35.0, 40.0]" in text
