@@ -17,6 +17,7 @@ COMMANDS = {
     "check": "see whether a task can run; moves nothing",
     "run": "run an agent on a task",
     "eval": "measure and compare the success rates of policies",
+    "collect": "record demonstrations",
     "stop": "latch or release the emergency stop",
     "train": "train a policy, in real time or in lock-step",
     "serve": "serve a task to a remote agent",

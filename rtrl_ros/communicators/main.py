@@ -18,6 +18,7 @@ from rtrl_ros.communicators.resetter import Resetter
 from rtrl_ros.communicators.wiring import Wiring
 from rtrl_ros.config import load_config
 from rtrl_ros.core.clock import NEVER, Allowance, Pacer, ns
+from rtrl_ros.core.teleop import make_state
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.ipc.message_queue import MessageQueue
 from rtrl_ros.ros.capture import Capture
@@ -224,6 +225,8 @@ class Communicators:
             supervisor.stop_all(now_ns)
         elif kind == protocol.CONFIRM:
             self._operator.confirmed = True
+        elif kind == protocol.END_EPISODE:
+            self._operator.note_episode(False)
         elif job := self._job_for(kind, data):
             self._pacer.restart()
             self._drain()
@@ -294,6 +297,7 @@ class Communicators:
 
     def _send_fault(self, number: int, fault: RobotFault) -> None:
         self._wiring.motion.unreported_fault = False
+        self._operator.note_episode(False)
         kind = protocol.EMERGENCY if isinstance(fault, EmergencyStop) else protocol.FAULT
         self._send(protocol.pack_text(kind, number, str(fault)))
 
@@ -301,6 +305,7 @@ class Communicators:
         self, kind: int, number: int, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0
     ) -> None:
         snapshot = self._supervisor.snapshot(now_ns, self._ros_time(), overrun_ns, reaction_ns)
+        snapshot.verdict = self._operator.verdict
         self._answered_ns = time.monotonic_ns()
         self._send(self._codec.pack_snapshot(kind, number, snapshot, self._answered_ns))
 
@@ -384,7 +389,8 @@ def main() -> None:
     claim_cpu(config, inherit=True)
     sensors = len(config.sensors)
     heartbeat = protocol.Heartbeat(parent.fds[0])
-    ring_fds, queue_fds = parent.fds[1 : 1 + sensors], parent.fds[1 + sensors :]
+    ring_fds, queue_fds = parent.fds[1 : 1 + sensors], list(parent.fds[1 + sensors :])
+    teleop_state = make_state(config.teleop, queue_fds.pop(0)) if config.teleop else None
     captures = iter([Capture(MessageQueue(fd=fd)) for fd in queue_fds])
     agents_files = dds_files.held_by(os.getppid())
     new_node = partial(open_node_near_robot, namespace=config.namespace, config=config)
@@ -400,6 +406,8 @@ def main() -> None:
             contextlib.closing(OperatorServices(spun_node, settings["scopes"], not config.simulated, latches))
         )
         stack.callback(wiring.close)
+        if teleop_state:
+            wiring.wire_teleop(teleop_state, operator.judge)
         ownership = CommandOwnership(node, settings["targets"])
         ask_for_short_slices()
         gc.freeze()  # a full collection would otherwise walk every module, between a sample and its tick

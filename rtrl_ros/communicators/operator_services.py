@@ -1,9 +1,10 @@
-"""What people and other nodes reach while the agent may be hung: the emergency stop, and confirmation."""
+"""What people and other nodes reach while the agent may be hung: the emergency stop, confirmation, verdicts."""
 
 import contextlib
 import os
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
@@ -11,6 +12,7 @@ from rclpy.node import Node
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
+from rtrl_ros.config.teleop import VERDICTS
 from rtrl_ros.errors import EmergencyStop
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.names import CONFIRM, EMERGENCY_STOP, RELEASE
@@ -25,6 +27,7 @@ class OperatorServices:
     def __init__(self, node: Node, scopes: Sequence[str], hears_all: bool, latches: Latches) -> None:
         self.fd = new_eventfd()
         self.confirmed = True
+        self.verdict, self._in_episode = "", False
         self._scopes = scopes
         self._names = [*scopes, node.get_namespace()]
         self._latches = latches
@@ -35,6 +38,7 @@ class OperatorServices:
             (EMERGENCY_STOP, self._press),
             (RELEASE, self._release),
             (CONFIRM, self._confirm),
+            *((f"rtrl/{verdict}", partial(self.judge, verdict)) for verdict in VERDICTS),
         ):
             node.create_service(Trigger, name, _trigger(handler))
         topics = {node.resolve_topic_name(EMERGENCY_STOP), *([f"/{EMERGENCY_STOP}"] * hears_all)}
@@ -60,6 +64,16 @@ class OperatorServices:
         supervisor.fail(
             EmergencyStop(f"{text}. When it is safe, release it with `rtrl stop --release`"), now_ns
         )
+
+    def note_episode(self, is_running: bool) -> None:
+        self._in_episode, self.verdict = is_running, ""
+
+    def judge(self, verdict: str) -> tuple[bool, str]:
+        """From any thread. Every snapshot has the verdict until the episode has ended."""
+        if not self._in_episode:
+            return False, "no episode is running"
+        self.verdict = self.verdict or verdict
+        return self.verdict == verdict, f"the episode ends as a {self.verdict}"
 
     def why_unsafe(self) -> str:
         """Why an emergency stop would not outlast a restart, if it would not."""

@@ -29,16 +29,17 @@ STOP_ROBOT = 10  # whoever drives it; answered once the stop has arrived
 STALL = 11  # the agent has sent the stop, as the communicators were held up
 FAIL = 12  # text: stop, and raise this
 CONFIRM = 13  # a person pressed Enter
+END_EPISODE = 14
 
 # Answers.
-SNAPSHOT = 14
-FAULT = 15  # text
-EMERGENCY = 16  # text
+SNAPSHOT = 15
+FAULT = 16  # text
+EMERGENCY = 17  # text
 ANSWERS = SNAPSHOT, FAULT, EMERGENCY
 # Said while an answer is owed.
-SOON = 17  # an early snapshot: the tick is near
-ASK = 18  # text: a person's confirmation is needed
-ALIVE = 19
+SOON = 18  # an early snapshot: the tick is near
+ASK = 19  # text: a person's confirmation is needed
+ALIVE = 20
 
 
 class Status(NamedTuple):
@@ -105,7 +106,9 @@ class Codec:
             *snapshot.latest_ns,
             *snapshot.applied,
         )
-        return head + snapshot.breach.encode() if snapshot.breach else head
+        if snapshot.breach or snapshot.verdict:
+            return head + f"{snapshot.verdict} {snapshot.breach}".encode()
+        return head
 
     def unpack_snapshot(self, data: bytes) -> tuple[Snapshot, int]:
         """The snapshot, and the monotonic time at which it was sent."""
@@ -114,7 +117,7 @@ class Codec:
         lists = items[self._ends], items[self._latest], items[self._applied]
         snapshot = Snapshot(time_ns, ros_ns, *lists, overrun_ns, reaction_ns, stalled, takeover)
         if len(data) > self._snapshot.size:
-            snapshot.breach = data[self._snapshot.size :].decode()
+            snapshot.verdict, _, snapshot.breach = data[self._snapshot.size :].decode().partition(" ")
         return snapshot, sent_ns
 
 

@@ -44,6 +44,7 @@ class Resetter(ResetSequence):
     def connect(self) -> Job:
         """Wait until every topic has its far end and every window is new. The robot is not watched yet."""
         supervisor = self._supervisor
+        self._operator.note_episode(False)
         self._operator.update(supervisor, self._now())
         self._needs_stop |= bool(supervisor.fault) and not isinstance(supervisor.fault, EmergencyStop)
         supervisor.disconnect(self._now())
@@ -58,6 +59,10 @@ class Resetter(ResetSequence):
             except RobotFault as fault:
                 raise EmergencyStop(f"{emergency}. The robot may not have its stop: {fault}") from None
             raise
+
+    def begin(self, refresh: bool) -> Job:
+        yield from super().begin(refresh)
+        self._operator.note_episode(True)
 
     def stop_robot(self) -> Job:
         """Send the stop to as much of the robot as can be reached, whoever drives it."""

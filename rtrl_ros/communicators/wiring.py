@@ -10,7 +10,9 @@ from rtrl_ros.communicators.protocol import Heartbeat, Status
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.clock import ns
 from rtrl_ros.core.rings import make_buffer
+from rtrl_ros.core.teleop import TeleopWriter
 from rtrl_ros.errors import RobotFault
+from rtrl_ros.ipc.buffer import SharedBuffer
 from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks
 from rtrl_ros.ros.codec import (
@@ -20,6 +22,7 @@ from rtrl_ros.ros.codec import (
     make_decoder,
     make_encoder,
     make_requirement,
+    make_teleop_reader,
 )
 from rtrl_ros.ros.devices import DeviceReader, find_devices
 from rtrl_ros.ros.outputs import CommandOutput, make_outputs
@@ -149,6 +152,26 @@ class Wiring:
             self.node, topic, actuator.spec.type or DEVICE_TYPE, self.clocks, self._capture
         )
         subscriber.sinks.append(take_over)
+        subscriber.urgent = True
+        self.subscribers.append(subscriber)
+
+    def wire_teleop(self, state: SharedBuffer, judge: Callable[[str], object]) -> None:
+        spec = self.config.teleop
+        assert spec
+        read, writer = make_teleop_reader(self.config), TeleopWriter(spec, state)
+
+        def receive(payload: bytes, time_ns: int) -> None:
+            try:
+                if verdict := writer.receive(read(payload), time.monotonic_ns()):  # no sim time for a hand
+                    judge(verdict)
+            except Malformed as error:
+                fault = RobotFault(f"a message on {spec.topic} does not fit the task's `teleop`: {error}")
+                self.supervisor.fail(fault, time_ns)
+
+        # A simulated robot's bag has no topic on which playing it could move a real one.
+        capture = None if self.config.simulated else self._capture
+        subscriber = TakeoverSubscriber(self.node, spec.topic, spec.type, self.clocks, capture)
+        subscriber.sinks.append(receive)
         subscriber.urgent = True
         self.subscribers.append(subscriber)
 

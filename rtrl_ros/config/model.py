@@ -10,6 +10,7 @@ from typing_extensions import Self
 from rtrl_ros.config.actuator import ActuatorConfig, Hold
 from rtrl_ros.config.sensor import Bound, RequireConfig, SensorConfig
 from rtrl_ros.config.source import Keys, Source
+from rtrl_ros.config.teleop import VERDICTS, TeleopConfig
 from rtrl_ros.config.terms import (
     ActionConfig,
     BackOffConfig,
@@ -123,6 +124,7 @@ class TaskConfig(Section):
     reset: ResetConfig = Field(
         default_factory=lambda: ResetConfig.model_validate({}), description="What a reset does."
     )
+    teleop: TeleopConfig | None = Field(None, description="The device with which a person drives.")
     require: list[RequireConfig] = Field([], description="What must hold for the driver to be ready.")
     connect_timeout: Seconds = Field(10.0, description="Seconds that `reset()` waits for the robot.")
     use_sim_time: bool = Field(False, description="Follow `/clock`.")
@@ -186,15 +188,21 @@ class TaskConfig(Section):
 
     @property
     def knows_success(self) -> bool:
-        return any(end.success for end in self.ends.values())
+        return any(end.success for end in self.ends.values()) or bool(self.teleop and self.teleop.success)
+
+    def verdict_reward(self, verdict: str) -> float:
+        """What a person's verdict adds to the last step's reward. A success is worth the task's own, or 1."""
+        if verdict in self.ends:
+            return self.ends[verdict].reward
+        if verdict != "success":
+            return 0.0
+        return max((end.reward for end in self.ends.values() if end.success and end.reward > 0), default=1.0)
 
     def is_success(self, cause: str) -> bool | None:
         """Of an episode that ended with `cause`. None if neither the task nor a person says."""
         if cause in self.ends and self.ends[cause].success:
             return True
-        return (
-            cause == "success" if self.knows_success or cause in ("success", "failure", "discard") else None
-        )
+        return cause == "success" if self.knows_success or cause in VERDICTS else None
 
     @property
     def all_bounds(self) -> dict[str, Bound]:
@@ -289,9 +297,10 @@ class TaskConfig(Section):
         for name, spec in self.actuators.items():
             if spec.target and (first := commanded.setdefault(absolute(spec.target), name)) != name:
                 raise Mistake(f"'{first}' commands {absolute(spec.target)} too", "actuators", name)
-        for name, spec in self.actuators.items():
-            if spec.takeover and (topic := absolute(spec.takeover.topic)) in commanded:
+        inputs: dict[Keys, Any] = {("actuators", n, "takeover"): a.takeover for n, a in self.actuators.items()}
+        for keys, person in (inputs | {("teleop",): self.teleop}).items():
+            if person and (topic := absolute(person.topic)) in commanded:
                 message = (
                     f"must differ from the command topic {topic}, or our commands would pass for a person's"
                 )
-                raise Mistake(message, "actuators", name, "takeover", "topic")
+                raise Mistake(message, *keys, "topic")

@@ -25,6 +25,8 @@ class Snapshot:
     takeover: bool = False
     breach: str = ""
     """Which bound was left."""
+    verdict: str = ""
+    """A person has ended the episode with this cause."""
 
 
 Prefetch = Callable[[Snapshot], None]
@@ -60,6 +62,9 @@ class Backend(Protocol):
     def stop(self) -> None:
         """Return once the robot has been sent its stop. This never raises."""
 
+    def end_episode(self) -> None:
+        """From now until `begin`, a person's verdict is refused. This never raises."""
+
     def interrupt(self) -> None:
         """From any thread: stop the robot. Until `clear_interrupt`, calls raise `RobotFault`."""
 
@@ -67,5 +72,8 @@ class Backend(Protocol):
 
     def report(self, step: bytes) -> None:
         """Publish or record a packed `StepRecord`."""
+
+    def flush(self) -> None:
+        """Return once all that was reported is in the bag's file."""
 
     def close(self) -> None: ...

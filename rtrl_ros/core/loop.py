@@ -64,19 +64,23 @@ class Loop:
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
         self._steps = 0
         self._action: Any = None
+        """The one in force."""
+        self._asked: Any = None
+        """The agent's, if it has given one in this step."""
+        self._verdict = ""
         self._formed: tuple[list[float], Any] | None = None
         self._sensors = Sensors()
         self._last_step: Sensors | None = None
         self._given: dict[str, np.ndarray] = {}
         self._early_end: StepResult | None = None
-        self.moving = self._acted = self._has_begun = False
+        self.moving = self._has_begun = False
         self._sensors_are_old = False
 
     @_stops_on_error
     def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._refusal = ResetNeeded("the last reset() did not finish")
-        self._action = self._early_end = self._formed = None
-        self._steps, self.moving, self._acted = 0, False, False
+        self._action = self._asked = self._early_end = self._formed = None
+        self._steps, self.moving, self._verdict = 0, False, ""
         self._reporter.note_reset(seed, options)
 
         snapshot = self.backend.prepare(seed, bool(options.get("wait_for_person")))
@@ -87,7 +91,7 @@ class Loop:
         if drives := self._own_reset or bool(self._terms.resets):
             self._advance(snapshot)
             self._run_resets(seed, options)
-        snapshot = self._advance(self.backend.begin(refresh=drives))
+        snapshot = self._advance(self._begin(drives, options))
         self._sensors.previous = None
         self._restart_action()
 
@@ -97,6 +101,9 @@ class Loop:
             0, snapshot, StepResult(observation, 0.0, False, False, info), None, self._windows.take_marks()
         )
         return observation, info
+
+    def _begin(self, refresh: bool, options: dict[str, Any]) -> Snapshot:
+        return self.backend.begin(refresh)
 
     def _run_resets(self, seed: int, options: dict[str, Any]) -> None:
         timed_out = f"timed out after {self._config.reset.timeout:g} s. Is the robot blocked?"
@@ -189,7 +196,7 @@ class Loop:
         if self._formed:
             (values, self._action), self._formed = self._formed, None
             self.backend.send(values)
-            self.moving = self._acted = True
+            self.moving, self._asked = True, self._action
 
     def _sense_wait(self) -> StepResult:
         if self._early_end:
@@ -220,8 +227,9 @@ class Loop:
         self._given = self._sensors.given
         if result.info["cause"]:
             self.pause()
+            self.backend.end_episode()
             self._refusal = ResetNeeded("the episode has ended: call reset()")
-        action, self._acted = self._action if self._acted else None, False
+        action, self._asked = self._asked, None
         self._reporter.report(self._steps, snapshot, result, action, self._windows.take_marks())
         return result
 
@@ -242,8 +250,17 @@ class Loop:
         snapshot, sensors = self._read(self.backend.peek())
         task = self._scratch_task()
         self._label(task, snapshot, sensors, snapshot.takeover)
-        if np.any(_evaluate(task, sensors)[1]) or (self._ends and self._ends.fired(sensors)):
+        has_ended = np.any(_evaluate(task, sensors)[1]) or (self._ends and self._ends.fired(sensors))
+        if has_ended or snapshot.verdict:
             self._early_end = self._finish_step(snapshot)
+
+    def give_verdict(self, verdict: str) -> None:
+        if self._refusal and not self._early_end:
+            raise self._refusal.with_traceback(None)
+        self._verdict = verdict
+
+    def flush(self) -> None:
+        self.backend.flush()
 
     def pause(self) -> None:
         self.moving, self._formed, self._sensors_are_old = False, None, True
@@ -314,7 +331,12 @@ class Loop:
             ended = bool(np.any(terminated))
             terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
 
-        if snapshot.breach:
+        if verdict := snapshot.verdict or self._verdict:  # no Task overrules a person
+            info["cause"], info["is_success"] = verdict, verdict == "success"
+            reward += self._config.verdict_reward(verdict)
+            terminated = terminated | (verdict != "discard")
+            truncated = verdict == "discard" and not ended
+        elif snapshot.breach:
             info["cause"] = f"bounds: {snapshot.breach}"
             bound = self._config.all_bounds.get(snapshot.breach.rpartition(" is ")[0].rpartition("[")[0])
             if (penalty := self._config.penalty_of(bound)) is None:

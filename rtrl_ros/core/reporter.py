@@ -56,7 +56,7 @@ class Reporter:
             truncated,
             info["cause"],
             snapshot.stalled,
-            snapshot.takeover,
+            info["takeover"],
             (snapshot.time_ns - self._time_ns) / 1e9,
             info["overrun"],
             info["reaction"],

@@ -1,14 +1,15 @@
 """From a task file to its Task and its loop. Nothing here touches a robot."""
 
 from rtrl_ros.config import TaskConfig
-from rtrl_ros.core.backend import Backend
 from rtrl_ros.core.layout import Layout
 from rtrl_ros.core.loop import Loop
 from rtrl_ros.core.task import Task, make_task
+from rtrl_ros.core.teleop import TeleopReader
+from rtrl_ros.core.teleop_loop import TeleopLoop, check_teleop
 from rtrl_ros.core.terms.commands import HeldPosition
 from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.env.live import LiveBackend
-from rtrl_ros.ros.codec import command_encoders, make_decoder, make_encoder, make_requirement
+from rtrl_ros.ros.codec import command_encoders, make_decoder, make_encoder, make_requirement, make_teleop_reader
 from rtrl_ros.ros.devices import find_devices
 from rtrl_ros.safety.actuator import check_zero_stop
 from rtrl_ros.safety.task_bounds import check_bounds
@@ -24,21 +25,25 @@ def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
         HeldPosition.of(Scope(config, layouts), name)
     for index in range(len(config.require)):
         make_requirement(config, index)
+    if config.teleop:
+        make_teleop_reader(config)
     find_devices(config)
     return layouts
 
 
 def build_task(config: TaskConfig) -> Task:
-    return make_task(config, checked_layouts(config))
+    task = make_task(config, checked_layouts(config))
+    check_teleop(task)
+    return task
 
 
 def build_loop(task: Task, ros_args: list[str], bag_begun: bool = False) -> Loop:
     config = task.config
-    backend: Backend
     if config.lockstep:
         from rtrl_ros.sim.lockstep import LockstepBackend  # only here, since it loads MuJoCo
 
-        backend = LockstepBackend(task, bag_begun)
-    else:
-        backend = LiveBackend(task, ros_args, bag_begun)
+        return Loop(task, LockstepBackend(task, bag_begun))
+    backend = LiveBackend(task, ros_args, bag_begun)
+    if backend.teleop_state and config.teleop and config.teleop.controls:
+        return TeleopLoop(task, backend, TeleopReader(config, backend.teleop_state))
     return Loop(task, backend)

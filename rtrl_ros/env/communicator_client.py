@@ -113,6 +113,9 @@ class CommunicatorClient:
         """From any thread."""
         self._tell(protocol.HEADER.pack(protocol.STALL, 0))
 
+    def end_episode(self) -> None:
+        self._tell(protocol.HEADER.pack(protocol.END_EPISODE, 0))
+
     def _tell(self, data: bytes) -> None:
         with contextlib.suppress(Gone):
             self._send(data)

@@ -12,6 +12,7 @@ from rtrl_ros.communicators import protocol
 from rtrl_ros.core.backend import Prefetch, Snapshot
 from rtrl_ros.core.rings import make_buffer
 from rtrl_ros.core.task import Task
+from rtrl_ros.core.teleop import make_state
 from rtrl_ros.env.communicator_client import CommunicatorClient, Gone, Hung
 from rtrl_ros.env.guard import Guard
 from rtrl_ros.env.node import EnvironmentNode
@@ -34,6 +35,7 @@ class LiveBackend:
         self._task, self._config, self._layouts = task, task.config, task.layouts
         self._ros_args, self._bag_begun = ros_args, bag_begun
         self.buffers: Mapping[str, SharedBuffer] = {}
+        self.teleop_state = make_state(task.config.teleop) if task.config.teleop else None
         self.wants_steps = False
         self._node: EnvironmentNode | None = None
         self._recording: Recording | None = None
@@ -122,7 +124,8 @@ class LiveBackend:
         self._heartbeat, self._backup_was_sent = protocol.Heartbeat(), False
         self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
         queues = self._recording.queues[1:] if self._recording else ()
-        rings = [self._heartbeat.ring, *self.buffers.values(), *queues]
+        teleop = [self.teleop_state] if self.teleop_state else []
+        rings = [self._heartbeat.ring, *self.buffers.values(), *teleop, *queues]
         settings = {
             "config": config.as_plain(),
             "shared_topics": node.shared_topics,
@@ -202,6 +205,10 @@ class LiveBackend:
             self._node.set_status("stopped")
         self._end_hurry()
 
+    def end_episode(self) -> None:
+        if self._client:
+            self._client.end_episode()
+
     def _end_hurry(self) -> None:
         if self._hurried_thread:
             set_slice(self._hurried_thread, DEFAULT_SLICE_NS)
@@ -227,6 +234,10 @@ class LiveBackend:
             self._recording.add_step(step)
         if self._node and self._has_listeners:
             self._node.unpublished.append(step)
+
+    def flush(self) -> None:
+        if self._recording:
+            self._recording.flush()
 
     def _note_listeners(self) -> None:
         self._has_listeners = bool(self._node and self._node.listeners())

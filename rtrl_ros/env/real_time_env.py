@@ -16,6 +16,7 @@ from gymnasium.error import ResetNeeded
 from rtrl_ros.config import load_config
 from rtrl_ros.config.load import ConfigLike
 from rtrl_ros.config.ros_parameters import ros_arguments, with_ros_parameters
+from rtrl_ros.config.teleop import VERDICTS
 from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.core.task import StepResult, Task
 from rtrl_ros.env.build import build_task
@@ -138,6 +139,16 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
     def check(self) -> None:
         """Raise the robot's `RobotFault`, if it has one. Unlike `sense`, it runs none of the Task."""
         self._call("check")
+
+    def give_verdict(self, verdict: str) -> None:
+        """End the episode with its next step, as a person's `success`, `failure` or `discard`."""
+        if verdict not in VERDICTS:
+            raise ValueError(f"a verdict is one of {', '.join(VERDICTS)}, not {verdict!r:.40}")
+        self._call("give_verdict", verdict)
+
+    def flush(self) -> None:
+        """Wait until the steps so far are in the bag's file, where a kill cannot lose them."""
+        self._call("flush")
 
     def pause(self) -> None:
         if self._pid == os.getpid():

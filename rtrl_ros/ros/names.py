@@ -21,6 +21,7 @@ def rename(config: TaskConfig, topic: Callable[[str], str], service: Callable[[s
         *config.actuators.values(),
         *config.require,
         *takeovers,
+        config.teleop,
         config.reset,
     ):
         for key, resolve in (("topic", topic), ("action", topic), ("service", service)):
@@ -30,12 +31,19 @@ def rename(config: TaskConfig, topic: Callable[[str], str], service: Callable[[s
 
 
 def prefixed(config: TaskConfig, prefix: str) -> TaskConfig:
-    """For a simulated robot: no name, however absolute, can reach a real one."""
+    """For a simulated robot: no name, however absolute, can reach a real one.
+
+    The person's device is real all the same. It is only listened to, so it stays where it is.
+    """
 
     def inside(name: str) -> str:
         return f"{prefix}/{name.lstrip('/')}"
 
-    return rename(config, inside, inside)
+    simulated = rename(config, inside, inside)
+    if config.teleop and simulated.teleop:
+        topic = config.teleop.topic
+        simulated.teleop.topic = topic if topic.startswith("/") else f"{config.namespace}/{topic}"
+    return simulated
 
 
 def sim_prefix(config: TaskConfig) -> str:

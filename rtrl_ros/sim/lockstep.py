@@ -90,6 +90,9 @@ class LockstepBackend:
         self._supervisor.stop_agent(self._now_ns)
         self._pacer.restart()
 
+    def end_episode(self) -> None:
+        """Nobody can reach a simulator in lock-step."""
+
     def interrupt(self) -> None:
         self._interrupted = True
 
@@ -99,6 +102,10 @@ class LockstepBackend:
     def report(self, step: bytes) -> None:
         if self._loopback and self._loopback.recording:
             self._loopback.recording.add_step(step)
+
+    def flush(self) -> None:
+        if self._loopback and self._loopback.recording:
+            self._loopback.recording.flush()
 
     def close(self) -> None:
         if self._loopback:

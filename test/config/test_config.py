@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtrl_ros.cli.options import yaml_settings
-from rtrl_ros.config import actuator, bundled_tasks, load_config, model, sensor, terms
+from rtrl_ros.config import actuator, bundled_tasks, load_config, model, sensor, teleop, terms
 from rtrl_ros.config.code import load_code
 from rtrl_ros.config.values import Section
 from rtrl_ros.errors import ConfigError
@@ -247,7 +247,7 @@ def test_a_task_survives_json(load):
 
 SECTIONS = {
     name: kind
-    for name, kind in (vars(model) | vars(actuator) | vars(sensor) | vars(terms)).items()
+    for name, kind in (vars(model) | vars(actuator) | vars(sensor) | vars(terms) | vars(teleop)).items()
     if isinstance(kind, type) and issubclass(kind, Section) and kind not in (Section, terms.Term)
 }
 

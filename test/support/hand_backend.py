@@ -57,6 +57,9 @@ class HandBackend:
     def stop(self):
         self.stops += 1
 
+    def end_episode(self):
+        pass
+
     def clear_interrupt(self):
         pass
 

@@ -77,6 +77,12 @@ class Recording:
         if self._waits and self.child and not self.child.alive():
             raise RobotFault(self.last_words())
 
+    def flush(self) -> None:
+        """Wait until all that is queued is in the file. Raises `RobotFault` if the recorder has ended."""
+        for _ in range(1 + self._channel.awaits_answer):  # an answer that is owed may be of older messages
+            if not self._wait_for_room():
+                raise RobotFault(self._last_words or "the recorder has ended")
+
     def close(self) -> None:
         """Wait until the bag is finished, and say what it lacks."""
         if self.child:

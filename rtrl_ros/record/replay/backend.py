@@ -114,6 +114,9 @@ class BagBackend:
     def stop(self) -> None:
         pass
 
+    def end_episode(self) -> None:
+        pass
+
     def interrupt(self) -> None:
         pass
 
@@ -121,6 +124,9 @@ class BagBackend:
         pass
 
     def report(self, step: bytes) -> None:
+        pass
+
+    def flush(self) -> None:
         pass
 
     def close(self) -> None:

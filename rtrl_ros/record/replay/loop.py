@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rtrl_ros.core.loop import Loop
+from rtrl_ros.core.backend import Snapshot
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.step_spaces import nest
 from rtrl_ros.core.task import Packets, StepResult, Task
+from rtrl_ros.core.teleop_loop import TakeoverLoop
 from rtrl_ros.record.replay.backend import BagBackend, EndlessReset
 
 _Driver = Generator[Packets, Sensors, None]
 
 
-class ReplayLoop(Loop):
+class ReplayLoop(TakeoverLoop):
     """A reset that has changed costs no episode.
 
     It sees the recorded reset, and then its last snapshot again. If it has not ended by then, it may be
@@ -28,6 +29,8 @@ class ReplayLoop(Loop):
     def __init__(self, task: Task, backend: BagBackend) -> None:
         super().__init__(task, backend)
         self.was_cut_short = False
+        self.persons_action: Any = None
+        """By `teleop`, in the next step."""
         self._spare_steps, self._task_reset = backend.spare_snapshots, task.reset
         task.reset = self._reset_task  # type: ignore[method-assign]
         self._born_with = set(vars(task))
@@ -42,6 +45,12 @@ class ReplayLoop(Loop):
         # As under a takeover, `actuate` is called in vain: the Task's way back may rest on what it keeps.
         self.act(nest(self.task.action_space, _neutral))
         return self._finish_step(self.backend.wait(self._prefetch), is_others=True)
+
+    def _persons_action(self) -> Any:
+        return self.persons_action
+
+    def _label(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> dict[str, Any]:
+        return super()._label(task, snapshot, sensors, is_others and self.persons_action is None)
 
     def _drive(self, driver: _Driver) -> bool:
         with contextlib.suppress(EndlessReset):

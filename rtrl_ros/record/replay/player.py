@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rtrl_ros.config import SensorConfig, TaskConfig
+from rtrl_ros.config.teleop import VERDICTS
 from rtrl_ros.core.clock import ns
 from rtrl_ros.core.step_spaces import from_numbers, numbers
 from rtrl_ros.core.task import StepResult, Task
@@ -201,15 +202,20 @@ class Player:
         if len(step.look_times) > 1:  # the action was formed from fresh sensors
             loop.pause()
             self._backend.peek()
+        loop.persons_action = None
+        if run.config.teleop and step.takeover and not self._follows and len(step.applied_action):
+            loop.persons_action = from_numbers(task.action_space, step.applied_action, exact=True)
+        # The end of a task may have a verdict's name. While it is unchanged, the two come to the same.
+        is_unchanged = (task.config.ends, task.config.signals) == (run.config.ends, run.config.signals)
+        if run.person_ended(step.cause) or (step.cause in VERDICTS and is_unchanged):
+            loop.give_verdict(step.cause)
         if len(step.action) and not self._follows:
             loop.act(from_numbers(task.action_space, step.action, exact=True))
         observation, reward, terminated, truncated, info = (
             loop.follow() if self._follows else loop.sense_wait()
         )
         limit = task.config.episode_steps
-        if run.person_ended(step.cause) and info["cause"] != step.cause:  # no Task overrules a person
-            terminated, truncated, info["cause"] = terminated | step.terminated, step.truncated, step.cause
-        elif limit and step.index >= limit and not info["cause"]:  # the loop has missed some Steps
+        if limit and step.index >= limit and not info["cause"]:  # the loop has missed some Steps
             truncated, info["cause"] = True, "step limit"
         return StepResult(observation, reward, terminated, truncated, info)
 

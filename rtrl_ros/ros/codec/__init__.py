@@ -2,7 +2,7 @@
 
 from rtrl_ros.ros.codec.cdr import Malformed
 from rtrl_ros.ros.codec.decoder import Decoder
-from rtrl_ros.ros.codec.decoders import make_decoder, make_requirement
+from rtrl_ros.ros.codec.decoders import make_decoder, make_requirement, make_teleop_reader
 from rtrl_ros.ros.codec.encoders import Encoder, command_encoders, make_encoder
 from rtrl_ros.ros.codec.readers import FieldReader
 from rtrl_ros.ros.codec.schema import DEVICE_TYPE, interface_class
@@ -20,5 +20,6 @@ __all__ = [
     "make_decoder",
     "make_encoder",
     "make_requirement",
+    "make_teleop_reader",
     "serialize",
 ]

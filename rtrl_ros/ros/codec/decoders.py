@@ -7,14 +7,15 @@ from functools import cache
 from math import prod
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.source import Keys
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.codec import sensor_types
 from rtrl_ros.ros.codec.cdr import HEADER_BYTES, Payload
 from rtrl_ros.ros.codec.decoder import Decoder
 from rtrl_ros.ros.codec.fields import JointDecoder, device_decoder, field_decoder
-from rtrl_ros.ros.codec.paths import blame, resolve
+from rtrl_ros.ros.codec.paths import resolve
 from rtrl_ros.ros.codec.pattern import assign
-from rtrl_ros.ros.codec.readers import value_reader
+from rtrl_ros.ros.codec.readers import FieldReader, value_reader
 from rtrl_ros.ros.codec.schema import MESSAGE, WSTRING, begins_with_stamp, message_class
 from rtrl_ros.ros.codec.sensor_types import image
 
@@ -56,15 +57,30 @@ def make_decoder(config: TaskConfig, name: str) -> Decoder:
 def make_requirement(config: TaskConfig, index: int) -> Callable[[Payload], bool | float | str]:
     """A function from a message to the value that `config.require[index]` is about."""
     require = config.require[index]
-    with blame(config, "require", index, "type"):
+    with config.blame("require", index, "type"):
         cls = message_class(require.type)
-    with blame(config, "require", index, "field"):
+    with config.blame("require", index, "field"):
         path = resolve(cls, require.field)
         if path.leaf.code in (MESSAGE, WSTRING) or any(f.is_array and item is None for f, item in path.steps):
             raise ConfigError(f"'{require.field}' is not one number, truth value or string")
         if require.equals is None and path.leaf.is_text:
             raise ConfigError(f"'{require.field}' is a string, so it takes equals, not above or below")
     if require.equals is not None:
-        with blame(config, "require", index, "equals"):
+        with config.blame("require", index, "equals"):
             assign(cls(), require.field, require.equals)  # refuses a value that the field cannot hold
     return value_reader(require.type, require.field)
+
+
+def make_teleop_reader(config: TaskConfig) -> Callable[[Payload], tuple[float, ...]]:
+    """A function from a message to the values of the controls of `config.teleop`, then of its buttons."""
+    spec = config.teleop
+    assert spec
+    with config.blame("teleop", "type"):
+        cls = message_class(spec.type)
+    fields: dict[Keys, str] = {("action", index): it.value for index, it in spec.controls.items()}
+    fields |= {(key,): field for key, field in spec.buttons.items()}
+    for keys, field in fields.items():
+        with config.blame("teleop", *keys):
+            if (path := resolve(cls, field)).size != 1 or path.is_open:
+                raise ConfigError(f"'{field}' is not one number. Name one, as in axes[1] or linear.x")
+    return FieldReader(spec.type, list(fields.values()), [1] * len(fields)).read

@@ -11,7 +11,6 @@ from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.codec.cdr import Payload
 from rtrl_ros.ros.codec.paths import (
     FieldPath,
-    blame,
     default_fields,
     joint_names,
     joint_widths,
@@ -48,18 +47,18 @@ def make_encoder(config: TaskConfig, name: str, stop_constants: Mapping[str, Any
     """The encoder of an actuator. Raises ConfigError where the task file does not fit the type."""
     actuator, where = config.actuators[name], ("actuators", name)
     type_name = actuator.type or DEVICE_TYPE
-    with blame(config, *where, "type"):
+    with config.blame(*where, "type"):
         cls = message_class(type_name)
-    with blame(config, *where, "fields"):
+    with config.blame(*where, "fields"):
         fields = _fields(actuator, cls)
         paths = resolve_numbers(cls, fields)
     message = _constant_parts(config, name, cls, paths)
     for path, value in stop_constants.items():
-        with blame(config, *where, "falls", "stop_constants", path):
+        with config.blame(*where, "falls", "stop_constants", path):
             assign(message, path, value)
-    with blame(config, *where, "low"):
+    with config.blame(*where, "low"):
         sizes = _sizes(actuator, cls, paths)
-    with blame(config, *where, "fields"):
+    with config.blame(*where, "fields"):
         for path, size in zip(paths, sizes, strict=True):
             make_room(message, path.steps, size // path.size)
         # To a trajectory controller a zero stamp means now. Any other would be read on the robot's clock.
@@ -90,7 +89,7 @@ def command_encoders(config: TaskConfig, name: str) -> tuple[Encode, Encode]:
         finish(message := encoder.message(values, stamp_ns))
         return serialize(message)
 
-    with blame(config, "actuators", name, "finish"):
+    with config.blame("actuators", name, "finish"):
         finish = load_code(spec.finish)
         try:
             finished(encoders[1], spec.low, 0)
@@ -103,18 +102,18 @@ def _constant_parts(config: TaskConfig, name: str, cls: Any, paths: list[FieldPa
     """A message with all that is the same in every command."""
     actuator, where = config.actuators[name], ("actuators", name)
     message, names = cls(), joint_names(cls)
-    with blame(config, *where, "joints"):
+    with config.blame(*where, "joints"):
         if names and actuator.joints:
             assign(message, names.text, actuator.joints)
         elif names and _needs_names(actuator, names, paths):
             raise ConfigError(f"needs joints: the names that a {cls.__name__} is sent with")
-    with blame(config, *where, "time_from_start"):
+    with config.blame(*where, "time_from_start"):
         if trajectory_point(cls):
             assign(message, "time_from_start", actuator.time_from_start or config.dt)
         elif actuator.time_from_start:
             raise ConfigError(f"goes with a trajectory, and {cls.__name__} is none")
     for path, value in actuator.constants.items():
-        with blame(config, *where, "constants", path):
+        with config.blame(*where, "constants", path):
             if names and actuator.joints and path.startswith(names.text):
                 raise ConfigError("is already set by joints")
             assign(message, path, value)
@@ -150,7 +149,7 @@ def _check_limits(config: TaskConfig, name: str, codes: list[str], labels: list[
     for key, outward in (("low", -1), ("high", 1), ("stop", 0)):
         if not isinstance(values := getattr(config.actuators[name], key), list):
             continue
-        with blame(config, "actuators", name, key):
+        with config.blame("actuators", name, key):
             for code, value, label in zip(codes, values, labels, strict=True):
                 check_range(code, value, label)
                 if code not in "fd" and (round(value) - value) * outward > 0:

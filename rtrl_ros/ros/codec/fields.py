@@ -13,7 +13,6 @@ from rtrl_ros.ros.codec.decoder import Decoder, Values, row_layout
 from rtrl_ros.ros.codec.name_order import keeping_names
 from rtrl_ros.ros.codec.paths import (
     FieldPath,
-    blame,
     default_fields,
     element_names,
     joint_names,
@@ -64,7 +63,7 @@ def _read(type_name: str, fields: Sequence[str], sizes: Sequence[int]) -> Callab
 def device_decoder(config: TaskConfig, name: str) -> Decoder:
     sensor = config.sensors[name]
     fields, size = sensor.fields or ["data"], prod(sensor.shape or ())
-    with blame(config, "sensors", name, "shape"):
+    with config.blame("sensors", name, "shape"):
         sizes = share_out(resolve_numbers(message_class(DEVICE_TYPE), ["data"]), size)
         if size % len(fields):
             raise ConfigError(f"{size} values cannot be split evenly among {len(fields)} fields")
@@ -76,14 +75,14 @@ def device_decoder(config: TaskConfig, name: str) -> Decoder:
 def field_decoder(config: TaskConfig, name: str) -> Decoder:
     sensor, where = config.sensors[name], ("sensors", name)
     assert sensor.type
-    with blame(config, *where, "type"):
+    with config.blame(*where, "type"):
         cls = message_class(sensor.type)
-    with blame(config, *where, "fields"):
+    with config.blame(*where, "fields"):
         fields = sensor.fields or default_fields(cls)
         paths = resolve_numbers(cls, fields)
         names = joint_names(cls) or element_names(cls, paths)
         reader = JointReader(cls, names, paths, sensor.joints) if names and sensor.joints else None
-    with blame(config, *where, "shape"):
+    with config.blame(*where, "shape"):
         if reader:
             if sensor.shape and prod(sensor.shape) != sum(reader.sizes):
                 raise ConfigError(

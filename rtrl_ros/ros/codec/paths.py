@@ -32,15 +32,6 @@ class FieldPath(NamedTuple):
         return self.steps[-1].field
 
 
-@contextmanager
-def blame(config: TaskConfig, *keys: str | int) -> Iterator[None]:
-    """Give a ConfigError from the block the file and line of `keys`."""
-    try:
-        yield
-    except ConfigError as error:
-        raise config.error(str(error), *keys) from None
-
-
 def resolve(cls: Any, text: str) -> FieldPath:
     """The path `text`, such as `points[0].x` or `points.0.x`, in the message class `cls`."""
     if not re.fullmatch(r"[A-Za-z]\w*(\.[A-Za-z]\w*|\.\d{1,7}|\[\d{1,7}\])*", text, re.ASCII):
