@@ -57,3 +57,15 @@ reset:
 
 require:
   - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true}
+
+teleop:  # an Xbox pad under joy_node. Hold LB to drive. A, B and X are success, failure and discard
+  topic: joy
+  type: sensor_msgs/msg/Joy
+  enable: "buttons[4]"
+  action:
+    - "axes[1]"  # x: the left stick forward
+    - "axes[0]"  # y: the left stick to the left
+    - "axes[4]"  # z: the right stick forward
+  success: "buttons[0]"
+  failure: "buttons[1]"
+  discard: "buttons[2]"

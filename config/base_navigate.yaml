@@ -49,3 +49,14 @@ ends:
 
 reset:
   back_off: {value: bumper, above: 0.5, action: [-0.15, 0], for: 1}
+
+teleop:  # an Xbox pad under joy_node. Hold LB to drive. A, B and X are success, failure and discard
+  topic: joy
+  type: sensor_msgs/msg/Joy
+  enable: "buttons[4]"
+  action:
+    - {value: "axes[1]", scale: 0.5}  # the left stick forward
+    - {value: "axes[0]", scale: 2}  # and to the left
+  success: "buttons[0]"
+  failure: "buttons[1]"
+  discard: "buttons[2]"

@@ -1,4 +1,4 @@
-"""What people and other nodes reach while the agent may be hung: the emergency stop, confirmation, verdicts."""
+"""What people and nodes reach while the agent may be hung: the emergency stop, confirmation and verdicts."""
 
 import contextlib
 import os

@@ -297,7 +297,9 @@ class TaskConfig(Section):
         for name, spec in self.actuators.items():
             if spec.target and (first := commanded.setdefault(absolute(spec.target), name)) != name:
                 raise Mistake(f"'{first}' commands {absolute(spec.target)} too", "actuators", name)
-        inputs: dict[Keys, Any] = {("actuators", n, "takeover"): a.takeover for n, a in self.actuators.items()}
+        inputs: dict[Keys, Any] = {
+            ("actuators", n, "takeover"): a.takeover for n, a in self.actuators.items()
+        }
         for keys, person in (inputs | {("teleop",): self.teleop}).items():
             if person and (topic := absolute(person.topic)) in commanded:
                 message = (

@@ -9,7 +9,13 @@ from rtrl_ros.core.teleop_loop import TeleopLoop, check_teleop
 from rtrl_ros.core.terms.commands import HeldPosition
 from rtrl_ros.core.terms.scope import Scope
 from rtrl_ros.env.live import LiveBackend
-from rtrl_ros.ros.codec import command_encoders, make_decoder, make_encoder, make_requirement, make_teleop_reader
+from rtrl_ros.ros.codec import (
+    command_encoders,
+    make_decoder,
+    make_encoder,
+    make_requirement,
+    make_teleop_reader,
+)
 from rtrl_ros.ros.devices import find_devices
 from rtrl_ros.safety.actuator import check_zero_stop
 from rtrl_ros.safety.task_bounds import check_bounds

@@ -79,9 +79,10 @@ def _as_labelled(episode: Episode, config: TaskConfig) -> tuple[np.ndarray, bool
     rewards, terminated = sum_objectives(episode.rewards), bool(np.any(episode.terminations[-1]))
     if not episode.cause or bool(episode.success) == bool(config.is_success(episode.cause)):
         return rewards, terminated
-    worth = max((end.reward for end in config.ends.values() if end.success), default=0.0)
     if episode.cause in config.ends:
         rewards[-1] -= config.ends[episode.cause].reward
+    else:
+        rewards[-1] -= config.verdict_reward(episode.cause)
     if episode.success:
-        rewards[-1] += worth
+        rewards[-1] += config.verdict_reward("success")
     return rewards, terminated or bool(episode.success)

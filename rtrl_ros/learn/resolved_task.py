@@ -17,7 +17,7 @@ from rtrl_ros.config.values import Section
 from rtrl_ros.core.task import Task
 
 _log = logging.getLogger("rtrl_ros")
-_OF_ONE_START = ("lockstep", "record", "agent")
+_OF_ONE_START = ("lockstep", "record", "agent", "teleop")
 _CHOOSING_THE_ROBOT = ("namespace", "sim", "use_sim_time", "domain_id")
 _JUDGING_STEPS = (
     "params",

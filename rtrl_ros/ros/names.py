@@ -25,7 +25,7 @@ def rename(config: TaskConfig, topic: Callable[[str], str], service: Callable[[s
         config.reset,
     ):
         for key, resolve in (("topic", topic), ("action", topic), ("service", service)):
-            if name := getattr(part, key, None):
+            if isinstance(name := getattr(part, key, None), str):
                 setattr(part, key, resolve(name))
     return load_config(config)
 

@@ -1,12 +1,10 @@
 """Dotted paths into a message type, checked with no message at hand."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import ConfigError, did_you_mean
 from rtrl_ros.ros.codec.schema import MESSAGE, STRING, Field, fields_of
 
