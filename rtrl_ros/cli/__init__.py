@@ -19,6 +19,7 @@ COMMANDS = {
     "eval": "measure and compare the success rates of policies",
     "collect": "record demonstrations",
     "stop": "latch or release the emergency stop",
+    "console": "serve the operator's page, live or on a bag",
     "train": "train a policy, in real time or in lock-step",
     "serve": "serve a task to a remote agent",
     "keys": "make the keys for serving beyond this host",
