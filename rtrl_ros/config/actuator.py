@@ -15,6 +15,7 @@ from rtrl_ros.config.values import (
     Section,
     Settings,
     States,
+    check_range,
     full_type,
 )
 
@@ -122,11 +123,8 @@ class ActuatorConfig(Section):
                 raise Mistake("discrete values cannot change at a limited rate", "max_rate")
         if not self.low or not self.high:
             raise Mistake("needs low and high: limits are never guessed")
-        if len(self.high) != len(self.low):
-            raise Mistake(f"has {len(self.high)} values, but low has {len(self.low)}", "high")
-        for index, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
-            if low > high:
-                raise Mistake(f"{low} is above high, {high}", "low", index)
+        check_range(self.low, self.high)
+        for low, high in zip(self.low, self.high, strict=True):
             if any(not low <= value <= high for value in self.values or ()):
                 raise Mistake("must lie between low and high", "values")
         for key in ("max_rate", "max_lead"):

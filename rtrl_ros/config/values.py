@@ -71,6 +71,15 @@ def full_type(name: str, kind: str) -> str:
     return f"{parts[0]}/{kind}/{parts[-1]}"
 
 
+def check_range(lows: list[float], highs: list[float]) -> None:
+    """For a section's keys `low` and `high`."""
+    if len(highs) != len(lows):
+        raise Mistake(f"has {len(highs)} values, but low has {len(lows)}", "high")
+    for index, (low, high) in enumerate(zip(lows, highs, strict=True)):
+        if low > high:
+            raise Mistake(f"{low} is above high, {high}", "low", index)
+
+
 def _no_instance(value: Any) -> Any:
     if not isinstance(value, str) and type(value).__module__ != "builtins":
         raise Mistake(f"give the class {type(value).__name__} itself, not an instance of it")

@@ -111,7 +111,7 @@ def unpack(data: bytes | bytearray | memoryview, max_outline_bytes: int = MAX_BY
     return value
 
 
-def prefetch() -> None:
+def warm_caches() -> None:
     """Bring `pack` and `unpack` into the CPU's caches. After a few idle ms they take twice as long."""
     unpack(pack(_SPECIMEN))
 

@@ -21,7 +21,7 @@ from rtrl_ros.remote.keys import secure_client
 _SLOWEST_RATE = 0.999  # of its clock against ours: NTP slews each of two clocks by 0.05% at most
 _FRESH_S = 1.0
 _RELEASE_TIMEOUT_S = 1.0
-_PREFETCH_LEAD_S = 3e-4  # and up to 1 ms more, since ZeroMQ waits in whole milliseconds
+_WARMING_LEAD_S = 3e-4  # and up to 1 ms more, since ZeroMQ waits in whole milliseconds
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _DROPS_OF_A_REFUSAL = 4
 
@@ -166,9 +166,9 @@ class Connection:
 
     def _receive(self, method: str) -> list | None:
         """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped."""
-        until_prefetch_ms = (self._step_due_s - _PREFETCH_LEAD_S - time.monotonic()) * 1e3
-        if 0 < until_prefetch_ms < protocol.WAKE_MS and not self._socket.poll(int(until_prefetch_ms)):
-            wire.prefetch()
+        until_warming_ms = (self._step_due_s - _WARMING_LEAD_S - time.monotonic()) * 1e3
+        if 0 < until_warming_ms < protocol.WAKE_MS and not self._socket.poll(int(until_warming_ms)):
+            wire.warm_caches()
         try:
             message = self._socket.recv()
         except zmq.Again:

@@ -271,7 +271,7 @@ def test_a_signal_handler_pauses_in_mid_step(arm, make, mode):
 
 
 class Haunted(Task):
-    """Runs `surprises`, one in each look between steps."""
+    """Runs `surprises`, one each time that it is evaluated between steps."""
 
     def __init__(self):
         self.surprises = queue.SimpleQueue()

@@ -287,7 +287,7 @@ def test_ros_arguments_reach_the_communicators(arm, make, monkeypatch):
     wait_for(arm.moves)
 
 
-def test_a_look_between_steps_leaves_the_tasks_state_alone(arm, make):
+def test_sense_between_steps_leaves_the_tasks_state_alone(arm, make):
     env = make(arm.task(task="tasks:Diary"), run_mode="multithread")
     env.reset()
     for step in (1, 2, 3):

@@ -91,7 +91,7 @@ def test_a_local_fleet_keeps_to_loopback_feeds_the_learner_and_leaves_no_process
         arm.wait_until_stopped()
 
 
-def test_a_station_that_has_taken_all_steps_is_done_and_not_lost(arm, tmp_path):
+def test_a_worker_that_has_taken_all_steps_is_done_and_not_lost(arm, tmp_path):
     settings = choose_settings("sac", 0.02, {})
     job = Job(config=arm.task(), folder=str(tmp_path), settings=settings, seed=0, steps=3, retries=0)
     worker, news = RolloutWorker(job.folder), []

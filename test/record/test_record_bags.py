@@ -312,15 +312,14 @@ def test_a_missing_sensor_topic_is_named(tmp_path, capsys):
     assert "joint_states, the topic of sensor 'arm'" in rtrl(capsys, "replay", tmp_path / "bag")[1]
 
 
-def test_a_tape_finds_messages_after_time_went_back_and_keeps_few(monkeypatch):
+def test_an_index_finds_messages_after_time_went_back_and_keeps_few(monkeypatch):
     monkeypatch.setattr("rtrl_ros.record.bag.message_index._KEPT_MESSAGES", 50)
     times_ns = [n % 500 * 10**8 for n in range(1000)]
     messages = MessageIndex(("/t", n, at, n.to_bytes(4, "big")) for n, at in enumerate(times_ns))
     for n in range(0, 1000, 90):
         horizon = Horizon(n + 1, times_ns[n])
-        assert (
-            messages.find(12345, None, times_ns[n], horizon) is None
-        )  # a lost message must not use up the tape
+        # The search for a lost message must not pass over those that follow it.
+        assert messages.find(12345, None, times_ns[n], horizon) is None
         assert messages.find(xxh3_64_intdigest(n.to_bytes(4, "big")), None, times_ns[n], horizon).number == n
         assert messages.end - messages.start <= 50
 

@@ -160,7 +160,7 @@ def test_a_stuck_disk_holds_up_no_step_and_its_drops_are_counted(arm, make, tmp_
     recorder.suspend()
     try:
         steps, frames = 0, set()
-        while len(frames) < 70:  # more than a journal holds
+        while len(frames) < 70:  # more than a queue holds
             frames.add(int(env.step([1, 1])[0]["camera"][8, 8, 0]))
             steps += 1
     finally:
@@ -289,7 +289,7 @@ def test_an_existing_folder_is_left_alone_and_an_unused_one_is_not_left(arm, mak
 
 
 def test_lock_step_waits_for_the_recorder(make, tmp_path, monkeypatch):
-    monkeypatch.setattr("rtrl_ros.record.recorder.client._MB", 4096)  # journals that fill within an episode
+    monkeypatch.setattr("rtrl_ros.record.recorder.client._MB", 4096)  # queues that fill within an episode
     env = make("dxl_tracker", lockstep=True, record=tmp_path / "bag")
     actions = np.random.default_rng(0).uniform(-0.6, 0.6, (env.config.episode_steps, 1))
     live = [play(env, actions, seed=seed) for seed in range(3)]

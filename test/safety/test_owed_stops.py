@@ -11,7 +11,7 @@ from rtrl_ros.safety.stops import OwedStops
 from rtrl_ros.safety.supervisor import State
 
 
-class Link:
+class StoppedRobot:
     """A robot that was stopped at 1 s. `arrivals` has the times at which a stop got through."""
 
     def __init__(self, acknowledges=True):
@@ -36,47 +36,47 @@ class Link:
 
 @pytest.mark.parametrize("acknowledges", [True, False])
 def test_a_stop_that_arrives_is_sent_four_times_and_then_the_topic_is_left_free(acknowledges):
-    link = Link(acknowledges)
-    link.run(0.05)
-    assert link.r.sent[1:] == [[0, 0]] * 4 and not link.stops.problems()
-    link.run(2)
-    assert len(link.r.sent) == 5 and not link.told
+    stopped = StoppedRobot(acknowledges)
+    stopped.run(0.05)
+    assert stopped.r.sent[1:] == [[0, 0]] * 4 and not stopped.stops.problems()
+    stopped.run(2)
+    assert len(stopped.r.sent) == 5 and not stopped.told
 
 
 @pytest.mark.parametrize("acknowledges", [True, False])
 @pytest.mark.parametrize("given_up_s", [0, 10])
 def test_a_stop_is_owed_through_a_drop_even_after_dds_has_given_the_robot_up(acknowledges, given_up_s):
-    link = Link(acknowledges)
-    link.run(20, up=False)
-    link.run(given_up_s, up=False, matched=False)
-    assert link.stops.is_pressing() and len(link.told) == 1 and "MAY STILL BE MOVING" in link.told[0]
-    link.run(1)
-    assert link.arrivals[0] - (21 + given_up_s) <= 0.11
-    assert not link.stops.problems() and "has now arrived" in link.told[1]
+    stopped = StoppedRobot(acknowledges)
+    stopped.run(20, up=False)
+    stopped.run(given_up_s, up=False, matched=False)
+    assert stopped.stops.is_pressing() and len(stopped.told) == 1 and "MAY STILL BE MOVING" in stopped.told[0]
+    stopped.run(1)
+    assert stopped.arrivals[0] - (21 + given_up_s) <= 0.11
+    assert not stopped.stops.problems() and "has now arrived" in stopped.told[1]
 
 
 def test_a_driver_that_says_goodbye_is_not_waited_for_but_its_successor_gets_the_stop():
-    link = Link()
-    link.run(0.2, up=False)
-    link.run(5, up=False, matched=False)
-    assert not link.stops.is_pressing() and not link.told
-    link.run(1)
-    assert link.arrivals and not link.stops.problems()
+    stopped = StoppedRobot()
+    stopped.run(0.2, up=False)
+    stopped.run(5, up=False, matched=False)
+    assert not stopped.stops.is_pressing() and not stopped.told
+    stopped.run(1)
+    assert stopped.arrivals and not stopped.stops.problems()
 
 
 def test_a_new_command_ends_the_debt():
-    link = Link()
-    link.run(0.02, up=False)
-    link.r.supervisor.command([1, 1], 0)
-    link.run(1, up=False)
-    assert link.r.sent[-1] == [1, 1] and not link.stops.problems()
+    stopped = StoppedRobot()
+    stopped.run(0.02, up=False)
+    stopped.r.supervisor.command([1, 1], 0)
+    stopped.run(1, up=False)
+    assert stopped.r.sent[-1] == [1, 1] and not stopped.stops.problems()
 
 
 @pytest.mark.parametrize(("cut_s", "state"), [(0.3, State.RUNNING), (0.6, State.RUNNING), (0.9, State.FAULT)])
 def test_a_cut_way_to_the_robot_is_a_stall_and_then_a_fault_within_a_second(cut_s, state):
-    link = Link()
-    r, stalls = link.r, []
-    monitor = DeliveryMonitor(r.supervisor, link.stops, r.outputs, dt=0.02)
+    stopped = StoppedRobot()
+    r, stalls = stopped.r, []
+    monitor = DeliveryMonitor(r.supervisor, stopped.stops, r.outputs, dt=0.02)
     for at_s in (step / 20 for step in range(20, 80)):
         r.supervisor.command([1, 1], ns(at_s))
         if not 2 < at_s < 2 + cut_s:
