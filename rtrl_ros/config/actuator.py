@@ -31,15 +31,17 @@ class Hold(Section):
 class Takeover(Section):
     """A topic of the actuator's own type on which a person's commands arrive."""
 
-    topic: RosName = Field(description="The teleoperation topic.")
-    timeout: Seconds = Field(0.25, description="Silence that gives control back.")
+    topic: RosName = Field(description="The topic of a person's commands, of the actuator's own type.")
+    timeout: Seconds = Field(
+        0.25, description="After this many seconds of silence, the agent has control again."
+    )
 
 
 class Falls(Section):
     """For a robot that falls when it is stopped, such as one on legs."""
 
     keep_for: Seconds = Field(
-        5.0, description="How long the reset's last command is kept up, waiting for the first action."
+        5.0, description="For how many seconds the reset's last command is repeated, if no action comes."
     )
     stop_constants: Settings = Field({}, description="Constants that differ in the stop, such as the gains.")
 
@@ -58,27 +60,35 @@ def _stop(value: Any) -> Any:
 class ActuatorConfig(Section):
     """A topic, service, action or device that is commanded."""
 
-    topic: RosName | None = Field(None, description="A relative name follows `namespace`.")
+    topic: RosName | None = Field(
+        None, description="The topic to publish on. Unless it begins with `/`, it is below `namespace`."
+    )
     service: RosName | None = Field(None, description="A service to call when the value changes.")
     action: RosName | None = Field(
         None, description="An action server to send a goal when the value changes."
     )
     type: str | None = Field(None, description="The message, service or action type.")
     communicator: Code | None = Field(
-        None, description="A `Communicator` subclass, in place of topic and type."
+        None, description="For a device with no ROS driver: your `Communicator` subclass."
     )
     options: Settings = Field({}, description="Keywords for the communicator.")
     fields: Names = Field([], description="Dotted paths that the values fill, in order.")
     joints: Names = Field([], description="Joint names, for JointState and JointTrajectory.")
-    time_from_start: Seconds | None = Field(None, description="Of a trajectory's point. By default `dt`.")
-    constants: Settings = Field({}, description="Other fields by path, such as `header.frame_id`.")
+    time_from_start: Seconds | None = Field(
+        None, description="Seconds in which to reach a trajectory's point. By default `dt`."
+    )
+    constants: Settings = Field({}, description="Fixed values for other fields, such as `header.frame_id`.")
     finish: Code | None = Field(
         None, description="A function that is given each message to complete, as with a checksum."
     )
-    low: Numbers = Field([], description="The least of each value. Required, unless `values` is given.")
-    high: Numbers = Field([], description="The greatest of each value. Likewise.")
-    values: States | None = Field(None, description="The only values that are sent: the nearest is taken.")
-    max_rate: Numbers | None = Field(None, description="The largest change a second. A stop ignores it.")
+    low: Numbers = Field([], description="The lower limit of each value. Required, unless `values` is given.")
+    high: Numbers = Field([], description="The upper limit of each value. Required with `low`.")
+    values: States | None = Field(
+        None, description="The only values that may be sent. A command becomes the nearest one."
+    )
+    max_rate: Numbers | None = Field(
+        None, description="How much a command may change in a second. A stop ignores it."
+    )
     max_lead: Numbers | None = Field(
         None,
         description="With `hold`: how far a command may be from the measured position. By default half a "
@@ -90,10 +100,13 @@ class ActuatorConfig(Section):
     )
     timeout: Seconds | None = Field(
         None,
-        description="With no new command for this long, stop. By default the larger of 3 `dt` and 0.1 s.",
+        description="The robot is stopped if the agent sends no action for this many seconds. By default "
+        "the larger of 3 `dt` and 0.1 s.",
     )
     takeover: Takeover | None = Field(None, description="Where a person's commands arrive.")
-    falls: Falls | None = Field(None, description="The robot falls when this is stopped. `{}` will do.")
+    falls: Falls | None = Field(
+        None, description="Give this, if only as `{}`, for a robot that falls when it is stopped."
+    )
 
     @property
     def target(self) -> str:

@@ -29,20 +29,30 @@ class Bound(Section):
 
     model_config = ConfigDict(allow_inf_nan=True)
 
-    low: Numbers | None = Field(None, description="One value for all, or one each. `-.inf` is no limit.")
-    high: Numbers | None = Field(None, description="Likewise.")
-    value: str | None = Field(None, description="At the top level: the value to bound. By default the name.")
-    function: Code | None = Field(
-        None, description="In a sensor: `module:function` from a sample to the values to bound."
+    low: Numbers | None = Field(
+        None, description="The lower bound: one number for all, or one for each. `-.inf` is no bound."
     )
-    penalty: Number | None = Field(None, description="In place of `bounds_penalty`, for this bound.")
-    fatal: bool = Field(False, description="The next reset waits for a person, as with `reset.confirm`.")
+    high: Numbers | None = Field(None, description="The upper bound, in the same form. `.inf` is no bound.")
+    value: str | None = Field(
+        None, description="At the top level: the [value](#values) to bound. By default it is NAME."
+    )
+    function: Code | None = Field(
+        None,
+        description="In a sensor: [a function](safety.md#a-bounds-function) that is given each sample, and "
+        "returns the numbers to bound.",
+    )
+    penalty: Number | None = Field(None, description="This bound's own `bounds_penalty`.")
+    fatal: bool = Field(
+        False,
+        description="After this bound is left, the next reset waits for a person, as with `reset.confirm`.",
+    )
     back_off: Number | None = Field(
         None,
         ge=0,
         le=4,
-        description="How many seconds a `hold` stop may go back, to where the value began to rise. "
-        "By default 2 for a force, a torque or an effort, and otherwise 0.",
+        description="A `hold` stop returns to where the robot was when the value began to rise, but at most "
+        "this many seconds ago. By default 2 for a force, a torque or an effort, and otherwise "
+        "0.",
     )
 
     @model_validator(mode="after")
@@ -67,16 +77,20 @@ class Event(Section):
 class SensorConfig(Section):
     """A topic or a device that is observed."""
 
-    topic: RosName | None = Field(None, description="A relative name follows `namespace`.")
-    type: str | None = Field(None, description="The message type.")
+    topic: RosName | None = Field(
+        None, description="The topic to read. Unless it begins with `/`, it is below `namespace`."
+    )
+    type: str | None = Field(None, description="The message type, such as `sensor_msgs/msg/JointState`.")
     communicator: Code | None = Field(
-        None, description="A `Communicator` subclass, in place of topic and type."
+        None, description="For a device with no ROS driver: your `Communicator` subclass."
     )
     options: Settings = Field({}, description="Keywords for the communicator.")
     fields: Names = Field([], description="Dotted paths into the message, such as `twist.twist.linear.x`.")
     joints: Names = Field([], description="Joints to pick by name.")
     shape: Annotated[list[Count], BeforeValidator(listed)] | None = Field(
-        None, description="Of an image, of a scan's sectors, or of a sample with an array of no fixed length."
+        None,
+        description="The shape of an image, a scan's number of sectors, or the size of a sample that has an "
+        "array of no fixed length.",
     )
     crop: Annotated[list[Whole], Field(min_length=4, max_length=4)] | None = Field(
         None, description="`[top, left, height, width]` in pixels, before resizing."
@@ -86,11 +100,15 @@ class SensorConfig(Section):
     )
     window: Count = Field(1, le=100_000, description="How many of the last samples are observed.")
     timeout: Seconds | None = Field(
-        None, description="Silence that is a fault. By default the largest of 0.25 s, 2 `dt` and 3 periods."
+        None,
+        description="Seconds of silence that are a fault. By default the largest of 0.25 s, 2 `dt` and 3 of "
+        "the sensor's periods.",
     )
     bounds: dict[str, Bound] = Field({}, description="Ranges that every sample must stay in.")
-    state: bool = Field(False, description="The topic is sent only when it changes, so it is never stale.")
-    event: Event | None = Field(None, description="Like `state`, with a value until the first message.")
+    state: bool = Field(False, description="The topic is sent only when it changes, so silence is no fault.")
+    event: Event | None = Field(
+        None, description="The topic is sent only when something happens, and perhaps never."
+    )
     stamps: bool = Field(True, description="Judge a sample's age by its stamp too, not only by its arrival.")
     publisher: Annotated[list[RosName], BeforeValidator(listed)] = Field(
         [], description="The node, or nodes, to listen to where several publish the topic."
@@ -122,16 +140,16 @@ class RequireConfig(Section):
 
     topic: RosName = Field(description="The topic.")
     type: str = Field(description="Its message type.")
-    field: str = Field(description="A dotted path.")
-    equals: bool | float | str | None = Field(None, description="The value that it must have.")
+    field: str = Field(description="The path of a field in the message.")
+    equals: bool | float | str | None = Field(None, description="The value that the field must have.")
     above: Number | None = Field(None, description="It must be greater than this.")
     below: Number | None = Field(None, description="It must be less than this.")
     timeout: Seconds | None = Field(
         None,
-        description="Silence that is a fault. By default, once the topic has streamed, "
-        "the largest of 0.5 s, 2 `dt` and 3 periods.",
+        description="Seconds of silence that are a fault. By default there is no limit until the topic is "
+        "seen to stream, and then the largest of 0.5 s, 2 `dt` and 3 of its periods.",
     )
-    state: bool = Field(False, description="The topic is sent only when it changes, so it is never stale.")
+    state: bool = Field(False, description="The topic is sent only when it changes, so silence is no fault.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
