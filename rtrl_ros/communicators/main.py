@@ -155,7 +155,7 @@ class Communicators:
             self._run_checks()
 
     def _is_tick(self, now_ns: int) -> bool:
-        return self._sync.paced_ns >= self._pacer.gate_ns or now_ns >= self._pacer.give_up_ns
+        return self._sync.paced_ns >= self._pacer.earliest_ns or now_ns >= self._pacer.give_up_ns
 
     def _on_request(self) -> None:
         try:
@@ -181,7 +181,7 @@ class Communicators:
         pacer.plan(now_ns, period_ns, sync.paced_ns)
         self._owed, self._job = number, None
         lead_ns = _LEAD_NS + self._draining.ns + self._prefetch_ns
-        self._wake_ns = min(pacer.gate_ns, (pacer.due_ns or 0) - lead_ns)
+        self._wake_ns = min(pacer.earliest_ns, (pacer.due_ns or 0) - lead_ns)
         if self._wake_ns - now_ns < _LEAST_NAP_NS and not self._cameras:
             self._wake_ns = NEVER  # the caches stay warm, and a timer would cost more than it saves
 

@@ -23,7 +23,7 @@ STOP = 5
 CONNECT = 6
 PREPARE = 7  # one byte: whether to wait for a person first
 BEGIN = 8  # one byte: whether to wait for new windows
-SETTLE = 9  # a bound was left during a reset: forgive it, if the robot was only coasting
+SETTLE = 9  # a bound was left during a reset: go on, if the robot was only coasting
 STOP_ROBOT = 10  # whoever drives it; answered once the stop has arrived
 # Requests with no answer.
 STALL = 11  # the agent has sent the stop, as the communicators were held up

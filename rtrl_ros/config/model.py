@@ -48,7 +48,9 @@ def _places(value: Any) -> Any:
 class ResetConfig(Section):
     """What happens between episodes, before the Task's own reset."""
 
-    service: RosName | None = Field(None, description="A `std_srvs` Trigger or Empty to call.")
+    service: RosName | None = Field(
+        None, description="A service to call, of the type `std_srvs` Trigger or Empty."
+    )
     confirm: bool = Field(False, description="Wait for a person: Enter, or the `rtrl/confirm` service.")
     back_off: BackOffConfig | None = Field(None, description="How to get free of a contact, before `to`.")
     to: Annotated[Places | list[Places], BeforeValidator(_places)] = Field(
@@ -83,7 +85,7 @@ def _record(value: Any) -> Any:
 class TaskConfig(Section):
     """The top level. Any of these keys is also a keyword of `gymnasium.make`."""
 
-    dt: Seconds = Field(ge=1e-4, description="Seconds a step.")
+    dt: Seconds = Field(ge=1e-4, description="The length of a step, in seconds.")
     episode_steps: Count | None = Field(
         None, description="Steps until `truncated`. By default there is no limit."
     )
@@ -93,10 +95,13 @@ class TaskConfig(Section):
     )
     sync: str | Literal[False] | None = Field(
         None,
-        description="The sensor that steps tick on; by default the first. With `false`, the clock alone.",
+        description="The sensor whose sample [ends each step](architecture.md#one-step). By default the "
+        "first. With `false`, steps end by the clock alone.",
     )
     follow_sensor: bool = Field(
-        True, description="Where `dt` is a whole number of the sensor's periods, keep to its clock, not ours."
+        True,
+        description="If `dt` is a whole number of that sensor's periods, steps follow its clock. With "
+        "`false` they keep to this computer's.",
     )
     task: Code | None = Field(None, description="A `Task` subclass: `module:Class`, or `file.py:Class`.")
     instruction: str = Field(
@@ -119,7 +124,9 @@ class TaskConfig(Section):
         {}, description="Ranges that signals, or any other values, must stay in."
     )
     bounds_penalty: Number | None = Field(
-        None, description="Leaving bounds terminates, and the reward falls by this much, whatever its sign."
+        None,
+        description="Leaving bounds terminates the episode, and takes this much from the reward. Its sign "
+        "is ignored. Without it, the episode is truncated.",
     )
     reset: ResetConfig = Field(
         default_factory=lambda: ResetConfig.model_validate({}), description="What a reset does."
@@ -127,11 +134,13 @@ class TaskConfig(Section):
     teleop: TeleopConfig | None = Field(None, description="The device with which a person drives.")
     require: list[RequireConfig] = Field([], description="What must hold for the driver to be ready.")
     connect_timeout: Seconds = Field(10.0, description="Seconds that `reset()` waits for the robot.")
-    use_sim_time: bool = Field(False, description="Follow `/clock`.")
-    namespace: Namespace = Field("", description="Of relative names.")
-    domain_id: Whole | None = Field(None, le=232, description="By default `ROS_DOMAIN_ID`.")
+    use_sim_time: bool = Field(False, description="Take the time from a simulator's `/clock`.")
+    namespace: Namespace = Field("", description="The prefix of the ROS names that do not begin with `/`.")
+    domain_id: Whole | None = Field(None, le=232, description="The ROS domain. By default `ROS_DOMAIN_ID`.")
     stop_domain_id: Whole | None = Field(
-        None, le=232, description="For a simulated robot: the domain whose `rtrl stop` holds it, if another."
+        None,
+        le=232,
+        description="For a simulated robot: the domain in which `rtrl stop` stops it. By default its own.",
     )
     run_mode: Literal["singlethread", "multithread", "multiprocess"] = Field(
         "singlethread", description="Where the Task runs: inside `step`, on a thread, or in a process."
@@ -143,9 +152,13 @@ class TaskConfig(Section):
     sim: bool | None = Field(None, description="Start the simulator. By default true, if there is one.")
     lockstep: bool = Field(False, description="Run the simulator inside `step`, as fast as it goes.")
     agent: Code | None = Field(None, description="The agent of `rtrl run`, where none is given.")
-    busy_loop: bool = Field(False, description="Spin around each tick: quicker, for much more CPU.")
+    busy_loop: bool = Field(
+        False,
+        description="Poll, and do not sleep, near each step's end. The reaction is a little quicker, for "
+        "much more CPU.",
+    )
     switch_interval: Seconds | None = Field(
-        50e-6, description="Python's thread switch interval during an episode. With `null` it is left alone."
+        50e-6, description="Python's `sys.setswitchinterval` during an episode. With `null` it is left alone."
     )
     priority: Count | None = Field(None, le=99, description="A real-time priority for the control threads.")
     cpus: Annotated[list[Whole], BeforeValidator(listed)] | None = Field(

@@ -49,14 +49,14 @@ class Allowance:
 
 
 class Pacer:
-    """Plans each step's end, the tick: on the first sample from `gate_ns`, or else at `give_up_ns`."""
+    """Plans each step's end, the tick: on the first sample from `earliest_ns`, or else at `give_up_ns`."""
 
     def __init__(self, dt_ns: int, may_follow: bool = True) -> None:
         self._dt_ns, self._may_follow = dt_ns, may_follow
         self.due_ns: int | None = None
         self._step_ns = dt_ns
         self._followed_period_ns = 0
-        self.gate_ns = self.give_up_ns = NEVER
+        self.earliest_ns = self.give_up_ns = NEVER
 
     def restart(self) -> None:
         """The next step lasts `dt` from its action, however long that takes to come."""
@@ -79,10 +79,10 @@ class Pacer:
                 self.due_ns -= _nearest_offset(self.due_ns - last_sample_ns, period)
 
         if divides or periods >= 20:
-            self.gate_ns = self.due_ns - period // 2
+            self.earliest_ns = self.due_ns - period // 2
             self.give_up_ns = self.due_ns + (dt_ns * 2 // 5 if follow else period * 3 // 4)
         else:
-            self.gate_ns = self.give_up_ns = self.due_ns
+            self.earliest_ns = self.give_up_ns = self.due_ns
 
     def skip_missed(self, now_ns: int) -> int:
         """Missed ticks are never made up. Returns how long ago the first of them was due, or 0."""
@@ -95,7 +95,7 @@ class Pacer:
     def tick(self, last_sample_ns: int) -> None:
         if self.due_ns is None:
             return
-        if self._followed_period_ns and last_sample_ns >= self.gate_ns:
+        if self._followed_period_ns and last_sample_ns >= self.earliest_ns:
             # Lock on to the sensor's phase gently, so that one late sample cannot cause a slip.
             self.due_ns += _nearest_offset(last_sample_ns - self.due_ns, self._followed_period_ns) // 4
         self.due_ns += self._step_ns

@@ -74,7 +74,7 @@ class LockstepBackend:
         ticks_on_sample = self._config.sync is not False and not sync.never_stale
         period_ns = sync.pace.period_ns if ticks_on_sample else None
         pacer.plan(self._now_ns, period_ns, sync.paced_ns or sync.latest_ns)
-        while sync.paced_ns < pacer.gate_ns and self._now_ns < pacer.give_up_ns:
+        while sync.paced_ns < pacer.earliest_ns and self._now_ns < pacer.give_up_ns:
             self._advance(pacer.give_up_ns)
         pacer.tick(sync.paced_ns)
         supervisor.check_silence(self._now_ns)

@@ -21,7 +21,7 @@ def run(dt_s, hz, steps=600, think=lambda step: 0.0002, jitter_s=2e-5):
         rate.estimate()
         overruns.append(pacer.skip_missed(now) / 1e9)
         pacer.plan(now, rate.period_ns, rate.times[-1])
-        now = max(now, min(samples[bisect.bisect_left(samples, pacer.gate_ns)], pacer.give_up_ns))
+        now = max(now, min(samples[bisect.bisect_left(samples, pacer.earliest_ns)], pacer.give_up_ns))
         used.append(bisect.bisect(samples, now) - 1)
         pacer.tick(samples[used[-1]])
         ticks.append(now / 1e9)

@@ -19,7 +19,7 @@ def judge_rate(config: TaskConfig, name: str, period_s: float, report: Report) -
             f"'{name}' is slower than dt, so some steps see the same sample again. "
             f"Use {nearest}, or `sync` on a faster sensor"
         )
-    elif pacer.gate_ns == pacer.give_up_ns:  # it would not wait for a sample
+    elif pacer.earliest_ns == pacer.give_up_ns:  # it would not wait for a sample
         report.warnings.append(
             f"dt is {dt / period_s:.3f} periods of '{name}', so a step acts on a sample that is up to "
             f"{period_s * 1e3:.3g} ms old. With {nearest}, steps tick on its samples"
