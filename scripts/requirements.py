@@ -15,6 +15,7 @@ else:
 document = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
 extras = [document["project"]["optional-dependencies"][name] for name in sys.argv[1:]]
 for requirements in (document["tool"]["rtrl_ros"]["dependencies"], *extras):
-    print(*(line.partition(";")[0] for line in requirements if not line.startswith(("rtrl_ros", "ros-"))))
+    # Without spaces, at which the shell would split a marker.
+    print(*(line.replace(" ", "") for line in requirements if not line.startswith(("rtrl_ros", "ros-"))))
 if os.environ.get("ROS_DISTRO") == "humble":
     print("numpy<2")  # what its messages were compiled with
