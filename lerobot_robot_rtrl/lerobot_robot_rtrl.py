@@ -81,7 +81,7 @@ class Rtrl(Robot):
 
     @check_if_not_connected
     def get_observation(self) -> dict[str, Any]:
-        if time.monotonic() - self._observed_at > self._dt:  # no step has just ended
+        if time.monotonic() - self._observed_at > self._dt / 10:  # LeRobot has paused since the step ended
             self._keep(self._env.sense()[0])
         space = self._env.observation_space
         values = _named(self._state_keys, space, self._observation)

@@ -15,6 +15,7 @@ from rclpy.node import Node
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
+from rtrl_ros.config.teleop import VERDICTS
 from rtrl_ros.msg import Step
 from rtrl_ros.record.bag.runs import parse_run
 from rtrl_ros.ros import graph
@@ -24,10 +25,10 @@ from rtrl_ros.ros.steps import EVENTS, STATUS, STEP, TASK
 from rtrl_ros.safety.latch import covers
 from rtrl_ros.tools.console.robot_view import RobotView
 
-ORDERS = ("success", "failure", "discard", "confirm", "emergency_stop")
+ORDERS = (*VERDICTS, "confirm", "emergency_stop")
 """All the services below `rtrl/` that the console has a client for. The release is not among them."""
 _DIAGNOSTICS_TYPE = "diagnostic_msgs/msg/DiagnosticArray"
-_GRAPH_INTERVAL_S, _UNWATCHED_S = 0.2, 3.0
+_GRAPH_INTERVAL_S, _READY_POLL_S, _UNWATCHED_S = 0.2, 0.02, 3.0
 
 _log = logging.getLogger("rtrl_ros")
 
@@ -121,9 +122,16 @@ class Listener:
 
         def ask() -> None:
             environment = self._environments.get(namespace)
-            if environment and (client := environment.clients[order]).service_is_ready():
+            if not environment or time.monotonic() > deadline_s:
+                return
+            if (client := environment.clients[order]).service_is_ready():
                 client.call_async(Trigger.Request()).add_done_callback(on_answer)
+            else:
+                self._loop.call_soon_threadsafe(
+                    self._loop.call_later, _READY_POLL_S, self._executor.create_task, ask
+                )
 
+        deadline_s = time.monotonic() + timeout_s
         self._executor.create_task(ask)
         try:
             return await asyncio.wait_for(answers.get(), timeout_s)
