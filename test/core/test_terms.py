@@ -269,6 +269,17 @@ def test_a_reset_drives_along_a_straight_line_and_then_rests(velocity):
     assert np.abs(moves if velocity else np.diff(moves, axis=0)).max() <= (1 if velocity else 0.2) + 1e-9
 
 
+@pytest.mark.parametrize("velocity", [False, True])
+def test_a_reset_begins_where_the_robot_is_and_keeps_to_its_speed(velocity):
+    loop, robot = arm_loop(velocity=velocity, overrides={"reset": {"to": {"arm": SIX[1]}, "speed": 0.5}})
+    loop.reset(0, {})
+    robot.rows["arm"] = moved = np.add(SIX[1], 0.4)
+    robot.sent.clear()
+    loop.reset(0, {})
+    speeds = robot.sent if velocity else np.diff([moved, *robot.sent], axis=0) / loop.task.config.dt
+    assert np.abs(speeds).max() == pytest.approx(0.5)
+
+
 def test_a_reset_passes_its_places_in_turn_and_takes_one_step_if_it_is_there():
     _, robot, _ = begun(reset={"to": [{"hand": 0.04}, {"arm": [1, 2]}]})
     assert np.isnan(robot.sent[0][0]) and robot.sent[0][2] == 0.04 and robot.sent[-1] == [1, 2, 0.04]

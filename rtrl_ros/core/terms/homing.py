@@ -1,6 +1,6 @@
 """`reset: {to: …}`: a policy that drives actuators to given places, under the same limits as an agent."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 
 import numpy as np
 
@@ -59,10 +59,12 @@ class _Goal:
         gap[self._wrapped] = short_way(gap[self._wrapped])
         return gap
 
-    def command(self, sensors: Sensors) -> np.ndarray:
+    def command(self, sensors: Sensors, is_first: bool) -> np.ndarray:
         """Along a straight line, so that all joints arrive together."""
         if not self._by_velocity:
             sent = np.array(sensors.applied_values[self._columns])
+            if is_first and self._measured:  # nothing has been sent yet, or the robot has been moved since
+                sent = self._measured[0].read(sensors.rows)
             if not self._spec.max_rate:
                 return self._target
             return sent + shrunk(
@@ -91,13 +93,16 @@ class Homing:
         """What is furthest from its place, while the robot is on its way."""
 
     def drive(self, sensors: Sensors) -> Generator[Mapping[str, np.ndarray], Sensors, None]:
+        driven: Collection[str] = ()
         for goals in self._stages:
             names = [name for goal in goals.values() for name in goal.names]
             nearest, nearest_at, slight = _gaps(goals, sensors).sum(), sensors.time, _NEARER * self._tolerance
             was_there = nearest < slight
             while True:
-                sensors = yield {name: goal.command(sensors) for name, goal in goals.items()}
-                gaps = _gaps(goals, sensors)
+                sensors = yield {
+                    name: goal.command(sensors, name not in driven) for name, goal in goals.items()
+                }
+                driven, gaps = goals, _gaps(goals, sensors)
                 self.lag = (
                     f"{names[gaps.argmax()]} is {gaps.max():.3g} from its place in reset.to, "
                     f"and reset.tolerance is {self._tolerance:g}."
