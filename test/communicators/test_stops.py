@@ -29,6 +29,7 @@ from rtrl_ros import Communicator, RealTimeEnv, RobotFault, Task
 from rtrl_ros.config import load_config
 from rtrl_ros.ros import names
 from rtrl_ros.ros.devices import Device, DeviceWriter
+from rtrl_ros.ros.middleware import RMW, FastDds
 from rtrl_ros.safety.latch import Latches
 from rtrl_ros.system import dds_files
 
@@ -86,7 +87,7 @@ def test_a_signal_to_the_agent(arm, start_agent, mode, number):
     os.killpg(agent.pid, number)
     arm.wait_until_stopped()
     wait_for(lambda: all(map(has_ended, [agent, *ours])))
-    assert litter and not any(file.exists() for file in litter)
+    assert bool(litter) == isinstance(RMW, FastDds) and not any(file.exists() for file in litter)
     assert agent.stderr.read().count("Traceback") == (number == signal.SIGINT)  # the script's own
 
 
@@ -219,7 +220,7 @@ def test_a_lost_process_is_a_fault_and_the_next_reset_starts_another(
     env.reset()
     env.step([0.5, 0.5])
     wait_for(lambda: arm.velocity == [0.5, 0.5])
-    assert litter and not any(file.exists() for file in litter)
+    assert bool(litter) == isinstance(RMW, FastDds) and not any(file.exists() for file in litter)
 
 
 def test_a_service_is_sent_its_stop_each_time_that_the_communicators_die(arm, make):

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 ANY_NETWORK = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "ROS_LOCALHOST_ONLY": ""}
-_UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
+# A preloaded middleware starts threads, with which unshare fails.
+_PRELOAD = f"LD_PRELOAD={os.environ.get('LD_PRELOAD', '')}"
+_UNSHARE = ["env", "LD_PRELOAD=", "unshare", "--user", "--map-root-user", "--net", "env", _PRELOAD]
 _PRELUDE = """
 import subprocess
 
