@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rtrl_ros.system.extras import require_extra as require_extra
+from rtrl_ros.vision import DEFAULT_ENCODER
 
 if TYPE_CHECKING:
     from rtrl_ros.config import TaskConfig
@@ -73,6 +74,14 @@ def add_listening_time(parser: argparse.ArgumentParser) -> None:
         return float(text)
 
     parser.add_argument("--seconds", type=seconds, default=3.0, help="how long to listen (default: 3)")
+
+
+def add_encoder_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoder",
+        metavar="MODEL",
+        help=f"a ResNet for the cameras: a folder, or its name on the hub (default: {DEFAULT_ENCODER})",
+    )
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

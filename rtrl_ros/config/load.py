@@ -58,7 +58,14 @@ def load_config(config: ConfigLike, /, **overrides: Any) -> TaskConfig:
     task._source = source
     _anchor_code(task, folder, source)
     _read_urdf(task, Path.cwd() if "urdf" in source.keywords else folder)
+    _anchor_detectors(task, Path.cwd() if "signals" in source.keywords else folder)
     return task
+
+
+def _anchor_detectors(task: TaskConfig, folder: Path) -> None:
+    for signal in task.signals.values():
+        if signal.detector:
+            signal.detector = str(folder / os.path.expanduser(signal.detector))
 
 
 def _read_urdf(task: TaskConfig, folder: Path) -> None:

@@ -79,13 +79,18 @@ class SignalConfig(Term):
     gravity: str | None = Field(None, description="The unit vector down, as seen from this orientation.")
     angle: Pair | None = Field(None, description="`[a, b]`: the angle between two orientations, 0 to π.")
     random: Range | None = Field(None, description="`{low:, high:}`: drawn at each reset, from its seed.")
+    detector: str | None = Field(
+        None, min_length=1, description="The probability of success, by this folder of `rtrl detector`."
+    )
     inputs: Annotated[list[Operand], BeforeValidator(_one_or_more)] = Field(
         [], description="With `class`: the values that it is given."
     )
 
     @property
     def kind(self) -> str:
-        return self._one_of("link", "of", "difference", "norm", "min", "gravity", "angle", "random", "code")
+        return self._one_of(
+            "link", "of", "difference", "norm", "min", "gravity", "angle", "random", "detector", "code"
+        )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,6 +1,7 @@
 """All the values that a task file can name, and the signals' numbers for given samples."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from rtrl_ros.core.terms import signals
 from rtrl_ros.core.terms.signals import Signal
 from rtrl_ros.core.terms.values import LAST_ACTION, Source, Value, labelled, select, sensor_source
 from rtrl_ros.errors import ConfigError, did_you_mean
+from rtrl_ros.vision import Camera
 
 _MOST_NESTED = 32
 _T = TypeVar("_T")
@@ -30,7 +32,7 @@ class Scope:
         layouts: Mapping[str, Layout],
         action_names: Callable[[], Sequence[str]] = lambda: (),
     ) -> None:
-        self.config, self._action_names = config, action_names
+        self.config, self._layouts, self._action_names = config, layouts, action_names
         self.sources = {name: sensor_source(config, name, layout) for name, layout in layouts.items()}
         self.signals: dict[str, tuple[Signal, list[Value]]] = {}
         """Each with its inputs."""
@@ -105,6 +107,10 @@ class Scope:
         config, kind, where = self.config, spec.kind, ("signals", name)
         if spec.random:
             return signals.Random(spec.random.low, spec.random.high), []
+        if spec.detector:
+            with config.blame(*where, "detector"):
+                detected = signals.Detected(Path(spec.detector), cameras_of(config, self._layouts))
+            return detected, [self.value(name, *where, images=True) for name in detected.cameras]
         if spec.code:
             inputs = [self.value(it, *where, "inputs", i, images=True) for i, it in enumerate(spec.inputs)]
             signal = own_term(config, spec, Signal, where)
@@ -135,6 +141,14 @@ class Scope:
 
 
 _PAIRS = ("difference", "angle")
+
+
+def cameras_of(config: TaskConfig, layouts: Mapping[str, Layout]) -> dict[str, Camera]:
+    return {
+        name: Camera(tuple(layout.shape), layout.dtype != "uint8", tuple(config.sensors[name].crop or ()))
+        for name, layout in layouts.items()
+        if layout.is_image
+    }
 
 
 class Rows(dict[str, np.ndarray]):

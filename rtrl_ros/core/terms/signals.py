@@ -1,13 +1,15 @@
 """The kinds of signal. Each is made from the values that it reads, and then computes from their numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import sub
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtrl_ros import vision
 from rtrl_ros.config.urdf import Urdf
 from rtrl_ros.core.terms.geometry import Vector, inverse, multiply, rotate, short_way, unit
 from rtrl_ros.core.terms.kinematics import Chain
@@ -167,6 +169,31 @@ class Random(Signal):
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self._low, self._high)
+
+
+class Detected(Signal):
+    """The probability of success, from the latest frame of each of the detector's cameras."""
+
+    def __init__(self, folder: Path, cameras: Mapping[str, vision.Camera]) -> None:
+        try:
+            vision.require_libraries()
+            from rtrl_ros.vision.detector import load_detector
+
+            self._detector = load_detector(folder)
+        except ValueError as error:
+            raise ConfigError(str(error)) from None
+        self.cameras = list(self._detector.cameras)
+        for name, known in self._detector.cameras.items():
+            if name not in cameras:
+                raise ConfigError(f"needs the camera '{name}'." + did_you_mean(name, cameras))
+            if cameras[name] != known:
+                raise ConfigError(
+                    f"was trained on camera '{name}' with {known}, but here it has {cameras[name]}. "
+                    "Train it again, with --task this file"
+                )
+
+    def compute(self, *frames: np.ndarray) -> ArrayLike:
+        return self._detector.probability(frames)
 
 
 def chain_to(link: str, urdf: Urdf | None) -> Chain:

@@ -109,7 +109,7 @@ class PlainBag:
 class _Sampler:
     """Makes the Steps that the bag lacks, and plays them. Time only goes forward, by `advance`.
 
-    Without `with_frames`, cameras are not decoded, unless the task has code that might look at them.
+    Without `with_frames`, cameras are not decoded, unless a detector or the task's code may look at them.
     """
 
     def __init__(self, source: PlainBag, start_ns: int, losses: Losses, with_frames: bool) -> None:
@@ -123,7 +123,7 @@ class _Sampler:
         self.run = Run(
             "", 0, __version__, config, task.observation_space, task.action_space, number_names(task)
         )
-        decodes = with_frames or bool(config.task_code)
+        decodes = with_frames or bool(config.task_code) or any(it.detector for it in config.signals.values())
         self._feeds = {
             name: _PlainFeed(source.bag, config, name, topic, start_ns, decodes)
             for name, topic in source.sensor_topics.items()
