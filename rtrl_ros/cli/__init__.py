@@ -21,6 +21,7 @@ COMMANDS = {
     "stop": "latch or release the emergency stop",
     "console": "serve the operator's page, live or on a bag",
     "train": "train a policy, in real time or in lock-step",
+    "detector": "train a success detector from labelled episodes",
     "serve": "serve a task to a remote agent",
     "keys": "make the keys for serving beyond this host",
     "episodes": "list, label and drop a bag's episodes",

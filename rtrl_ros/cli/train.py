@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from rtrl_ros.cli.options import (
+    add_encoder_argument,
     add_task_arguments,
     interrupt_on_sigterm,
     task_overrides,
@@ -60,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="demonstrations to learn from: bags, LeRobot datasets, or other runs",
     )
     parser.add_argument("--base", metavar="POLICY", help="learn a bounded correction to this fixed policy")
+    add_encoder_argument(parser)
     parser.add_argument(
         "--retries", type=int, default=10, help="how many faults in a row are waited out (default: 10)"
     )
@@ -124,6 +126,7 @@ def run(args: argparse.Namespace) -> None:
         seed=args.seed,
         sources=args.sources,
         base=args.base,
+        encoder=args.encoder,
         retries=args.retries,
         on_halt=args.on_halt,
     )

@@ -17,6 +17,7 @@ from rtrl_ros.core.run_stats import StepStats
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.learn.base import load_base
+from rtrl_ros.learn.cameras import job_encoder
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Inputs, Interface
 from rtrl_ros.learn.job import Job
@@ -47,7 +48,9 @@ def gather(job: Job, learner: Learner, call_person: Callable[[str], None]) -> No
     with RealTimeEnv(job.config, record=record) as env:
         base = load_base(folder, folder.read_manifest(), env) if job.has_base else None
         with base or contextlib.nullcontext():
-            interface = Interface(env.observation_space, env.action_space, base, switches_of(env.task))
+            interface = Interface(
+                env.observation_space, env.action_space, base, switches_of(env.task), job_encoder(job)
+            )
             _Actor(env, interface, job, learner, call_person).run(job.seed)
 
 

@@ -18,6 +18,7 @@ from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.resolved_task import ResolvedTask
 from rtrl_ros.learn.settings import MAX_SEED, AnySettings
 from rtrl_ros.system.files import replacing
+from rtrl_ros.vision import ENCODER_FILE
 
 FORMAT = 2
 """Of the whole folder. Raise it with any change that an earlier release would misread."""
@@ -74,6 +75,7 @@ class RunFolder:
         self.manifest_file = self.path / "run.json"
         self.policy_file = self.path / "policy.npz"
         self.format_1_policy_file = self.path / "policy.pt"
+        self.encoder_file = self.path / ENCODER_FILE
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.history_file = self.path / "episodes.csv"
         self.curve_file = self.path / "learning_curve.png"
@@ -148,8 +150,9 @@ class RunFolder:
         to.path.mkdir(parents=True, exist_ok=True)
         if (self.path / BASE_FOLDER).is_dir():
             RunFolder(self.path / BASE_FOLDER).copy_policy(RunFolder(to.path / BASE_FOLDER))
-        if (self.path / BASE_FILE).is_file():
-            shutil.copyfile(self.path / BASE_FILE, to.path / BASE_FILE)
+        for name in BASE_FILE, ENCODER_FILE:
+            if (self.path / name).is_file():
+                shutil.copyfile(self.path / name, to.path / name)
         to.write_manifest(self.read_manifest())
 
     def bags(self) -> list[Path]:

@@ -1,7 +1,7 @@
 """A task's observations and actions as the networks see them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -9,14 +9,19 @@ from gymnasium import Space, spaces
 from rtrl_ros.core.step_spaces import leaves
 from rtrl_ros.policies.policy import Policy
 
+if TYPE_CHECKING:
+    from rtrl_ros.vision.encoder import Encoder
+
 Inputs = dict[str, np.ndarray]
 
 _MIN_IMAGE_SIDE = 36  # what SB3's convolutions need
+_MIN_ENCODED_SIDE = 16  # a smaller picture has about as few pixels as it would have features
 
 
 class Interface:
     """Inputs are `state`, one flat vector, and channel-first images. Continuous actions run from −1 to 1.
 
+    With an `encoder` there are no images: each camera's features are in the state, in its place.
     With a `base` policy, the state ends in that policy's unit action. `switches` are the numbers of the
     action that take only certain positions, such as a gripper's, with those positions from −1 to 1.
     """
@@ -27,11 +32,15 @@ class Interface:
         action_space: Space,
         base: Policy | None = None,
         switches: Mapping[int, np.ndarray] | None = None,
+        encoder: "Encoder | None" = None,
     ) -> None:
         self._observations, self.base, self.switches = observation_space, base, switches or {}
         self.action_size = spaces.flatdim(action_space) if isinstance(action_space, spaces.Box) else 1
         parts: list[Any] = [part for part, _ in leaves(observation_space)]
-        self._image_names = [f"image{index}" if _is_image(part) else "" for index, part in enumerate(parts)]
+        self.encoder, self._are_encoded = encoder, [bool(encoder) and is_camera(part) for part in parts]
+        self._image_names = [
+            f"image{index}" if _is_image(part) and not encoder else "" for index, part in enumerate(parts)
+        ]
         """For each part of an observation: its name as an input, or "" if it goes into the state."""
         self.has_images = any(self._image_names)
         if any(part.shape is None for part in parts):
@@ -41,7 +50,11 @@ class Interface:
             for name, part in zip(self._image_names, parts, strict=True)
             if name
         }
-        self.state_size = sum(spaces.flatdim(part) for part in parts if not _is_image(part))
+        self.state_size = sum(
+            encoder.size_of_window(part.shape, part.dtype) if encoder and is_encoded else spaces.flatdim(part)
+            for part, name, is_encoded in zip(parts, self._image_names, self._are_encoded, strict=True)
+            if not name
+        )
         self.state_size += self.action_size if base else 0
         if self.state_size:
             inputs["state"] = spaces.Box(-np.inf, np.inf, (self.state_size,), np.float32)
@@ -61,19 +74,25 @@ class Interface:
     def describe(self) -> dict[str, Any]:
         """What two tasks must have in common to share a policy, fit for JSON."""
         inputs = {name: list(space.shape or ()) for name, space in self.input_space.items()}
+        described: dict[str, Any] = {"observations": inputs}
+        if self.encoder:
+            cameras = (part for part, _ in leaves(self._observations) if is_camera(part))
+            described["cameras"] = [[*(part.shape or ()), str(part.dtype)] for part in cameras]
         if isinstance(self._actions, spaces.Discrete):
-            return {"observations": inputs, "actions": int(self._actions.n)}
+            return described | {"actions": int(self._actions.n)}
         limits = [[float(f"{value:.6g}") for value in side] for side in (self._low, self._high)]
-        return {"observations": inputs, "actions": {"low": limits[0], "high": limits[1]}}
+        return described | {"actions": {"low": limits[0], "high": limits[1]}}
 
     def inputs(self, observation: Any) -> Inputs:
         """Call it once for each observation, in order. Images share their memory with the observation."""
         inputs, state = {}, []
-        for name, (part, value) in zip(
-            self._image_names, leaves(self._observations, observation), strict=True
+        for name, is_encoded, (part, value) in zip(
+            self._image_names, self._are_encoded, leaves(self._observations, observation), strict=True
         ):
             if name:
                 inputs[name] = value.transpose(2, 0, 1)
+            elif is_encoded and self.encoder:
+                state.append(self.encoder.of_window(value))
             else:
                 state.append(_flat(part, value))
         if self.base:
@@ -95,6 +114,14 @@ class Interface:
             return np.asarray(action - self._actions.start)
         unit_action = (np.ravel(action) - self._centre) / np.where(self._reach, self._reach, 1)
         return unit_action.clip(-1, 1).astype(np.float32)
+
+
+def is_camera(space: Space) -> bool:
+    """Whether an encoder takes this part of an observation: pictures as bytes, or depths in metres."""
+    if not (isinstance(space, spaces.Box) and len(space.shape) == 3):
+        return False
+    is_depth = space.dtype == np.float32 and not space.low.any() and space.high.min() > 1
+    return bool(is_depth or space.dtype == np.uint8) and min(space.shape[:2]) >= _MIN_ENCODED_SIDE
 
 
 def _is_image(space: Space) -> bool:

@@ -25,4 +25,6 @@ class Job(BaseModel):
     """As in the run's manifest."""
     has_base: bool = False
     """Whether the folder names a policy to correct."""
+    encoder: str = ""
+    """The file of the cameras' encoder, if the run has one, in hexadecimal."""
     bag_suffix: str = ""

@@ -8,24 +8,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gymnasium import spaces
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.core.step_spaces import leaves
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.learn.algorithms import algorithm_named, algorithm_names
 from rtrl_ros.learn.base import base_name, keep_base, load_base
+from rtrl_ros.learn.cameras import kept_encoder, open_encoder
 from rtrl_ros.learn.fleet.coordinator import Fleet
 from rtrl_ros.learn.folder import FORMAT, Manifest, RunFolder
 from rtrl_ros.learn.halt import call_person
-from rtrl_ros.learn.interface import Interface
+from rtrl_ros.learn.interface import Interface, is_camera
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.learner.client import LearnerProcess
 from rtrl_ros.learn.policy import load_policy
 from rtrl_ros.learn.resolved_task import ResolvedTask, meaning_of_steps
 from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings
 from rtrl_ros.learn.training import Training
+from rtrl_ros.vision import DEFAULT_ENCODER
+
+if TYPE_CHECKING:
+    from rtrl_ros.vision.encoder import Encoder
 
 _log = logging.getLogger("rtrl_ros")
 _FIXED_SETTINGS = "layers", "image_features", "correction"
@@ -47,6 +53,7 @@ class Plan:
     seed: int | None
     sources: Sequence[str]
     base: str | None
+    encoder: str | None
     retries: int
     on_halt: str | None
 
@@ -60,8 +67,11 @@ def train(plan: Plan, fleet: Fleet | None = None) -> None:
         from rtrl_ros.learn.learner.trainer import TrainerInStep
 
         env, folder = RealTimeEnv(plan.config), plan.folder  # it is never reset, so it moves nothing
-        task, manifest = env.task, _manifest(plan, env)
+        encoder = _encoder(plan, env)
+        task, manifest = env.task, _manifest(plan, env, encoder)
         stack.enter_context(folder.claimed())
+        if encoder and not plan.resume:
+            encoder.save(folder.path)
         if plan.base and not plan.resume:
             keep_base(plan.base, folder)
         print(f"training {manifest.settings.algorithm.upper()} in {folder.path}", file=sys.stderr)
@@ -91,17 +101,35 @@ def _job(plan: Plan, manifest: Manifest, earlier_steps: int) -> Job:
         retries=plan.retries,
         changed_at=manifest.changed_at,
         has_base=bool(manifest.base),
+        encoder=plan.folder.encoder_file.read_bytes().hex() if "cameras" in manifest.interface else "",
     )
 
 
-def _manifest(plan: Plan, env: RealTimeEnv) -> Manifest:
+def _encoder(plan: Plan, env: RealTimeEnv) -> "Encoder | None":
+    """Unless one is asked for, an algorithm that has convolutions of its own goes without."""
+    if plan.resume:
+        kept = kept_encoder(plan.folder, plan.folder.read_manifest())
+        if plan.encoder and open_encoder(plan.encoder) is not kept:
+            raise ValueError("a resumed run keeps its encoder: leave out --encoder")
+        return kept
+    if not any(is_camera(part) for part, _ in leaves(env.observation_space)):
+        if plan.encoder:
+            raise ValueError("this task observes no camera: leave out --encoder")
+        return None
+    algorithm = algorithm_named(plan.algorithm or _BY_PREFERENCE[0])
+    if plan.encoder or (isinstance(env.action_space, spaces.Box) and not algorithm.takes_images):
+        return open_encoder(plan.encoder or DEFAULT_ENCODER)
+    return None
+
+
+def _manifest(plan: Plan, env: RealTimeEnv, encoder: "Encoder | None") -> Manifest:
     if plan.resume:
         base = load_base(plan.folder, plan.folder.read_manifest(), env)
     else:
         base = load_policy(plan.base, env) if plan.base else None
     with base or contextlib.nullcontext():
         interface, meaning = (
-            Interface(env.observation_space, env.action_space, base),
+            Interface(env.observation_space, env.action_space, base, encoder=encoder),
             meaning_of_steps(env.task),
         )
     manifest = _resumed_manifest(plan, interface) if plan.resume else _new_manifest(plan, interface)

@@ -8,6 +8,7 @@ import gymnasium
 from rtrl_ros.learn.algorithm import Policy
 from rtrl_ros.learn.algorithms import algorithm_named
 from rtrl_ros.learn.base import load_base
+from rtrl_ros.learn.cameras import kept_encoder
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.resolved_task import differences
@@ -41,8 +42,10 @@ def load_trained(folder: str | os.PathLike[str], env: gymnasium.Env) -> TrainedP
     from the run's.
     """
     run = RunFolder(folder)
-    interface = Interface(env.observation_space, env.action_space, load_base(run, run.read_manifest(), env))
-    manifest = run.read_fitting_manifest(interface, env.get_wrapper_attr("dt"))
+    manifest = run.read_manifest()
+    encoder, base = kept_encoder(run, manifest), load_base(run, manifest, env)
+    interface = Interface(env.observation_space, env.action_space, base, encoder=encoder)
+    run.read_fitting_manifest(interface, env.get_wrapper_attr("dt"))
     config = getattr(env.unwrapped, "config", None)  # a remote environment has none
     if manifest.resolved and config and (changes := differences(manifest.resolved.config, config.as_plain())):
         _log.warning("this task differs from the one that %s was trained on:\n%s", run.path, changes)

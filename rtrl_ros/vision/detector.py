@@ -51,7 +51,9 @@ def load_detector(folder: Path) -> Detector:
     """Raises `ValueError` unless `rtrl detector` wrote the folder."""
     file = folder / _DESCRIPTION_FILE
     if not file.is_file():
-        raise ValueError(f"there is no detector in {folder}: train one with `rtrl detector BAG --out {folder}`")
+        raise ValueError(
+            f"there is no detector in {folder}: train one with `rtrl detector BAG --out {folder}`"
+        )
     try:
         with file.open("rb") as stream:
             text = stream.read(_MAX_DESCRIPTION_BYTES).decode("utf-8-sig", "replace")

@@ -45,14 +45,17 @@ class Encoder:
 
     def of_window(self, frames: np.ndarray) -> np.ndarray:
         """The features of each frame of a camera's window, which lie along the channels."""
-        return self.of_cameras(np.split(frames, frames_in_window(frames.shape, frames.dtype), axis=2))
+        return self.of_cameras(np.split(frames, _frames_in_window(frames.shape, frames.dtype), axis=2))
+
+    def size_of_window(self, shape: tuple[int, ...], dtype: np.dtype) -> int:
+        return self.size * _frames_in_window(shape, dtype)
 
     def save(self, folder: Path) -> None:
         """From then on, `load_encoder(folder)` needs no hub."""
         tensors.write(folder / ENCODER_FILE, self._network.weights)
 
 
-def frames_in_window(shape: tuple[int, ...], dtype: np.dtype) -> int:
+def _frames_in_window(shape: tuple[int, ...], dtype: np.dtype) -> int:
     return shape[2] // 3 if dtype == np.uint8 and shape[2] % 3 == 0 else shape[2]
 
 

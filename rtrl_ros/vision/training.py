@@ -85,7 +85,9 @@ def _report(passes: list[tuple[Example, np.ndarray]]) -> dict[str, Any]:
         "failures": failures,
         "passed": passed,
         # Clopper and Pearson's, on one side
-        "pass_rate_bound": float(betaincinv(wrong + 1, failures - wrong, _CONFIDENCE)) if wrong < failures else 1.0,
+        "pass_rate_bound": float(betaincinv(wrong + 1, failures - wrong, _CONFIDENCE))
+        if wrong < failures
+        else 1.0,
         "confidence": _CONFIDENCE,
         "successes": len(passes) - failures,
         "missed": [it.name for it, steps in passes if it.success and not steps.any()],
@@ -121,7 +123,9 @@ def _fit(examples: list[Example]) -> np.ndarray:
         gradient = np.append(errors.astype(np.float32) @ x + _WEIGHT_COST * slopes, errors.sum())
         return shares @ np.logaddexp(0, -margins) + _WEIGHT_COST / 2 * slopes @ slopes, gradient
 
-    weights = minimize(loss, np.zeros(x.shape[1] + 1), jac=True, method="L-BFGS-B", options={"maxiter": 300}).x
+    weights = minimize(
+        loss, np.zeros(x.shape[1] + 1), jac=True, method="L-BFGS-B", options={"maxiter": 300}
+    ).x
     slopes = weights[:-1] / deviation
     return np.append(slopes, weights[-1] - slopes @ mean).astype(np.float32)
 

@@ -115,10 +115,14 @@ def _work(channel: Channel, job: Job, bags: list[str]) -> None:
     from rtrl_ros.config import load_config
     from rtrl_ros.env.build import build_task
     from rtrl_ros.learn.actor import gather
+    from rtrl_ros.learn.cameras import job_encoder
+    from rtrl_ros.learn.interface import Interface
     from rtrl_ros.learn.recorded import own_segments
 
     for bag in bags:
-        for segment in own_segments(Path(bag), build_task(load_config(job.config)), job.changed_at):
+        task = build_task(load_config(job.config))
+        interface = Interface(task.observation_space, task.action_space, encoder=job_encoder(job))
+        for segment in own_segments(Path(bag), task, job.changed_at, interface):
             channel.send(News.RECORDED, vars(segment))
             channel.flush(FINISH_S)
     gather(job, _DistantLearner(channel), lambda message: channel.send(News.HALT, message))

@@ -11,6 +11,7 @@ from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.learn.algorithm import Algorithm, Origin
 from rtrl_ros.learn.algorithms import algorithm_named
 from rtrl_ros.learn.base import load_base
+from rtrl_ros.learn.cameras import kept_encoder
 from rtrl_ros.learn.curve import save_curve
 from rtrl_ros.learn.folder import Manifest, RunFolder
 from rtrl_ros.learn.interface import Interface
@@ -36,7 +37,9 @@ class Trainer:
             load_base(folder, manifest, RealTimeEnv(task.config)) if manifest.base else None
         )  # moves nothing
         with base or contextlib.nullcontext():
-            interface = Interface(task.observation_space, task.action_space, base)
+            interface = Interface(
+                task.observation_space, task.action_space, base, encoder=kept_encoder(folder, manifest)
+            )
             self.algorithm = make_algorithm(interface, manifest.settings, manifest.seed, task.config.lockstep)
             if folder.checkpoint_file.exists():
                 with loaded_tensors(folder.checkpoint_file) as state:
