@@ -1,4 +1,4 @@
-"""Fits a detector to labelled episodes, chooses its threshold, and tests it on episodes that it has not seen."""
+"""Fits a detector to labelled episodes, chooses its threshold, and tests it on unseen ones."""
 
 import math
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def train(examples: Sequence[Example]) -> tuple[np.ndarray, dict[str, Any]]:
     successes, failures = ([it for it in examples if it.success == outcome] for outcome in (True, False))
     if (fewest := min(len(successes), len(failures))) < _FEWEST_EPISODES:
         raise ValueError(
-            f"a detector needs at least {_FEWEST_EPISODES} successful and {_FEWEST_EPISODES} failed episodes, "
+            f"a detector needs at least {_FEWEST_EPISODES} successes and as many failed episodes, "
             f"and there are {len(successes)} and {len(failures)}. Record more, near misses among them, and "
             "label them with `rtrl episodes BAG --success N --failure N`"
         )
