@@ -67,7 +67,7 @@ $(VENV)/.installed: $(BUILT_FROM) | $(BIN)/python
 $(VENV)/.installed-train: $(VENV)/.installed
 	$(BIN)/python -m pip show --quiet torch 2>/dev/null || $(PIP) $(CPU_TORCH) 2>/dev/null \
 		|| $(PIP) --extra-index-url https://download.pytorch.org/whl/cpu $(CPU_TORCH)
-	$(PIP) $(call requirements,train)
+	$(PIP) $(call requirements,train vision onnx)
 	@touch $@
 
 $(VENV)/.installed-pytest: $(VENV)/.installed
