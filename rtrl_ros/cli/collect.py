@@ -1,7 +1,6 @@
 """`rtrl collect`: record demonstrations into a folder, with one bag for each start."""
 
 import argparse
-import contextlib
 import itertools
 import secrets
 import shlex
@@ -53,22 +52,23 @@ def run(args: argparse.Namespace) -> None:
     folder = Demonstrations(Path(args.out).expanduser())
     if not (args.resume or folder.is_empty):
         raise ValueError(f"{args.out} is not empty: add to it with --resume, or name a new folder")
-    record = (config.record.model_dump() if config.record else {}) | {"path": folder.next_bag}
+    record = (config.record.model_dump() if config.record else {}) | {"path": folder.new_bag}
     env = RealTimeEnv(config, record=record)
     interrupt_on_sigterm()
-    folder.check_fit(env.task)
     folder.take_stock()
+    folder.check_fit(env.task)
     try:
         with env:
             _collect(env, args, len(folder.kept), len(folder.summaries))
     finally:
-        folder.take_stock()
-        successes = sum(bool(episode.success) for episode in folder.kept)
-        print(f"{args.out} holds {len(folder.kept)} demonstrations, of which {successes} succeeded.")
-        if 0 < len(folder.kept) < args.episodes:
-            print("To go on, give the same command with --resume.")
-        elif folder.kept:
-            print(f"See them with: rtrl episodes {shlex.quote(args.out)}")
+        folder.finish()
+        if folder.summaries:
+            kept, successes = len(folder.kept), sum(bool(episode.success) for episode in folder.kept)
+            print(f"{args.out} holds {kept} of {args.episodes} demonstrations, and {successes} succeeded.")
+            if kept < args.episodes:
+                print("To go on, give the same command with --resume.")
+            else:
+                print(f"See them with: rtrl episodes {shlex.quote(args.out)}")
 
 
 def _check_who_drives(config: "TaskConfig", args: argparse.Namespace) -> None:
@@ -115,5 +115,4 @@ def _agents(env: "RealTimeEnv", name: str | None) -> Callable[[int], Agent]:
 
 
 def _say(text: str) -> None:
-    with contextlib.suppress(OSError):
-        print(text, file=sys.stderr, flush=True)
+    print(text, file=sys.stderr, flush=True)

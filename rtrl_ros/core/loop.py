@@ -1,9 +1,7 @@
 """The loop: windows → step, action → packets. Every run mode, lock-step and replay run this one class."""
 
 import copy
-import math
-from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -13,13 +11,14 @@ from gymnasium.spaces import Box
 
 from rtrl_ros.core.backend import Backend, Snapshot
 from rtrl_ros.core.contract import checked_action, clipped, finite_values, own_observation, packet_values
+from rtrl_ros.core.outcome import Outcomes
 from rtrl_ros.core.reporter import Reporter
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.step_spaces import from_numbers, numbers, stored_size
-from rtrl_ros.core.task import Packets, StepResult, Task
+from rtrl_ros.core.task import Packets, StepResult, Task, overrides, scratch_copy
 from rtrl_ros.core.terms.values import LAST_ACTION
 from rtrl_ros.core.windows import Windows
-from rtrl_ros.errors import ConfigError, RobotFault
+from rtrl_ros.errors import RobotFault
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -47,19 +46,17 @@ class Loop:
         self._windows = Windows(task.config, task.layouts, backend)
         self._reporter = Reporter(task, backend)
         # The defaults need neither checks nor copies, and they are what most steps run.
-        self._own_actuate = _overrides(task, "actuate") or _overrides(task, "action_space")
-        self._own_observe = _overrides(task, "observe") or _overrides(task, "observation_space")
-        self._own_reset = _overrides(task, "reset")
+        self._own_actuate = overrides(task, "actuate") or overrides(task, "action_space")
+        self._own_observe = overrides(task, "observe") or overrides(task, "observation_space")
+        self._own_reset = overrides(task, "reset")
         self._terms, self._scope = task._file_terms, task._file_terms.scope
-        self._action_terms, self._ends = self._terms.action, self._terms.ends
+        self._action_terms, self._outcomes = self._terms.action, Outcomes(task)
         self._action_shape = (
             self._action_terms.low.shape if self._action_terms else (self._config.command_size,)
         )
         own_signals = any(source.runs_own_code for source in self._scope.sources.values())
         self._observes_early = not (self._own_observe or own_signals)
         self._keeps_last_action = LAST_ACTION in self._scope.sources
-        self._knows_success = self._config.knows_success
-        self._step_limit = task.config.episode_steps or math.inf
 
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
         self._steps = 0
@@ -250,8 +247,7 @@ class Loop:
         snapshot, sensors = self._read(self.backend.peek())
         task = self._scratch_task()
         self._label(task, snapshot, sensors, snapshot.takeover)
-        has_ended = np.any(_evaluate(task, sensors)[1]) or (self._ends and self._ends.fired(sensors))
-        if has_ended or snapshot.verdict:
+        if snapshot.verdict or self._outcomes.would_end(task, sensors):
             self._early_end = self._finish_step(snapshot)
 
     def give_verdict(self, verdict: str) -> None:
@@ -294,7 +290,7 @@ class Loop:
         return snapshot
 
     def _scratch_task(self) -> Task:
-        task = _scratch_copy(self.task)
+        task = scratch_copy(self.task)
         task.sensors_before = self._sensors
         return task
 
@@ -321,45 +317,10 @@ class Loop:
         return info
 
     def _judge(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> StepResult:
-        info, truncated = self._label(task, snapshot, sensors, is_others), False
-        observation = self._observe(task, sensors)
-        reward, terminated = _evaluate(task, sensors)
-        is_scalar = isinstance(reward, float) or not np.ndim(reward)
-        reward = float(reward) if is_scalar else np.array(reward, np.float64)
-        ended = terminated
-        if type(terminated) is not bool:
-            ended = bool(np.any(terminated))
-            terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
-
-        if verdict := snapshot.verdict or self._verdict:  # no Task overrules a person
-            info["cause"], info["is_success"] = verdict, verdict == "success"
-            reward += self._config.verdict_reward(verdict)
-            terminated = terminated | (verdict != "discard")
-            truncated = verdict == "discard" and not ended
-        elif snapshot.breach:
-            info["cause"] = f"bounds: {snapshot.breach}"
-            bound = self._config.all_bounds.get(snapshot.breach.rpartition(" is ")[0].rpartition("[")[0])
-            if (penalty := self._config.penalty_of(bound)) is None:
-                truncated = not ended
-            else:
-                reward, terminated = reward - penalty, terminated | True
-        elif self._ends and (name := self._ends.fired(sensors)):
-            info["cause"] = name
-            reward, terminated = reward + self._config.ends[name].reward, terminated | True
-        elif ended:
-            info["cause"] = "task"
-        elif self._steps >= self._step_limit:  # it is passed if the last step raised an error
-            info["cause"], truncated = "step limit", True
-        if self._knows_success:
-            info["is_success"] = self._config.is_success(info["cause"])
-        return StepResult(observation, reward, terminated, truncated, info)
-
-
-def _evaluate(task: Task, sensors: Sensors) -> Sequence[Any]:
-    verdict = task.evaluate(sensors)
-    if not isinstance(verdict, (tuple, list)) or len(verdict) != 2:
-        raise ConfigError(f"Task.evaluate must return (reward, terminated), not {verdict!r:.80}")
-    return verdict
+        info = self._label(task, snapshot, sensors, is_others)
+        observation, verdict = self._observe(task, sensors), snapshot.verdict or self._verdict
+        outcome = self._outcomes.of(task, sensors, self._steps, verdict, snapshot.breach, info)
+        return StepResult(observation, *outcome, info)
 
 
 def _info(snapshot: Snapshot, sensors: Sensors) -> dict[str, Any]:
@@ -373,23 +334,3 @@ def _info(snapshot: Snapshot, sensors: Sensors) -> dict[str, Any]:
         "action_known": True,
         "cause": "",
     }
-
-
-def _scratch_copy(task: Task) -> Task:
-    """For a snapshot between steps, which must leave alone what the Task keeps from one to the next.
-
-    Not a deep copy: a Task may hold a model, a renderer or a lock.
-    """
-    scratch = copy.copy(task)
-    for name, value in vars(task).items():
-        if isinstance(value, list | dict | set | deque | np.ndarray):
-            vars(scratch)[name] = copy.copy(value)
-        elif isinstance(value, np.random.Generator):
-            vars(scratch)[name] = copy.deepcopy(value)
-    return scratch
-
-
-def _overrides(task: Task, name: str) -> bool:
-    if name.endswith("_space"):
-        return getattr(task, name) != getattr(Task, name).func(task)
-    return getattr(type(task), name) is not getattr(Task, name)

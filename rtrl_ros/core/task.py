@@ -1,6 +1,8 @@
 """What a user subclasses to say what the robot should do."""
 
+import copy
 import math
+from collections import deque
 from collections.abc import Generator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -193,3 +195,23 @@ def number_names(task: Task) -> dict[str, Any]:
             message = f"has {len(names[part])} {part}_names for {stored_size(space)} numbers"
             raise task.config.error(message, "task")
     return names | {"signals": {name: sources[name].names for name in task.config.signals}}
+
+
+def scratch_copy(task: Task) -> Task:
+    """For a snapshot between steps, which must leave alone what the Task keeps from one to the next.
+
+    Not a deep copy: a Task may hold a model, a renderer or a lock.
+    """
+    scratch = copy.copy(task)
+    for name, value in vars(task).items():
+        if isinstance(value, list | dict | set | deque | np.ndarray):
+            vars(scratch)[name] = copy.copy(value)
+        elif isinstance(value, np.random.Generator):
+            vars(scratch)[name] = copy.deepcopy(value)
+    return scratch
+
+
+def overrides(task: Task, name: str) -> bool:
+    if name.endswith("_space"):
+        return getattr(task, name) != getattr(Task, name).func(task)
+    return getattr(type(task), name) is not getattr(Task, name)

@@ -10,11 +10,15 @@ from rtrl_ros.core.clock import ns
 from rtrl_ros.ipc.buffer import SharedBuffer
 
 _PRESSED = 0.5
+_STALE_PRESS_NS = ns(1.0)  # beyond a step. One from a pause must not move the robot when it goes on
 
 
 def make_state(spec: TeleopConfig, fd: int | None = None) -> SharedBuffer:
-    """Whether it is enabled, then of each control: its value, its last other than 0, and its presses."""
-    return SharedBuffer(1 + 3 * len(spec.controls), float, 8, fd=fd)
+    """A row says whether the device is enabled, and then has four numbers for each control.
+
+    They are its value, its last value other than 0, how often it has left 0 (a press), and when it last did.
+    """
+    return SharedBuffer(1 + 4 * len(spec.controls), float, 8, fd=fd)
 
 
 class TeleopWriter:
@@ -28,8 +32,8 @@ class TeleopWriter:
         self._before: list[float] = [0.0] * len(self._dead_bands)
         self._before_ns, self._tells_releases = 0, False
         # The counts go on from those of a process that was lost.
-        row = state.read()[0][0, 1:] if state.count else np.zeros(3 * self._size)
-        _, self._last, self._presses = row.reshape(3, self._size).tolist()
+        row = state.read()[0][0, 1:] if state.count else np.zeros(4 * self._size)
+        _, self._last, self._presses, self._pressed_ns = row.reshape(4, self._size).tolist()
 
     def receive(self, fields: Sequence[float], now_ns: int) -> str:
         """`fields` are the controls', then the buttons'. Returns the verdict whose button has gone down."""
@@ -45,8 +49,11 @@ class TeleopWriter:
         for index, value in enumerate(controls):
             if value:
                 self._last[index] = value
-                self._presses[index] += went_down[index]
-        self._state.write((float(is_enabled), *controls, *self._last, *self._presses), now_ns)
+                if went_down[index]:
+                    self._presses[index], self._pressed_ns[index] = self._presses[index] + 1, now_ns
+        self._state.write(
+            (float(is_enabled), *controls, *self._last, *self._presses, *self._pressed_ns), now_ns
+        )
         pressed = [key for key, down in zip(self._buttons, went_down[self._size :], strict=True) if down]
         return pressed[-1] if pressed and pressed[-1] != "enable" else ""
 
@@ -70,8 +77,9 @@ class TeleopReader:
         if not self._state.count:
             return None
         (row,), (time_ns,), (index,) = self._state.read()
-        is_enabled, (values, last, presses) = row[0], row[1:].reshape(3, -1)
-        new_presses, is_new = presses - self._presses, index >= self._seen
+        is_enabled, (values, last, presses, pressed_ns) = row[0], row[1:].reshape(4, -1)
+        is_recent = (values != 0) | (now_ns - pressed_ns < self._dt_ns + _STALE_PRESS_NS)
+        new_presses, is_new = (presses - self._presses) * is_recent, index >= self._seen
         if consume:
             self._seen, self._presses = index + 1, presses
         # A step may last longer than the time-out, and must still hear a message that came during it.

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box
 
 from rtrl_ros.core.backend import Backend, Snapshot
 from rtrl_ros.core.contract import checked_action, clipped, finite_values
+from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.loop import Loop
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.task import Task
@@ -88,7 +89,8 @@ class TeleopLoop(TakeoverLoop):
         if values is None and not self._is_demonstration:
             return None
         action, low, high = self._resting_action(), self._space.low.ravel(), self._space.high.ravel()
-        for (index, control), value in zip(self._controls.items(), () if values is None else values):  # noqa: B905
+        driven = () if values is None else zip(self._controls.items(), values, strict=True)
+        for (index, control), value in driven:
             if not control.toggle:
                 action[index] = control.offset + control.scale * value
             elif value % 2:
@@ -98,24 +100,24 @@ class TeleopLoop(TakeoverLoop):
 
     def _resting_action(self) -> np.ndarray:
         """The one that moves nothing: velocities are 0, and positions and grippers stay as they are."""
-        applied, values = iter(self._fresh_sensors().applied_values), []
-        for spec in self._config.actuators.values():
-            sent = [next(applied) for _ in spec.low]
-            stop = [0.0] * len(sent) if spec.stop == "zero" else spec.stop
-            values += stop if isinstance(stop, list) else sent
-
-        # A Task with no way back answers with this.
-        released = np.zeros(self._space.low.size) if self._action is None else np.array(self._action, float)
-        released = released.ravel()
-        for index in range(len(released)):
-            if not ((control := self._controls.get(index)) and control.toggle):
-                released[index] = control.offset if control else 0.0
-        action = self._scratch_task().applied_action(released.reshape(self._space.shape), np.array(values))
+        command = self._fresh_sensors().applied
+        for name, columns in actuator_columns(self._config).items():
+            if (stop := self._config.actuators[name].stop) == "zero" or isinstance(stop, list):
+                command[columns] = 0.0 if stop == "zero" else stop
+        action = self._scratch_task().applied_action(self._released_action(), command)
         action = np.array(finite_values(action, self._space.shape, "what Task.applied_action gave"), float)
         if self._action_terms and not self._own_actuate:
             for part in self._action_terms.parts:
                 if isinstance(part.term, Cartesian):
                     action[part.share] = 0.0  # the way back is only nearly so
+        return action
+
+    def _released_action(self) -> np.ndarray:
+        """What the controls say when nobody touches them. A Task with no way back answers with this."""
+        action = np.zeros(self._space.shape)
+        for index, control in self._controls.items():
+            is_kept = control.toggle and self._action is not None
+            action.flat[index] = np.ravel(self._action)[index] if is_kept else control.offset
         return action
 
 
@@ -128,7 +130,9 @@ def check_teleop(task: Task) -> None:
         raise config.error(f"needs a Box of actions, but the Task has {space}", "teleop", "action")
     if len(config.teleop.action) != space.low.size:
         message = f"has {len(config.teleop.action)} controls, but the action has {space.low.size} numbers"
-        raise config.error(f"{message}: {', '.join(task.action_names)}", "teleop", "action")
+        raise config.error(
+            f"{message}: {', '.join(task.action_names)}. Mend it, or set `teleop` to null", "teleop", "action"
+        )
     for index, control in config.teleop.controls.items():
         if control.toggle and not np.isfinite([space.low.flat[index], space.high.flat[index]]).all():
             raise config.error("needs an action with a low and a high", "teleop", "action", index, "toggle")

@@ -57,7 +57,7 @@ def test_a_gamepad_takes_over_a_simulated_arm_and_the_bag_replays(run_mode, pad,
 
 def test_one_key_press_moves_the_robot_for_a_moment(arm, make):
     teleop = {"topic": "keys", "type": "geometry_msgs/Twist", "action": ["linear.x", "angular.z"]}
-    env, keys = make(arm.task(), teleop=teleop), arm.publisher("keys", Twist)
+    env, keys = make(arm.task(), teleop=teleop | {"timeout": 1.0}), arm.publisher("keys", Twist)
     env.reset()
     wait_for(keys.get_subscription_count)
     message = Twist()
