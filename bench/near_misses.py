@@ -1,6 +1,6 @@
 """Episodes of arm_pick_camera that go wrong, for the success detector to learn from and to be tested on.
 
-python bench/near_misses.py OUT [--episodes 20] [--seed 500]
+python bench/near_misses.py OUT [--episodes 24] [--seed 500]
 """
 
 import argparse
@@ -46,27 +46,35 @@ class NearMiss:
         return np.array([*self._drift[:2] / 2, 1, CLOSE if closes else OPEN])
 
 
+def kind_of(seed):
+    return KINDS[seed % len(KINDS)]
+
+
 def play(env, seed):
     """The steps of one episode, each as `env.step` gives it."""
     rng = np.random.default_rng(seed)
-    agent = Demonstrator(env, NearMiss(PickBySight(env), KINDS[seed % len(KINDS)], rng), seed=seed)
+    agent = Demonstrator(env, NearMiss(PickBySight(env), kind_of(seed), rng), seed=seed)
     observation, info = env.reset(seed=seed)
     while not info["cause"]:
         observation, *_, info = step = env.step(agent(observation))
         yield step
 
 
+def record(bag, episodes, first_seed):
+    """Now and then a mistake lifts the cube after all, and the task labels that episode a success."""
+    keys = {"episode_steps": STEPS, "record": {"path": str(bag), "frames": "observed"}}
+    with RealTimeEnv("arm_pick_camera", lockstep=True, **keys) as env:
+        for seed in range(first_seed, first_seed + episodes):
+            list(play(env, seed))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out")
-    parser.add_argument("--episodes", type=int, default=20)
+    parser.add_argument("--episodes", type=int, default=24)
     parser.add_argument("--seed", type=int, default=500)
     args = parser.parse_args()
-    record = {"path": args.out, "frames": "observed"}
-    with RealTimeEnv("arm_pick_camera", lockstep=True, episode_steps=STEPS, record=record) as env:
-        for seed in range(args.seed, args.seed + args.episodes):
-            *_, (*_, info) = play(env, seed)
-            print(f"{KINDS[seed % len(KINDS)]}: ended by {info['cause']}")
+    record(args.out, args.episodes, args.seed)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,8 @@ def export_onnx(folder: str, out: Path | None, task: str | None) -> Path:
     run = RunFolder(folder)
     if run.read_manifest().base:
         raise ValueError(f"{run.path} corrects a base policy, and one ONNX file cannot hold both")
+    if run.encoder_file.exists():
+        raise ValueError(f"{run.path} sees through an encoder, which is not exported: run it from its folder")
     env = RealTimeEnv(task or _own_task(run))
     policy = load_trained(run.path, env)
     model = _traced(policy, env)
