@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rtrl_ros.system.extras import require_extra as require_extra
 from rtrl_ros.vision import DEFAULT_ENCODER
 
 if TYPE_CHECKING:

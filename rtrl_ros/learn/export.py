@@ -1,10 +1,9 @@
 """A run's policy as an ONNX file, from the task's observation to its action, with the task's metadata."""
 
 import io
-import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from rtrl_ros.policies.onnx.policy import load_onnx
 from rtrl_ros.system.files import replacing
 
 _OPSET = 17
-_USERS_CODE = re.compile(r'"(?!rtrl_ros\.robots\.[\w.]+:\w+")[^"]*:\w[\w.]*"')
+_USERS_CODE = re.compile(r"(?!rtrl_ros\.robots\.[\w.]+(?<!\.py):\w+$).+:[\w.]+")
 _CHECKS = 16
 
 
@@ -54,9 +53,19 @@ def _own_task(run: RunFolder) -> dict[str, Any]:
     if not (resolved := run.read_manifest().resolved or task_of_bags(run.bags())):
         raise ValueError(f"{run.path} does not hold its task: give --task")
     config = {key: it for key, it in resolved.config.items() if key not in ("agent", "record")}
-    if code := _USERS_CODE.search(json.dumps({**config, "urdf": "", "instruction": "", "simulator": ""})):
-        raise ValueError(f"the task of {run.path} names {code[0]}, and a run never loads code: give --task")
+    if code := next(filter(_USERS_CODE.fullmatch, _texts(config)), None):
+        raise ValueError(
+            f"the task of {run.path} names {code!r:.200}, and a run never loads code: give --task"
+        )
     return config
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
 
 
 class _Graph(torch.nn.Module):

@@ -33,7 +33,9 @@ def random_run(folder, task, algorithm):
     )
     weights = make_policy(interface, settings, explore=False).weights
     for values in weights.values():
-        values[:] = rng.normal(size=values.shape) / (2 * values.size**0.25 + 8)
+        values[:] = rng.normal(size=values.shape) / np.sqrt(max(values.shape[-1], values.size // len(values)))
+    if "scale" in weights:
+        weights["scale"][:] = 8  # so that some inputs are clipped
     save_weights(run.policy_file, weights)
     resolved = ResolvedTask(config=env.config.as_plain(), overrides={})
     facts = {"task": task, "dt": env.dt, "steps": 1, "seed": 0, "sources": []}

@@ -2,6 +2,8 @@
 
 import copy
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -183,3 +185,10 @@ def test_a_draft_fits_its_policy_in_whatever_order_the_driver_has_the_joints(ord
     actuator.update(low=[-2, -2], high=[2, 2], max_rate=9, stop={"hold": "joint_states.position"})
     load_policy(file, RealTimeEnv(task))
     assert not caplog.text
+
+
+def test_the_legged_guide_is_the_example_which_fits_the_go1s_policy(tmp_path):
+    root, yaml = Path(__file__).parents[2], YAML(typ="safe")
+    blocks = re.findall(r"```yaml\n(.*?)```", (root / "docs/legged.md").read_text(), re.DOTALL)
+    assert yaml.load("".join(blocks)) == yaml.load(root / "examples/go1.yaml")
+    load_policy(linear_model(tmp_path / "p.onnx", np.ones((48, 12))), RealTimeEnv(root / "examples/go1.yaml"))
