@@ -99,7 +99,7 @@ def _collect(env: "RealTimeEnv", args: argparse.Namespace, kept: int, recorded: 
         if not args.agent:
             _say(f"Episode {number} begins when the robot has been reset and you move.")
         options = {} if args.agent else {"demonstration": True}
-        cause = play_episode(env, agent_for(seed), seed, stats, options)
+        cause = play_episode(env, agent_for(seed), seed, stats, options, keys=True)
         env.flush()  # what is counted on the screen outlives a kill
         kept += cause != "discard"
         steps = stats.episodes[-1].steps

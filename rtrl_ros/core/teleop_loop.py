@@ -16,6 +16,7 @@ from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.task import Task
 from rtrl_ros.core.teleop import TeleopReader
 from rtrl_ros.core.terms.cartesian import Cartesian
+from rtrl_ros.core.terms.commands import held_value
 
 _log = logging.getLogger("rtrl_ros")
 _PATIENCE_S = 3.0
@@ -100,10 +101,13 @@ class TeleopLoop(TakeoverLoop):
 
     def _resting_action(self) -> np.ndarray:
         """The one that moves nothing: velocities are 0, and positions and grippers stay as they are."""
-        command = self._fresh_sensors().applied
+        sensors = self._fresh_sensors()
+        command = sensors.applied
         for name, columns in actuator_columns(self._config).items():
             if (stop := self._config.actuators[name].stop) == "zero" or isinstance(stop, list):
                 command[columns] = 0.0 if stop == "zero" else stop
+            elif not self.moving and (held := held_value(self._scope, name)):
+                command[columns] = held.read(sensors.rows)  # a reset's service may have moved the robot
         action = self._scratch_task().applied_action(self._released_action(), command)
         action = np.array(finite_values(action, self._space.shape, "what Task.applied_action gave"), float)
         if self._action_terms and not self._own_actuate:

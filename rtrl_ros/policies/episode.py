@@ -13,14 +13,19 @@ from rtrl_ros.system.progress import ProgressLine
 
 
 def play_episode(
-    env: Any, policy: Agent, seed: int | None, stats: RunStats, options: dict[str, Any] | None = None
+    env: Any,
+    policy: Agent,
+    seed: int | None,
+    stats: RunStats,
+    options: dict[str, Any] | None = None,
+    keys: bool = False,
 ) -> str:
     """Reset `env`, and play to the episode's end. Returns its cause.
 
-    If the task has a `teleop`, the terminal's keys give verdicts. Otherwise they are left to the agent.
+    With `keys`, or a `teleop`, the terminal's keys give verdicts. Otherwise they are left to the agent.
     """
     observation, _ = env.reset(seed=seed, options=options)
-    is_attended = env.config.teleop and not env.config.lockstep
+    is_attended = (keys or env.config.teleop) and not env.config.lockstep
     with (
         contextlib.closing(ProgressLine()) as line,
         verdict_keys() if is_attended else contextlib.nullcontext(str) as read_verdict,

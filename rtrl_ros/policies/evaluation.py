@@ -27,7 +27,7 @@ class Trials:
         env.action_space.seed(seed)
         before = len(self.stats.episodes)
         try:
-            return play_episode(env, self._policy, seed, self.stats)
+            return play_episode(env, self._policy, seed, self.stats, keys=True)
         except RobotFault:
             for trial in self.stats.episodes[before:]:
                 trial.cause, trial.is_success = "fault", False if env.config.knows_success else None

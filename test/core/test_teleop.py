@@ -155,6 +155,16 @@ def test_a_demonstration_begins_with_the_first_move_and_rests_between_moves():
     assert robot.sent == [[0.2, -1, 4], [0, -1, 4]]
 
 
+def test_a_position_with_no_control_stays_where_the_reset_left_it():
+    slide = TASK["actuators"]["slide"] | {"stop": {"hold": "slide"}, "max_rate": 1}
+    actuators, teleop = TASK["actuators"] | {"slide": slide}, {"action": ["axes[0]", None, None]}
+    loop, robot, device = driven(actuators=actuators, teleop=teleop, rows={"slide": [7]})
+    loop.reset(0, {})
+    device.send(0.5, 0)
+    loop.step(AGENT)
+    assert robot.sent == [[0.5, 7, 0]]
+
+
 class Relative(rtrl_ros.Task):
     action_space = spaces.Box(-1, 1, (3,))
 

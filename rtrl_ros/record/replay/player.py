@@ -203,7 +203,8 @@ class Player:
             loop.pause()
             self._backend.peek()
         loop.persons_action = None
-        if run.config.teleop and step.takeover and not self._follows and len(step.applied_action):
+        has_controls = run.config.teleop and run.config.teleop.action
+        if has_controls and step.takeover and not self._follows and len(step.applied_action):
             loop.persons_action = from_numbers(task.action_space, step.applied_action, exact=True)
         # The end of a task may have a verdict's name. While it is unchanged, the two come to the same.
         is_unchanged = (task.config.ends, task.config.signals) == (run.config.ends, run.config.signals)

@@ -11,12 +11,11 @@ from rtrl_ros.tools.watch import describe_qos
 
 
 def why_no_takeover(node: Node, config: TaskConfig) -> Iterator[str]:
-    """Nobody need publish a takeover topic, but whoever does must use the actuator's type."""
-    for spec in config.actuators.values():
-        if spec.takeover and spec.type:
-            problem = graph.publishers(node, spec.takeover.topic, spec.type)[1]
-            if isinstance(problem, graph.Hopeless):
-                yield problem
+    """Nobody need publish a takeover or teleop topic, but whoever does must use the task's type."""
+    inputs = [(it.takeover.topic, it.type) for it in config.actuators.values() if it.takeover and it.type]
+    for topic, type_name in inputs + ([(config.teleop.topic, config.teleop.type)] if config.teleop else []):
+        if isinstance(problem := graph.publishers(node, topic, type_name)[1], graph.Hopeless):
+            yield problem
 
 
 def judge_actuator(node: Node, config: TaskConfig, name: str, report: Report) -> None:
