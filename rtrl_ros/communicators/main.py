@@ -33,6 +33,7 @@ _JOB_POLL_NS = ns(0.002)
 _KEEPALIVE_NS = ns(0.2)
 _LEAD_NS = ns(0.0004)  # for two processes to wake
 _LEAST_NAP_NS = ns(0.001)
+_PAUSED_NS = ns(0.03)
 _CLOSING_S = 1.2  # for a stop to arrive, before the agent's process is let go
 
 
@@ -91,6 +92,8 @@ class Communicators:
         """When to start waiting for the tick's sample; NEVER once that has begun."""
         self._overrun_ns = self._reaction_ns = self._acted_on_ns = 0
         self._next_check_ns = self._answered_ns = 0
+        self._ticked_ns = self._asked_ns = 0
+        """On the step clock: when the last step ended, and when the agent began to wait for this one."""
 
     def run(self) -> None:
         try:
@@ -153,6 +156,18 @@ class Communicators:
         if wall_ns >= self._next_check_ns:
             self._drain()
             self._run_checks()
+            if self._has_paused_after_step(wall_ns):
+                self._wake_ns = NEVER
+                self._pacer.restart()
+                self._tick(self._now())
+
+    def _has_paused_after_step(self, wall_ns: int) -> bool:
+        """A simulator that is advanced by `dt` at a time may stop just short of the tick's sample."""
+        clock, dt_ns = self._wiring.clocks.sim, ns(self._wiring.config.dt)
+        if not clock or self._owed is None or self._job or self._supervisor.fault or self._is_blind:
+            return False
+        is_over = clock.now() >= max(self._ticked_ns + dt_ns * 99 // 100, self._asked_ns + dt_ns // 2)
+        return is_over and wall_ns - clock.advanced_at_ns > _PAUSED_NS
 
     def _is_tick(self, now_ns: int) -> bool:
         return self._sync.paced_ns >= self._pacer.earliest_ns or now_ns >= self._pacer.give_up_ns
@@ -179,7 +194,7 @@ class Communicators:
             pacer.restart()
         period_ns = sync.pace.period_ns if self._ticks_on_sample and not sync.never_stale else None
         pacer.plan(now_ns, period_ns, sync.paced_ns)
-        self._owed, self._job = number, None
+        self._owed, self._job, self._asked_ns = number, None, now_ns
         lead_ns = _LEAD_NS + self._draining.ns + self._prefetch_ns
         self._wake_ns = min(pacer.earliest_ns, (pacer.due_ns or 0) - lead_ns)
         if self._wake_ns - now_ns < _LEAST_NAP_NS and not self._cameras:
@@ -288,7 +303,7 @@ class Communicators:
     def _answer(self, now_ns: int, overrun_ns: int = 0, reaction_ns: int = 0) -> None:
         self._send_snapshot(protocol.SNAPSHOT, self._owed or 0, now_ns, overrun_ns, reaction_ns)
         self._owed = self._job = None
-        self._acted_on_ns = self._sync.newest[1]
+        self._acted_on_ns, self._ticked_ns = self._sync.newest[1], now_ns
         self._supervisor.end_step()
 
     def _answer_fault(self, fault: RobotFault) -> None:
@@ -296,9 +311,10 @@ class Communicators:
         self._owed, self._job, self._wake_ns = None, None, NEVER
 
     def _send_fault(self, number: int, fault: RobotFault) -> None:
-        self._wiring.motion.unreported_fault = False
+        is_emergency = isinstance(fault, EmergencyStop) or self._supervisor.has_untold_stop
+        self._wiring.motion.unreported_fault = self._supervisor.has_untold_stop = False
         self._operator.note_episode(False)
-        kind = protocol.EMERGENCY if isinstance(fault, EmergencyStop) else protocol.FAULT
+        kind = protocol.EMERGENCY if is_emergency else protocol.FAULT
         self._send(protocol.pack_text(kind, number, str(fault)))
 
     def _send_snapshot(

@@ -14,6 +14,7 @@ from rtrl_ros.ros import graph
 _NODE = "rtrl_communicators_"
 NODE_NAME = _NODE + re.sub(r"\W", "_", socket.gethostname(), flags=re.ASCII)
 """It names the host, since on another host only the graph can show who commands a topic."""
+_REACHED = " reached"
 
 
 class CommandOwnership:
@@ -31,11 +32,16 @@ class CommandOwnership:
                 return graph.Hopeless(f"{target} is already commanded by another environment: {rival}")
         return ""
 
+    def relieve_predecessor(self) -> None:
+        """Once the robot is in reach. Until then, an environment that has ended may still owe it a stop."""
+        for target in self._targets:
+            self._rival_on_this_host(target + _REACHED)
+
     def has_successor(self) -> bool:
-        """Once released: whether another environment has come, whose duty the stop now is."""
+        """Once released: whether another environment has reached the robot, whose duty the stop now is."""
         for target in self._targets:
             with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
-                if probe.connect_ex(self._address(target)) != errno.ECONNREFUSED:
+                if probe.connect_ex(self._address(target + _REACHED)) != errno.ECONNREFUSED:
                     return True
         return False
 

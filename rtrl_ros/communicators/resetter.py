@@ -97,6 +97,7 @@ class Resetter(ResetSequence):
         if problem := self._operator.why_unsafe():
             raise RobotFault(problem)
         self._wiring.claim_robot()
+        self._ownership.relieve_predecessor()
         if self._needs_stop:
             self._remember_peers()
             self._supervisor.stop_all(self._now(), even_at_rest=True)

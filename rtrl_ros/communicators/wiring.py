@@ -24,7 +24,7 @@ from rtrl_ros.ros.codec import (
     make_requirement,
     make_teleop_reader,
 )
-from rtrl_ros.ros.devices import DeviceReader, find_devices
+from rtrl_ros.ros.devices import DeviceReader, ThreadedDeviceReader, find_devices
 from rtrl_ros.ros.outputs import CommandOutput, make_outputs
 from rtrl_ros.ros.preflight import Preflight
 from rtrl_ros.ros.subscribers import (
@@ -81,17 +81,18 @@ class Wiring:
             self.subscribers.append(subscriber)
 
         decoders = {name: make_decoder(config, name) for name in config.sensors}
-        with_code = sensors_with_user_code(config, {name: it.layout for name, it in decoders.items()})
-        self._topics_with_code = {config.sensors[name].topic for name in with_code}
+        self._with_code = sensors_with_user_code(config, {name: it.layout for name, it in decoders.items()})
         monitors = [
             self._wire_sensor(name, decoders[name], fd) for name, fd in zip(decoders, buffer_fds, strict=True)
         ]
         self.outputs = make_outputs(config, node, spun_node, self.devices, self.clocks, self._capture)
         requirements = [self._wire_requirement(index) for index in range(len(config.require))]
         self.supervisor = Supervisor(config, monitors, self.outputs, requirements, self.diagnostics.announce)
-        self.stops = OwedStops(self.outputs, self._renew_stop, self._sample_count, self.diagnostics.tell)
-        self.supervisor.on_stop = self.stops.owe
         self.motion = MotionMonitor(self.supervisor, self.diagnostics.tell)
+        self.stops = OwedStops(
+            self.outputs, self._renew_stop, self._sample_count, self.diagnostics.tell, self.motion.goes_on
+        )
+        self.supervisor.on_stop = self.stops.owe
         actuators = self.supervisor.actuators
         for actuator in actuators:
             self._wire_takeover(actuator)
@@ -111,7 +112,8 @@ class Wiring:
                 self._camera_node(), topic, type_name, self.clocks, next(self._camera_captures, None)
             )
         else:
-            kind = ThreadedSubscriber if topic in self._topics_with_code else Subscriber
+            has_code = any(self.config.sensors[name].topic == topic for name in self._with_code)
+            kind = ThreadedSubscriber if has_code else Subscriber
             subscriber = kind(self.node, topic, type_name, self.clocks, self._capture)
         self.subscribers.append(subscriber)
         return subscriber
@@ -126,7 +128,8 @@ class Wiring:
             self._subscriber(spec.topic, spec.type, decoder.layout.is_image).feed(monitor)
         else:
             device = next(device for device in self.devices if device.sensor == name)
-            self.subscribers.append(DeviceReader(self.node, device, monitor, self.clocks, self._capture))
+            kind = ThreadedDeviceReader if name in self._with_code else DeviceReader
+            self.subscribers.append(kind(self.node, device, monitor, self.clocks, self._capture))
         return monitor
 
     def _wire_requirement(self, index: int) -> Requirement:

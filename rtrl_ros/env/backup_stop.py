@@ -33,6 +33,7 @@ class BackupStop:
         self._thread: threading.Thread | None = None
         self._cancelled = threading.Event()
         self._problems: list[str] = []
+        self._unsent: list[str] = []
 
     def why_unable(self) -> str:
         """Its node is another DDS participant than the communicators', and finds the robot by itself."""
@@ -48,6 +49,7 @@ class BackupStop:
             if device.actuator:
                 device.start()
         stops = OwedStops(self._outputs, lambda actuator: actuator.stop(True), time.monotonic_ns, warn)
+        self._unsent = []
         for name, output in self._outputs.items():
             output.clock_offset_ns = status.clock_offset_ns
             actuator = Actuator(self._config, name, layouts, buffers, output)
@@ -56,6 +58,8 @@ class BackupStop:
                 output.remember_peers()  # or it would not be called: its last stop is no change
             if actuator.stop(is_old):
                 stops.owe(actuator)
+            elif actuator.held_sensor:
+                self._unsent.append(f"{actuator.label} keeps its last command, as its position is not known")
         self._problems = stops.problems()
         self._thread = threading.Thread(target=self._repeat, args=(stops,), name="rtrl stop", daemon=True)
         self._thread.start()
@@ -81,7 +85,15 @@ class BackupStop:
         """A sentence on the last `send`."""
         if self._thread:
             self._thread.join(0.5)
-        return "; ".join(["The stop was sent in their place", *self._problems])
+        lead = "Not every stop could be sent" if self._unsent else "The stop was sent"
+        return "; ".join([f"{lead} in their place", *self._unsent, *self._problems])
+
+    def is_sending(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def free_devices(self) -> None:
+        if self._devices:
+            self.cancel()
 
     def cancel(self) -> None:
         self._cancelled.set()

@@ -59,8 +59,9 @@ class LiveBackend:
         assert self._node
         self._node.set_status("resetting")
         self._in_episode = False
-        if self._node.backup_stop.why_unable():
+        if self._node.backup_stop.is_sending() or self._node.backup_stop.why_unable():
             self._ask(protocol.CONNECT)  # if the robot is missing, this says so best
+            self._node.backup_stop.cancel()  # new communicators begin with a stop of their own
             deadline = time.monotonic() + self._config.connect_timeout
             while problem := self._node.backup_stop.why_unable():
                 self._raise_interruption()
@@ -120,7 +121,7 @@ class LiveBackend:
 
     def _start_communicators(self, node: EnvironmentNode) -> None:
         config = node.config
-        node.backup_stop.cancel()  # the new ones begin with a stop of their own
+        node.backup_stop.free_devices()
         self._heartbeat, self._backup_was_sent = protocol.Heartbeat(), False
         self.buffers = {name: make_buffer(config, name, layout) for name, layout in self._layouts.items()}
         queues = self._recording.queues[1:] if self._recording else ()
@@ -153,7 +154,7 @@ class LiveBackend:
             self._stop_in_their_place()
             if self._client and self._backup_was_sent:
                 self._client.stall()
-        elif self._node and self._communicators and self._communicators.alive():
+        elif self._backup_was_sent and self._node and self._communicators and self._communicators.alive():
             self._node.backup_stop.cancel()
             self._backup_was_sent = False
 
@@ -288,10 +289,12 @@ class LiveBackend:
         deadline = time.monotonic() + _CLOSING_S
         while not wait_readable([child.pidfd], 0.05) and time.monotonic() < deadline:
             if self._heartbeat.read().lingers:
-                return child.abandon()
-        child.close(0.0)
-        if child.has_failed():
-            self._stop_in_their_place()
+                child.abandon()
+                break
+        else:
+            child.close(0.0)
+            if child.has_failed():
+                self._stop_in_their_place()
         # They have said so themselves, and a fault that is on its way up names the cause.
         if self._heartbeat.read().stop_was_ignored and not isinstance(sys.exc_info()[1], RobotFault):
             raise RobotFault("the robot still moves after its stop. Is its controller active?")

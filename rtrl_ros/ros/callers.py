@@ -33,10 +33,10 @@ class CommandCaller(Output):
         self._client: Any
         if self._spec.service:
             self._client = node.create_client(interface, self._spec.service)
-            self._request, self.is_matched = self._client.call_async, self._client.service_is_ready
+            self._request, self._is_served = self._client.call_async, self._client.service_is_ready
         else:
             self._client = ActionClient(node, interface, self._spec.action)
-            self._request, self.is_matched = self._client.send_goal_async, self._client.server_is_ready
+            self._request, self._is_served = self._client.send_goal_async, self._client.server_is_ready
         self._lock = threading.RLock()
         self._sent: Sequence[float] | None = None
         self._next: Sequence[float] | None = None
@@ -93,12 +93,17 @@ class CommandCaller(Output):
             return None
         return time.monotonic_ns() if self._is_answered else 0
 
-    def follow_graph(self) -> str:
-        if self.is_matched():
-            return ""
-        with self._lock:  # its successor will never answer the old call, and must get the stop
+    def is_matched(self) -> bool:
+        if self._is_served():
+            return True
+        with (
+            self._lock
+        ):  # a server that is matched anew will never answer the old call, and must get the stop
             self._sent = self._called_at = None
-        return f"nobody serves {self._spec.target} as {self._spec.type}"
+        return False
+
+    def follow_graph(self) -> str:
+        return "" if self.is_matched() else f"nobody serves {self._spec.target} as {self._spec.type}"
 
     def remember_peers(self) -> None:
         with self._lock:

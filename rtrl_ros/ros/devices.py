@@ -23,10 +23,11 @@ from rtrl_ros.ros.codec import DEVICE_TYPE, interface_class, serialize
 from rtrl_ros.ros.publishers import CommandPublisher
 from rtrl_ros.safety.actuator import Output
 from rtrl_ros.safety.sensor_monitor import SensorMonitor
-from rtrl_ros.system.process import clear_eventfd, new_eventfd
+from rtrl_ros.system.process import clear_eventfd, new_eventfd, wait_readable
 
 _OPEN_AND_WRITE_S = 3.0  # many boards reboot when their port is opened
 _LAST_READ_S = 0.3
+_REOPEN_S = 0.5  # after a failure, which by then has become a fault
 
 _Command = tuple[Sequence[float], int]  # with the time at which it was queued
 
@@ -42,6 +43,7 @@ class Device:
         self.on_sample: Callable[[Any], None] | None = None
         self._connection: _Connection | None = None
         self._earlier_error = ""
+        self.has_written, self.failed_at = False, 0.0
 
     @property
     def error(self) -> str:
@@ -114,7 +116,7 @@ class _Connection:
             if commands := list(filter(None, waiting)):
                 try:
                     communicator.write(np.array(commands[-1][0]))
-                    self.written_ns = commands[-1][1]
+                    self.written_ns, self._device.has_written = commands[-1][1], True
                 except Exception as error:  # go on: the stop that follows may still get through
                     self._fail("write", error)
 
@@ -128,6 +130,8 @@ class _Connection:
                 self._fail("read", error)
 
     def _fail(self, method: str, error: Exception) -> None:
+        if not self.error:
+            self._device.failed_at = time.monotonic()
         self.error = f"{self._device.name}.{method} failed: {type(error).__name__}: {error}"
 
 
@@ -190,7 +194,8 @@ class DeviceReader(DeviceEnd):
     ) -> None:
         self.device, self.monitors, self._clocks = device, [monitor], clocks
         self.topic, self.type_name = device_topic(node, monitor.name, "sensor"), DEVICE_TYPE
-        self.urgent, self.fd = False, new_eventfd()
+        self.urgent = False
+        self.fd = self._arrivals = new_eventfd()
         self._class = interface_class(DEVICE_TYPE)
         self._publisher = node.create_publisher(self._class, self.topic, graph.qos(True, False, 1000))
         self._record = capture and capture.topic(self.topic, DEVICE_TYPE, True, False)
@@ -201,10 +206,13 @@ class DeviceReader(DeviceEnd):
         arrival = self._clocks.now(), self._clocks.ros()
         payload = serialize(self._class(data=np.asarray(sample, np.float64).ravel().tolist()))
         self._samples.append((payload, *arrival))
-        os.eventfd_write(self.fd, 1)
+        os.eventfd_write(self._arrivals, 1)
 
     def drain(self) -> None:
         clear_eventfd(self.fd)
+        self._deliver()
+
+    def _deliver(self) -> None:
         for _ in range(len(self._samples)):
             payload, time_ns, ros_ns = self._samples.popleft()
             if self._record:
@@ -215,6 +223,31 @@ class DeviceReader(DeviceEnd):
 
     def close(self) -> None:
         self.device.close()
+
+
+class ThreadedDeviceReader(DeviceReader):
+    """Hands the samples over on a thread, so that a user's bound holds up neither a stop nor `read`."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.fd, self._closed = new_eventfd(), False
+        self._thread = threading.Thread(target=self._run, name=f"rtrl {self.topic}", daemon=True)
+        self._thread.start()
+
+    def drain(self) -> None:
+        clear_eventfd(self.fd)
+
+    def _run(self) -> None:
+        while wait_readable([self._arrivals], None) and not self._closed:
+            os.eventfd_read(self._arrivals)
+            self._deliver()
+            os.eventfd_write(self.fd, 1)
+
+    def close(self) -> None:
+        super().close()
+        self._closed = True
+        os.eventfd_write(self._arrivals, 1)
+        self._thread.join(_LAST_READ_S)
 
 
 class DeviceWriter(DeviceEnd, Output):
@@ -229,8 +262,15 @@ class DeviceWriter(DeviceEnd, Output):
         if self._mirror:
             self._mirror.send(values)
 
+    def send_stop(self, values: Sequence[float] | None) -> None:
+        super().send_stop(values)
+        if self.device.error and time.monotonic() > self.device.failed_at + _REOPEN_S:
+            self.device.start()  # it may have been plugged in again
+            super().send_stop(values)
+
     def is_matched(self) -> bool:
-        return not self.device.error
+        """One that has failed may still be carrying out its last command."""
+        return self.device.has_written or not self.device.error
 
     def heard_ns(self) -> int:
         return self.device.written_ns()

@@ -65,7 +65,8 @@ class Subscriber:
 
     def require(self, requirement: Requirement) -> None:
         self._requirements.append(requirement)
-        self.sinks.append(requirement.receive)
+        info = self._taker.info
+        self.sinks.append(lambda payload, time_ns: requirement.receive(payload, time_ns, info.number))
         self.urgent = True
 
     def subscribe(self, reliable: bool, latched: bool) -> None:

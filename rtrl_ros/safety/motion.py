@@ -27,19 +27,21 @@ class MotionMonitor:
     def __init__(self, supervisor: Supervisor, tell: Callable[[str], None]) -> None:
         self._supervisor, self._tell = supervisor, tell
         actuators, monitors = supervisor.actuators, supervisor.monitors
-        self._stops = [
-            _Stopping(actuator, *source) for actuator in actuators if (source := _speeds(actuator, monitors))
-        ]
+        self._stops = {a: _Stopping(a, *source) for a in actuators if (source := _speeds(a, monitors))}
         self._positions = [_Following(a) for a in actuators if isinstance(a.spec.stop, Hold)]
         self.unreported_fault = False
         """The robot went on after its stop, and no call of the agent's has raised since."""
 
     def is_undecided(self) -> bool:
         """Whether the robot has been sent its stop, but has not slowed down yet."""
-        return any(stopping.is_undecided for stopping in self._stops)
+        return any(stopping.is_undecided for stopping in self._stops.values())
+
+    def goes_on(self, actuator: Actuator) -> bool:
+        """Whether it was last seen as fast as at its stop, which should have slowed it."""
+        return actuator in self._stops and self._stops[actuator].goes_on
 
     def check(self, now_ns: int) -> None:
-        for stopping in self._stops:
+        for stopping in self._stops.values():
             if problem := stopping.check(now_ns):
                 self._tell(problem)
                 if stopping.is_velocity:
@@ -61,17 +63,21 @@ class _Stopping:
         self._since_ns = 0
         self._period_ns = 0.0
         """The sensor forgets its rate after a fault, which is just when a stop matters most."""
-        self.is_undecided = self._is_muted = False
+        self.is_undecided = self._is_muted = self._was_told = False
+
+    @property
+    def goes_on(self) -> bool:
+        return self.is_undecided or (self._was_told and self.is_velocity)
 
     def check(self, now_ns: int) -> str:
         if self._actuator.moving:
-            self.is_undecided, self._at_stop = not self._is_muted, None
+            self.is_undecided, self._at_stop, self._was_told = not self._is_muted, None, False
             return ""
         if (speeds := self._measure(now_ns)) is None:
             self.is_undecided = False
             return ""
         self._at_rest = np.minimum(self._at_rest, abs(speeds))
-        if not self.is_undecided:
+        if not self.goes_on:
             return ""
         if self._at_stop is None:
             is_moving = abs(speeds) > np.maximum(_LEAST_SPEED, 10 * self._at_rest)
@@ -80,7 +86,8 @@ class _Stopping:
         goes_on = speeds / self._at_stop > (_SLOWING if is_over else _SLOWED)
         self._at_stop[~goes_on] = np.nan
         self.is_undecided = bool(goes_on.any()) and not is_over
-        if not (is_over and goes_on.any()):
+        was_told, self._was_told = self._was_told, is_over and bool(goes_on.any())
+        if was_told or not self._was_told:
             return ""
         self._is_muted = not self.is_velocity
         return (

@@ -14,6 +14,8 @@ _HISTORY_NS = ns(0.05)
 # A healthy driver on Fast DDS may hang for a third of a second when any node starts on its host.
 _LEAST_TIMEOUT_S = 0.5
 _MESSAGES_OF_A_STREAM = 4
+_MOST_CHANGES = 50  # a publisher that has sent more before we came is taken to stream
+_IF_A_STATE = "If it is sent only when it changes, give it `state: true`"
 
 
 class Requirement:
@@ -31,19 +33,28 @@ class Requirement:
         self._times: deque[int] = deque(maxlen=16)
         """Of the last messages in a row that met it."""
         self._latest_ns = 0
+        self.lapse = ""
+        """The first problem since this was cleared, even if the next message mended it."""
         self.subscribed(latched=False)
 
     def subscribed(self, latched: bool) -> None:
         self._history_ns = _HISTORY_NS if latched else 0
         self._first_ns: int | None = None
 
-    def receive(self, payload: bytes | memoryview, time_ns: int) -> None:
+    def receive(self, payload: bytes | memoryview, time_ns: int, number: int = 0) -> None:
+        """`number` counts the publisher's messages, where the middleware tells it."""
         self._unmet, self._latest_ns = self._judge(payload), time_ns
         if self._first_ns is None:
             self._first_ns = time_ns
+        if time_ns - self._first_ns < self._history_ns:
+            if number > _MOST_CHANGES and not (self._unmet or self._streams or self.spec.state):
+                self._unmet = f"fallen silent after {number} messages. {_IF_A_STATE}, or if slow a `timeout`"
+            return
+        if self._unmet:
+            self.lapse = self.lapse or self.problem(time_ns)
         if self._unmet and not self._streams:
             self._times.clear()
-        elif time_ns - self._first_ns >= self._history_ns:
+        else:
             self._times.append(time_ns)
             self._streams = self._streams or (not self.spec.state and self._is_steady())
 
@@ -75,7 +86,7 @@ class Requirement:
             return text
         if silent_ns <= 3 * statistics.median(self._gaps()):
             return ""
-        return f"{text}. If it is sent only when it changes, give it `state: true`"
+        return f"{text}. {_IF_A_STATE}"
 
     def _is_steady(self) -> bool:
         if len(self._times) < _MESSAGES_OF_A_STREAM:

@@ -26,6 +26,8 @@ _OLD_FOR_HOLD_NS = ns(0.05)
 _RIVAL_QUIET_NS = ns(0.6)
 _NAMING_NS = ns(0.4)
 _MOST_STREAMS = 256
+_STEADY_NS, _STEADY_WITHIN_NS = ns(2), ns(0.1)
+_OUR_CLOCK_NS = ns(1)  # stamps that were this near to our time are taken to be on a clock that agrees
 
 
 class Decoder(Protocol):
@@ -49,6 +51,8 @@ class _Stream:
         self.joints, self.publisher = frozenset(joints or [""]), publisher
         self.rate, self.stamps = Rate(), Stamps()
         self.arrived_ns = self.measured_ns = 0
+        self.steady = (0, 0)
+        """An arrival and its lag, from which the lags that resets have seen since have hardly differed."""
         self.is_replaced = False
         """Another publisher has sent some of its joints since."""
 
@@ -311,6 +315,8 @@ class SensorMonitor:
     def _why_not_whole(self) -> str:
         since_ns, first = self._fresh_from
         heard = [stream for stream in self._streams.values() if stream.arrived_ns > since_ns]
+        for stream in heard:
+            self._accept_steady_lag(stream, since_ns)
         fresh = [
             stream
             for stream in heard
@@ -330,6 +336,16 @@ class SensorMonitor:
         if first < 0 or self.count - first < window:
             return f"{self.label} has sent {self.count - max(first, 0)} of the {window} samples of its window"
         return ""
+
+    def _accept_steady_lag(self, stream: _Stream, since_ns: int) -> None:
+        """A clock of the sensor's own may have paused. On one that agrees with ours, the delay is real."""
+        offset_ns, (began_ns, lag_ns) = stream.stamps.offset_ns, stream.steady
+        if offset_ns is None or abs(offset_ns - (self._ros_offset_ns or 0)) < _OUR_CLOCK_NS:
+            return
+        if began_ns <= since_ns or abs(stream.lag_ns - lag_ns) > _STEADY_WITHIN_NS:
+            stream.steady = stream.arrived_ns, stream.lag_ns
+        elif stream.arrived_ns - began_ns >= _STEADY_NS and stream.lag_ns > _STEADY_WITHIN_NS:
+            stream.stamps = Stamps()
 
     def _why_no_joints(self, fresh: Collection[_Stream]) -> str:
         heard = list(self._decoder.names_heard)

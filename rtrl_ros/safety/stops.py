@@ -12,7 +12,8 @@ LONGEST_DEBT_S = 60
 
 _REPEATS, _REPEAT_NS, _RETRY_NS = 3, ns(0.015), ns(0.1)
 _LATE_NS = ns(1.0)
-_GOODBYE_NS = ns(3.0)  # a driver that leaves sooner has shut down; DDS gives up on one only after 10 to 20 s
+# A driver that leaves this soon has shut down. Later it may be its lease, which a profile can make short.
+_GOODBYE_NS = ns(0.25)
 
 
 class Receipts(Protocol):
@@ -45,7 +46,8 @@ class _Debt:
 class OwedStops:
     """Repeats each stop three times, and then until it has arrived. After that the topic is left free.
 
-    Where nothing acknowledges a stop, a repeat counts only if the robot has sent a sample since the last.
+    Where nothing acknowledges a stop, a repeat counts only if the robot has sent a sample since the last,
+    and the stop stays owed for as long as the robot `goes_on`.
     `renew` sends an actuator's stop anew: by then a held position may be out of date.
     """
 
@@ -55,8 +57,10 @@ class OwedStops:
         renew: Callable[[Actuator], object],
         sample_count: Callable[[], int],
         tell: Callable[[str], None],
+        goes_on: Callable[[Actuator], bool] = lambda actuator: False,
     ) -> None:
         self._receipts, self._renew, self._sample_count, self._tell = receipts, renew, sample_count, tell
+        self._goes_on = goes_on
         self._debts: dict[Actuator, _Debt] = {}
         self.due_ns = NEVER
 
@@ -80,7 +84,7 @@ class OwedStops:
         for actuator, debt in list(self._debts.items()):
             if actuator.moving or (wall_ns >= debt.due_ns and self._offer(actuator, debt, wall_ns)):
                 del self._debts[actuator]
-                if debt.was_told:
+                if debt.was_told and not actuator.moving:
                     self._tell(f"the stop of {actuator.label} has now arrived")
         self.due_ns = min((debt.due_ns for debt in self._debts.values()), default=NEVER)
 
@@ -116,4 +120,4 @@ class OwedStops:
         sample_count = self._sample_count()
         debt.repeats_left -= sample_count != debt.sample_count
         debt.sample_count = sample_count
-        return debt.repeats_left <= 0
+        return debt.repeats_left <= 0 and not self._goes_on(actuator)

@@ -63,6 +63,8 @@ class Supervisor:
         self.suspensions: dict[str, str] = {}
         """Why the robot is stopped for a moment, by what reported it: `sensors` or `commands`."""
         self.may_move = self.has_been_watched = False
+        self.has_untold_stop = False
+        """The emergency stop was pressed, and perhaps released, since the agent was last told of a fault."""
 
         self.stalled = self._taken_over = False
         self._applied = [actuator.sent for actuator in self.actuators]
@@ -110,7 +112,7 @@ class Supervisor:
         for monitor in self.monitors if self.fault else ():
             monitor.forget_rates()
         if self.state is not State.EMERGENCY_STOP:
-            self.fault = None
+            self.fault, self.has_untold_stop = None, False
         self._phase, self.breach, self.stalled = State.CONNECTING, "", False
         self.suspensions.clear()
         self._update(now_ns)
@@ -126,6 +128,8 @@ class Supervisor:
     def begin_reset(self, now_ns: int) -> None:
         """From now on the robot is watched, and may be driven to its start."""
         self._phase, self.has_been_watched = State.RESETTING, True
+        for requirement in self.requirements:
+            requirement.lapse = ""
         self.check_samples(now_ns)
         self._update(now_ns)
 
@@ -151,6 +155,8 @@ class Supervisor:
             )
         for bound in self.bounds:
             bound.tighten()
+        for takeover in self._takeovers.values():
+            takeover.forget_breaches()
         self._phase, self.stalled = State.RUNNING, False
         self._update(now_ns)
 
@@ -288,7 +294,7 @@ class Supervisor:
         is_pressed = isinstance(fault, EmergencyStop) and self.state is not State.EMERGENCY_STOP
         if is_pressed or not self.fault:
             self.stop_all(now_ns, even_at_rest=is_pressed and self.has_been_watched)
-            self.fault = fault
+            self.fault, self.has_untold_stop = fault, is_pressed
             self._update(now_ns)
             self._announce("fault", str(fault))
 
@@ -310,7 +316,7 @@ class Supervisor:
             if monitor.breach:
                 self._leave_bounds(monitor.breach, now_ns)
         for requirement in self.requirements:
-            if problem := requirement.problem(now_ns):
+            if problem := requirement.lapse or requirement.problem(now_ns):
                 return self.fail(RobotFault(problem), now_ns)
 
     def _leave_bounds(self, breach: str, now_ns: int) -> None:

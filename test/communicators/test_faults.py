@@ -1,5 +1,6 @@
 """What the agent sees of a robot that is not healthy, and that the robot is stopped first."""
 
+import itertools
 import os
 import sys
 import threading
@@ -11,7 +12,7 @@ from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import TwistStamped
 from rclpy.action import ActionServer
-from rig import BEST_EFFORT, LATCHED, RELIABLE, Arm, wait_for
+from rig import BEST_EFFORT, LATCHED, RELIABLE, Arm, Rig, wait_for
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Bool, Float64, Float64MultiArray, String
@@ -408,6 +409,42 @@ def test_steps_follow_a_clock_that_is_offset_slow_rewound_and_paused(arm, make):
     step_until(env, lambda *step: step[4]["stalled"], action)
     clock.silent = True
     step_until_fault(env, "/clock has not advanced", action=action)
+
+
+def test_a_simulator_that_is_advanced_by_one_step_at_a_time(closing, make):
+    rig, ticks = closing(Rig()), itertools.count(1)
+    rig.listen("commands", Float64MultiArray)
+    clock, joints = rig.publisher("/clock", Clock), rig.publisher("joint_states", JointState)
+
+    def advance(_=None):
+        if (tick := next(ticks)) % 5 == 0:  # before its clock, and so seemingly a tick old
+            joints.publish(JointState(name=["a", "b"], position=[tick, 0]))
+            time.sleep(0.01)
+        clock.publish(Clock(clock=Time(sec=tick // 100, nanosec=tick % 100 * 10**7)))
+        time.sleep(0.005)
+
+    running = rig.stream("unused", Clock, advance)
+    env = make(Arm.task(rig, dt=0.1, use_sim_time=True, connect_timeout=10))
+    env.reset()
+    running.end()
+    for _ in range(4):
+        env.act(GO)
+        env.check()  # the action has been sent
+        for _ in range(10):
+            advance()
+        assert env.sense_wait()[4]["applied"].tolist() == GO
+
+
+def test_an_emergency_stop_that_is_released_before_the_agent_looks_is_still_raised(arm, make):
+    env = make(arm.task())
+    env.reset()
+    env.step(GO)
+    arm.call("rtrl/emergency_stop", Trigger)
+    arm.wait_until_stopped()
+    arm.call("rtrl/release", Trigger)
+    with pytest.raises(EmergencyStop):
+        env.step(GO)
+    env.reset()
 
 
 def test_a_persons_command_does_not_outlast_a_paused_clock(arm, make):

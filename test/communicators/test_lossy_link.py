@@ -32,7 +32,8 @@ arm.close()
 assert [0.5, 0.5] not in arm.commands, arm.commands
 """
 OUTLIVED = """
-import json, psutil, sys, tempfile
+import json, psutil, pytest, sys, tempfile
+from rtrl_ros import RobotFault
 from waiting import has_ended
 
 with tempfile.NamedTemporaryFile("w", suffix=".yaml") as task, tempfile.TemporaryFile("w+") as log:
@@ -44,6 +45,9 @@ with tempfile.NamedTemporaryFile("w", suffix=".yaml") as task, tempfile.Temporar
     (communicators,) = agent.children()
     link("down")
     assert agent.wait(20) == 1 and any(arm.velocity)
+    with gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=task.name, connect_timeout=0.5) as successor:
+        with pytest.raises(RobotFault):
+            successor.reset()
     link("up")
     arm.wait_until_stopped()
     wait_for(lambda: has_ended(communicators))

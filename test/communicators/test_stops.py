@@ -171,6 +171,55 @@ def test_a_device_whose_write_blocks_is_a_fault(arm, make, tmp_path):
     (tmp_path / "gate").unlink()
 
 
+class LooseBoard(Communicator):
+    """While the file `loose` exists it fails, and an instance that has failed never works again."""
+
+    def __init__(self, folder):
+        self.folder, self.is_broken, self.value = Path(folder), False, 0
+
+    def read(self):
+        time.sleep(0.01)
+        return [self.value]
+
+    def write(self, values):
+        self.is_broken |= (self.folder / "loose").exists()
+        if self.is_broken:
+            raise OSError("unplugged")
+        self.value = values[0]
+        (self.folder / "written").write_text(f"{values[0]:g}")
+
+
+def loose_board(folder):
+    device = {"communicator": "test_stops:LooseBoard", "options": {"folder": str(folder)}}
+    return device, {"board": device | {"low": 0, "high": 1, "stop": "zero", "timeout": 60}}
+
+
+def test_a_device_that_is_plugged_in_again_gets_its_stop(arm, make, tmp_path):
+    env = make(arm.task(actuators=loose_board(tmp_path)[1]))
+    env.reset()
+    wait_for(lambda: env.step([0, 0, 1]) and (tmp_path / "written").read_text() == "1")
+    (tmp_path / "loose").touch()
+    with pytest.raises(RobotFault, match=r"'board'|unplugged"):
+        wait_for(lambda: not env.step([0, 0, 1]))
+    (tmp_path / "loose").unlink()
+    wait_for(lambda: (tmp_path / "written").read_text() == "0")
+
+
+def hang_while_driven(sample):
+    time.sleep(60 * sample.values[0])
+    return 0
+
+
+def test_a_devices_bound_that_hangs_is_a_silent_sensor(arm, make, tmp_path):
+    device, actuators = loose_board(tmp_path)
+    bounds = {"slow": {"function": "test_stops:hang_while_driven", "high": 1}}
+    env = make(arm.task(sensors={"board": device | {"shape": 1, "bounds": bounds}}, actuators=actuators))
+    env.reset()
+    with pytest.raises(RobotFault, match=r"sensor 'board' .* silent"):
+        wait_for(lambda: not env.step([1, 1, 1]))
+    arm.wait_until_stopped()
+
+
 def test_a_hung_bystander_is_no_fault_even_at_a_thousand_steps_a_second(arm, make):
     code = "import sys; from rig import *; r = Rig(sys.argv[1] + '/laptop')\n"
     code += "heard = r.listen(sys.argv[1] + '/commands', Float64MultiArray); wait_for(lambda: heard, 60)\n"

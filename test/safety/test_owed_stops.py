@@ -64,6 +64,32 @@ def test_a_driver_that_says_goodbye_is_not_waited_for_but_its_successor_gets_the
     assert stopped.arrivals and not stopped.stops.problems()
 
 
+def test_a_short_lease_is_no_goodbye():
+    stopped = StoppedRobot()
+    stopped.run(0.5, up=False)
+    stopped.run(5, up=False, matched=False)
+    assert stopped.stops.is_pressing() and stopped.told
+
+
+def test_where_nothing_acknowledges_a_stop_it_is_owed_until_the_robot_slows_down():
+    r, position, owed = robot(actuator={"topic": "velocity_controller/commands"}), 0.0, {}
+    motion, r.output.heard = MotionMonitor(r.supervisor, lambda _: None), None
+    stops = OwedStops(
+        r.outputs, lambda a: a.stop(), r.supervisor.sample_count, lambda _: None, motion.goes_on
+    )
+    r.supervisor.on_stop = stops.owe
+    for tick in range(700):
+        at_s = tick / 100
+        position += 0.005 * (1 <= at_s < 6)
+        r.sense(at_s, a=position, b=0.0)
+        r.monitor.update_rates()
+        r.supervisor.command([0.5, 0], ns(at_s)) if 1 <= at_s < 2 else r.supervisor.stop_agent(ns(at_s))
+        motion.check(ns(at_s))
+        stops.run(ns(at_s))
+        owed[at_s] = stops.is_pressing()
+    assert (owed[2.5], owed[5.9], owed[6.3]) == (True, True, False)
+
+
 def test_a_new_command_ends_the_debt():
     stopped = StoppedRobot()
     stopped.run(0.02, up=False)

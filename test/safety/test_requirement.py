@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from hand_robot import robot
 from sensor_msgs.msg import BatteryState
 from std_msgs.msg import Bool
 
@@ -72,6 +73,28 @@ def test_a_state_holds_for_ever_after_its_history_and_its_changes():
         send(running, [at_s], False)
         send(running, [at_s + 1])
     assert running.problem(ns(1e5)) == ""
+
+
+@pytest.mark.parametrize(
+    ("keys", "number", "holds"), [({}, 500, False), ({}, 7, True), ({"state": True}, 500, True)]
+)
+def test_what_a_stream_latched_before_we_came_is_no_proof_of_life(keys, number, holds):
+    running = requirement(RUNNING | keys, latched=True)
+    running.receive(serialize(Bool(data=True)), 0, number)
+    assert (running.problem(ns(0.1)) == "") == holds
+    running.receive(serialize(Bool(data=True)), ns(0.2), number + 1)
+    assert running.problem(ns(0.2)) == running.lapse == ""
+
+
+def test_a_lapse_of_one_message_is_a_fault_that_a_reset_forgets():
+    r, running = robot(), requirement(RUNNING)
+    r.supervisor.requirements = [running]
+    send(running, [1], False)
+    send(running, [1])
+    r.supervisor.check_samples(ns(1))
+    assert "data False" in str(r.supervisor.fault)
+    r.reset(1)
+    assert not r.supervisor.fault
 
 
 def test_the_file_can_say_whether_it_is_a_state_or_a_stream():

@@ -277,6 +277,18 @@ def test_a_person_can_drive_back_in_but_not_further_out(with_reset):
     assert position < 0.7
 
 
+def test_the_way_out_of_an_earlier_episode_does_not_bar_the_way_back_in():
+    r = robot(BOUNDS, TAKEOVER)
+    for at_s, side in ((1, 1.0), (2, -1.0)):
+        r.sense(at_s, a=0.0, b=0.0)
+        r.reset(at_s)
+        r.supervisor.begin_episode(ns(at_s))
+        r.supervisor.command([side, 0], ns(at_s))
+        r.sense(at_s, a=1.1 * side, b=0.0)
+    r.supervisor.take_over(r.actuator, [0.5, 0], ns(3))
+    assert r.sent[-1] == [0.5, 0]
+
+
 def test_a_release_frees_one_robot_from_a_wide_stop_until_it_is_pressed_again(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     latches = Latches(0)

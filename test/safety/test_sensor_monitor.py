@@ -164,10 +164,28 @@ def test_a_reset_does_not_forgive_a_delay_that_has_stayed():
     sensor.stream(1, 2, on_time)
     sensor.forget_rates()
     sensor.require_fresh(ns(3))
-    sensor.stream(3, 6, lambda t: on_time(t - 1))
+    for start_s in (3, 4, 5):
+        sensor.stream(start_s, start_s + 0.1, lambda t: on_time(t - 1))
+        assert sensor.why_not_fresh(ns(start_s + 0.1))
+        sensor.stream(start_s + 0.1, start_s + 1, lambda t: on_time(t - 1))
     assert "fallen behind, by 0.99 s" in sensor.why_not_fresh(ns(6))
     sensor.hear(6, on_time(6))
     assert not sensor.why_not_fresh(ns(6))
+
+
+@pytest.mark.parametrize(
+    ("stamp", "ready_at_s"), [(lambda t: t - 1, 5), (lambda t: 2, None), (lambda t: 1 + t / 3, None)]
+)
+def test_a_reset_accepts_a_clock_of_the_sensors_own_that_has_paused_and_runs_again(stamp, ready_at_s):
+    sensor = Sensor()
+    sensor.stream(1, 2, lambda t: t)
+    sensor.require_fresh(ns(3))
+    for at_s in (step / 50 for step in range(151, 500)):
+        sensor.hear(at_s, stamp(at_s))
+        if not sensor.why_not_fresh(ns(at_s)):
+            assert at_s == pytest.approx(ready_at_s, abs=0.1) and sensor.age(at_s) < 0.01
+            return
+    assert ready_at_s is None
 
 
 @settings(max_examples=50, derandomize=True)
