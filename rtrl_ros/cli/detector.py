@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> None:
     cameras = _cameras(catalogs, args.task, args.camera)
     encoder = load_encoder(args.encoder or vision.DEFAULT_ENCODER)
     examples = [it for catalog in catalogs for it in _examples(catalog, cameras, encoder)]
-    weights, report = train(examples)
-    Detector(encoder, cameras, weights).save(out, report)
+    classifier, report = train(examples)
+    Detector(encoder, cameras, classifier).save(out, report)
     print(json.dumps(report) if args.json else "\n".join([*_findings(report), *_usage(out)]))
 
 

@@ -1,4 +1,4 @@
-"""A success detector: a logistic regression on the encoder's features of each camera."""
+"""A success detector: a classifier on the encoder's features of each camera, and its folder."""
 
 import math
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from rtrl_ros.system.files import replacing
 from rtrl_ros.vision import ENCODER_FILE, Camera, tensors
+from rtrl_ros.vision.classifier import MOST_KEPT_FRAMES, Classifier
 from rtrl_ros.vision.encoder import Encoder, load_encoder
 
 _DESCRIPTION_FILE, _WEIGHTS_FILE = "detector.json", "detector.safetensors"
@@ -20,6 +21,7 @@ _MAX_DESCRIPTION_BYTES = 16 << 20
 class _Description(BaseModel):
     format: Literal[1]
     cameras: Annotated[dict[str, Camera], Field(min_length=1)]
+    kept_frames: int = Field(ge=1, le=MOST_KEPT_FRAMES)
     report: dict[str, Any]
 
 
@@ -30,20 +32,20 @@ class Detector:
     encoder: Encoder
     cameras: dict[str, Camera]
     """By the names of their sensors."""
-    weights: np.ndarray
-    """One for each feature, and then the bias."""
+    classifier: Classifier
 
     def probability(self, frames: Iterable[np.ndarray]) -> float:
         """Of success, from one frame of each camera."""
-        score = (self.encoder.of_cameras(frames) * self.weights[:-1]).sum() + self.weights[-1]
+        (score,) = self.classifier.scores(self.encoder.of_cameras(frames)[None])
         return (1 + math.tanh(score / 2)) / 2
 
     def save(self, folder: Path, report: dict[str, Any]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.encoder.save(folder)
-        tensors.write(folder / _WEIGHTS_FILE, {"weights": self.weights})
+        tensors.write(folder / _WEIGHTS_FILE, self.classifier._asdict())
         with replacing(folder / _DESCRIPTION_FILE) as draft:
-            description = _Description(format=1, cameras=self.cameras, report=report)
+            kept_frames = len(self.classifier.successes)
+            description = _Description(format=1, cameras=self.cameras, kept_frames=kept_frames, report=report)
             draft.write_text(description.model_dump_json(indent=2), "utf-8")
 
 
@@ -57,11 +59,12 @@ def load_detector(folder: Path) -> Detector:
     try:
         with file.open("rb") as stream:
             text = stream.read(_MAX_DESCRIPTION_BYTES).decode("utf-8-sig", "replace")
-        cameras = _Description.model_validate_json(text).cameras
+        description = _Description.model_validate_json(text)
     except ValidationError as error:
         problem = error.errors()[0]
         place = "".join(f"{key}: " for key in problem["loc"])
         raise ValueError(f"{file} is damaged, or of a later release: {place}{problem['msg']}") from None
+    shapes = Classifier.shapes(len(description.cameras) * Encoder.size, description.kept_frames)
     with tensors.reading(folder / _WEIGHTS_FILE, "this detector's weights") as read:
-        weights = read("weights", (len(cameras) * Encoder.size + 1,))
-    return Detector(load_encoder(folder / ENCODER_FILE), cameras, weights)
+        classifier = Classifier(*map(read, Classifier._fields, shapes))
+    return Detector(load_encoder(folder / ENCODER_FILE), description.cameras, classifier)
