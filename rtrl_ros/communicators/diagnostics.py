@@ -40,7 +40,8 @@ class Diagnostics:
         if not self._diagnostics.get_subscription_count():
             return
         values = {"state": supervisor.state.value, "waits_for_person": str(waits_for_person).lower()}
-        message = DiagnosticArray(status=[self._status("robot", *_robot_state(supervisor, stops), **values)])
+        level, text = _robot_state(supervisor, stops)
+        message = DiagnosticArray(status=[self._status("robot", level, text, **values)])
         message.header.stamp = Time(nanoseconds=self._ros_time()).to_msg()
         for monitor in supervisor.monitors:
             problem = (

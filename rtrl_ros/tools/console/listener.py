@@ -143,7 +143,7 @@ class Listener:
             self._executor.spin_once()
 
     def _post(self, function: Callable[..., None], *arguments: Any) -> None:
-        self._loop.call_soon_threadsafe(function, *arguments, time.monotonic())
+        self._loop.call_soon_threadsafe(partial(function, *arguments, time.monotonic()))
 
     def _follow_graph(self) -> None:
         node, found = self._node, set()

@@ -2,7 +2,7 @@ const learner = {
   charts: new Charts($("learner-charts"), [
     ["return", [["blue", (point) => point.meanReturn]]],
     ["success", [["green", (point) => point.successRate]], percent],
-    ["person", [["violet", (point) => point.takeoverShare]], percent],
+    ["taken over", [["violet", (point) => point.takeoverShare]], percent],
   ]),
 
   async update() {
