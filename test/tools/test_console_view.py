@@ -98,6 +98,12 @@ def test_the_state(view, state, waits, headline):
     assert view.headline(0.0)[1] == headline
 
 
+def test_only_a_fresh_report_shows_that_the_emergency_stop_has_arrived(view):
+    assert not view.reported_stop_since(0.0)
+    report(view, 1.0, state="emergency stop")
+    assert view.reported_stop_since(0.9) and not view.reported_stop_since(1.1)
+
+
 def test_only_an_episode_that_was_seen_whole_and_had_no_help_is_a_success(view):
     play(view, 0, [5, 6], "lifted")
     play(view, 1, [0, 1, 3], "lifted")

@@ -61,7 +61,10 @@ class Live:
         return True, f"Latched on this host, and by {', '.join(namespaces)}."
 
     async def _stop_one(self, namespace: str) -> bool:
+        pressed_s, view = time.monotonic(), self._listener.views.get(namespace)
         for _ in range(_STOP_TRIES):
             if answer := await self._listener.call(namespace, "emergency_stop", _STOP_RETRY_S):
                 return answer[0]
+            if view and view.reported_stop_since(pressed_s):  # it obeyed the latch, and may have ended
+                return True
         return False

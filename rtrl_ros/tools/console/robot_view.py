@@ -133,6 +133,9 @@ class RobotView:
     def is_lost(self, now_s: float) -> bool:
         return self.has_left or now_s - self._heard_at_s > LOST_S
 
+    def reported_stop_since(self, time_s: float) -> bool:
+        return self._heard_at_s >= time_s and self._robot.get("state") == State.EMERGENCY_STOP.value
+
     def headline(self, now_s: float) -> tuple[str, str, str]:
         """The tone, the state in a few words, and its reason."""
         state, message = self._robot.get("state"), self._robot.get("message", "")
