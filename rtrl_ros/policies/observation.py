@@ -16,7 +16,9 @@ def named_parts(space: Space, observation: Any) -> dict[str, np.ndarray]:
         else [("state", space, observation)]
     )
     return {
-        name: np.atleast_1d(value if isinstance(part, spaces.Box) else spaces.flatten(part, value))
+        name: np.atleast_1d(
+            np.asarray(value if isinstance(part, spaces.Box) else spaces.flatten(part, value))
+        )
         for name, part, value in entries
     }
 

@@ -128,7 +128,7 @@ def _memory(inputs: list[Any], outputs: list[Any]) -> dict[str, str]:
     def stem(name: str) -> str:
         return re.sub(r"^(in|out|next|new|prev)_|_(in|out|next|new|prev|0|n)$|(?<=^[hc])[0nx]$", "", name)
 
-    pairs = {}
+    pairs: dict[str, str] = {}
     for node in inputs[1:] + inputs[:1]:
         twins = [it.name for it in outputs if stem(it.name) == stem(node.name)]
         if twins and len(pairs) + 1 < len(inputs):  # one is left for the observation

@@ -20,6 +20,8 @@ class PolicyDraft:
 
     def __init__(self, model: Model) -> None:
         self._model, self._metadata = model, read_metadata(model)
+        self._sensors: dict[str, Any] = {}
+        self._actuators: dict[str, Any] = {}
 
     def added_to(self, draft: str) -> str:
         task = YAML(typ="safe", pure=True).load(draft)
