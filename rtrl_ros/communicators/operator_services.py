@@ -38,9 +38,10 @@ class OperatorServices:
             (EMERGENCY_STOP, self._press),
             (RELEASE, self._release),
             (CONFIRM, self._confirm),
-            *((f"rtrl/{verdict}", partial(self.judge, verdict)) for verdict in VERDICTS),
         ):
             node.create_service(Trigger, name, _trigger(handler))
+        for verdict in VERDICTS:
+            node.create_service(Trigger, f"rtrl/{verdict}", _trigger(partial(self.judge, verdict)))
         topics = {node.resolve_topic_name(EMERGENCY_STOP), *([f"/{EMERGENCY_STOP}"] * hears_all)}
         for topic in topics:
             # One that matches every publisher, one that loses nothing, one that hears a latched press.

@@ -33,7 +33,8 @@ class TeleopWriter:
         self._before_ns, self._tells_releases = 0, False
         # The counts go on from those of a process that was lost.
         row = state.read()[0][0, 1:] if state.count else np.zeros(4 * self._size)
-        _, self._last, self._presses, self._pressed_ns = row.reshape(4, self._size).tolist()
+        columns: list[list[float]] = row.reshape(4, self._size).tolist()
+        _, self._last, self._presses, self._pressed_ns = columns
 
     def receive(self, fields: Sequence[float], now_ns: int) -> str:
         """`fields` are the controls', then the buttons'. Returns the verdict whose button has gone down."""

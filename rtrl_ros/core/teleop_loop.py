@@ -32,7 +32,7 @@ class TakeoverLoop(Loop):
         """None while the agent drives."""
         raise NotImplementedError
 
-    def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
+    def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._is_persons = False
         return super().reset(seed, options)
 

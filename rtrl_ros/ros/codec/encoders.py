@@ -53,9 +53,9 @@ def make_encoder(config: TaskConfig, name: str, stop_constants: Mapping[str, Any
         fields = _fields(actuator, cls)
         paths = resolve_numbers(cls, fields)
     message = _constant_parts(config, name, cls, paths)
-    for path, value in stop_constants.items():
-        with config.blame(*where, "falls", "stop_constants", path):
-            assign(message, path, value)
+    for key, value in stop_constants.items():
+        with config.blame(*where, "falls", "stop_constants", key):
+            assign(message, key, value)
     with config.blame(*where, "low"):
         sizes = _sizes(actuator, cls, paths)
     with config.blame(*where, "fields"):
