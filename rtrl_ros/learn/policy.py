@@ -42,7 +42,10 @@ def load_policy(reference: str | os.PathLike[str], env: gymnasium.Env) -> Policy
         return load_onnx(path, env)
     from rtrl_ros.learn.trained import load_trained
 
-    return load_trained(path, env)
+    try:
+        return load_trained(path, env)
+    except ModuleNotFoundError as error:  # which libraries it needs depends on its algorithm
+        raise ValueError(f"{path} needs {error.name}: pip install 'rtrl_ros[train]'") from None
 
 
 def _own_agent(env: gymnasium.Env) -> str:
