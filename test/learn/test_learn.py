@@ -10,7 +10,6 @@ import shlex
 import shutil
 from dataclasses import asdict
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import gymnasium
@@ -18,7 +17,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from learn_support import eventually
+from learn_support import eventually, idle_learner, segment
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -32,7 +31,6 @@ from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.learner.trainer import Trainer, make_algorithm
 from rtrl_ros.learn.policy import load_policy
-from rtrl_ros.learn.segment import Pace, Segment
 from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.tensors import save_tensors
 from rtrl_ros.learn.trained import make_policy
@@ -75,27 +73,8 @@ def mean_return(env, agent, episodes=10):
     return total / episodes
 
 
-def segment(positions, rewards=None, stalled=(), takeover=(), unknown=(), terminated=False):
-    steps = np.arange(len(positions) - 1)
-    return Segment(
-        {"state": np.float32(positions)[:, None]},
-        np.zeros((len(steps), 1), np.float32),
-        np.ones(len(steps)) if rewards is None else np.array(rewards),
-        np.isin(steps, stalled),
-        np.isin(steps, takeover),
-        ~np.isin(steps, unknown),
-        terminated,
-        log_probs=np.full(len(steps), -1.0),
-    )
-
-
 def algorithm(name, interface=LINE, **hyper):
     return make_algorithm(interface, choose_settings(name, 0.04, hyper), seed=0, lockstep=True)
-
-
-def idle_learner():
-    calls = {"take": lambda *_: None, "report": lambda: None, "finish": lambda: 0}
-    return SimpleNamespace(recorded_steps=0, pace=Pace(4, 100), **calls)
 
 
 def test_learning_improves_the_return(trained):
@@ -245,7 +224,10 @@ def test_from_learns_from_another_run_without_counting_its_steps(trained, capsys
 
 def test_a_bag_is_learned_from_once_however_it_is_named(trained, copy):
     os.symlink(trained.path, "link")
-    assert train("--resume", "copy", "--from", "copy/../copy", "link", trained.path) == 0
+    assert (
+        train("--resume", "copy", "--from", "copy/../copy", "link", trained.path, "--hyper", "pretraining=0")
+        == 0
+    )
     assert copy.read_manifest().sources == [str(bag) for bag in trained.bags()]
 
 
@@ -290,6 +272,12 @@ def test_the_camera_variant_trains_its_convolutions(name):
         (["--out", "copy"], "give --resume"),
         (["--resume", "copy", "--algo", "ppo"], "keeps its algorithm"),
         (["--resume", "copy", "--dt", "0.02"], "dt 0.04, but this task has 0.02"),
+        (["--steps", "0"], "give --from DEMOS"),
+        (["--steps", "-1"], "--steps lies between"),
+        (["--steps", "0", "--algo", "sac", "--from", "copy"], "give --algo td3"),
+        (["--base", "nowhere"], "there is no policy"),
+        (["--base", "copy", "--algo", "sac"], "cannot correct a --base policy: give --algo td3"),
+        (["--base", "copy", "--resume", "copy"], "keeps its base policy"),
         (["--ray-address", "host:1"], "goes with --fleet"),
     ],
 )

@@ -4,13 +4,16 @@ import json
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import psutil
 from record_support import children_called
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from waiting import wait_for
 
 from rtrl_ros.learn.folder import RunFolder
+from rtrl_ros.learn.segment import Pace, Segment
 
 PATIENCE_S = 90
 
@@ -22,6 +25,25 @@ def eventually(condition):
 def task_file(folder, task):
     (path := folder / "task.yaml").write_text(json.dumps(task))
     return path
+
+
+def segment(positions, rewards=None, stalled=(), takeover=(), unknown=(), terminated=False):
+    steps = np.arange(len(positions) - 1)
+    return Segment(
+        {"state": np.float32(positions)[:, None]},
+        np.zeros((len(steps), 1), np.float32),
+        np.ones(len(steps)) if rewards is None else np.array(rewards),
+        np.isin(steps, stalled),
+        np.isin(steps, takeover),
+        ~np.isin(steps, unknown),
+        terminated,
+        log_probs=np.full(len(steps), -1.0),
+    )
+
+
+def idle_learner():
+    calls = {"take": lambda *_: None, "report": lambda: None, "finish": lambda: 0}
+    return SimpleNamespace(recorded_steps=0, pace=Pace(4, 100), **calls)
 
 
 class Training:

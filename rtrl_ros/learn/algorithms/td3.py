@@ -14,7 +14,7 @@ from rtrl_ros.learn.segment import Pace, Segment, Weights
 from rtrl_ros.learn.settings import MAX_BUFFER_BYTES
 
 _UPDATES_AT_ONCE = 2
-_FIRST_NOISE_FACTOR, _NOISE_DECAY_STEPS = 4.0, 300
+_FIRST_NOISE_FACTOR, _NOISE_DECAY_STEPS = 3.0, 500
 
 
 class Td3(Algorithm):

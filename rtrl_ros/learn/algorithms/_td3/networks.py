@@ -18,8 +18,8 @@ from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.segment import Weights
 
 _CRITICS = 2
-_TARGET_NOISE = 0.1
-_SATURATION_COST = 1e-3  # a saturated tanh has no gradient to come back by
+_TARGET_NOISE = 0.2
+_SATURATION_COST = 3e-3  # a saturated tanh has no gradient to come back by
 _CRITIC_GAIN = 0.05
 
 

@@ -9,7 +9,7 @@ from rtrl_ros.learn.settings import MAX_STEPS, Settings
 
 _UPDATES_PER_SECOND = 100  # of robot time; they take a part of one core
 _MOST_UPDATES_PER_STEP = 4
-_NOISE_MEMORY_S = 0.4
+_NOISE_MEMORY_S = 0.1
 _DWELL_S = 0.5
 
 
@@ -17,7 +17,7 @@ class Td3Settings(Settings):
     tau: float = Field(0.02, gt=0, le=1)
     return_steps: int = Field(3, ge=1, le=100)
     buffer_size: int = Field(1_000_000, ge=1000, le=MAX_STEPS)
-    learning_starts: int = Field(100, ge=1, le=MAX_STEPS)
+    learning_starts: int = Field(200, ge=1, le=MAX_STEPS)
     updates_per_step: float = Field(gt=0, le=1000)
     pretraining: int = Field(2000, ge=0, le=MAX_STEPS)
     cloning: float = Field(1.0, ge=0)
@@ -34,6 +34,6 @@ class Td3Settings(Settings):
             "batch_size": 64,
             "gamma": max(super().defaults(dt)["gamma"], 0.97),
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
-            "noise_correlation": round(math.exp(-dt / _NOISE_MEMORY_S), 5),
+            "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
         }
