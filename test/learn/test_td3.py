@@ -162,6 +162,14 @@ def test_returns_span_segments_but_no_gap_takeover_or_end():
     assert rows_of(learner.shown) == {(6, 1, 7, 0.5)}
 
 
+def test_a_discarded_episode_is_forgotten():
+    learner, last = td3(), segment([12, 13])
+    last.episode = {"cause": "discard"}
+    for piece in segment([0, 1, 2], takeover=[1]), segment([10, 11, 12], takeover=[1]), last:
+        learner.add(piece, "fresh")
+    assert (rows_of(learner.own), rows_of(learner.shown)) == ({(0, 1, 1, 0.5)}, {(1, 1, 2, 0.5)})
+
+
 def test_a_full_buffer_keeps_the_newest_steps_in_order():
     replay = Replay(1, 1, capacity=5)
     for start in range(0, 12, 3):

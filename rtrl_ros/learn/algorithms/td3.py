@@ -15,6 +15,7 @@ from rtrl_ros.learn.settings import MAX_BUFFER_BYTES
 
 _UPDATES_AT_ONCE = 2
 _FIRST_NOISE_FACTOR, _NOISE_DECAY_STEPS = 3.0, 500
+_FIRST_TRUST, _TRUSTED_STEPS = 0.1, 1000
 
 
 class Td3(Algorithm):
@@ -36,7 +37,9 @@ class Td3(Algorithm):
         """Of a demonstration whose end is still to come."""
         self._given_steps = self._pretrained_steps = 0
         """Of `--from`."""
-        self._has_demonstrations = False
+        self._is_guided = bool(interface.base)
+        """Whether it starts from demonstrations or a base policy."""
+        self._last_state = np.empty(0)
         self._owed_updates = 0.0
 
     def add(self, segment: Segment, origin: Origin) -> None:
@@ -45,8 +48,7 @@ class Td3(Algorithm):
         if origin == "demonstration":
             self._add_demonstration(segment)
         else:
-            self.own.add(segment, usable & ~segment.takeover)
-            self.shown.add(segment, usable & segment.takeover, imitate=True)
+            self._add_experience(segment)
         if origin == "fresh":
             self._owed_updates += usable.sum() * self._settings.updates_per_step
         elif origin != "recorded":
@@ -73,9 +75,10 @@ class Td3(Algorithm):
 
     def weights(self) -> Weights:
         # With nothing to go by, it must search more widely at first.
-        is_guided = self._has_demonstrations or self._interface.base
         factor = (
-            1 if is_guided else np.interp(self.own.steps, [0, _NOISE_DECAY_STEPS], [_FIRST_NOISE_FACTOR, 1])
+            1
+            if self._is_guided
+            else np.interp(self.own.steps, [0, _NOISE_DECAY_STEPS], [_FIRST_NOISE_FACTOR, 1])
         )
         noise = np.full(1, self._settings.noise * factor, np.float32)
         return self._networks.actor_weights() | {
@@ -94,12 +97,22 @@ class Td3(Algorithm):
         self._networks.restore(state)
         self._pretrained_steps = int(state["pretrained_steps"])
 
+    def _add_experience(self, segment: Segment) -> None:
+        states, usable = segment.inputs["state"], segment.usable()
+        for replay, is_persons in (self.own, False), (self.shown, True):
+            if not np.array_equal(states[0], self._last_state):
+                replay.begin_episode()
+            replay.add(segment, usable & (segment.takeover == is_persons), imitate=is_persons)
+            if segment.episode and segment.episode.get("cause") == "discard":
+                replay.forget_episode()
+        self._last_state = np.empty(0) if segment.episode else states[-1]
+
     def _add_demonstration(self, segment: Segment) -> None:
         """One that failed shows the critics what not to do, and is not imitated."""
         self._unjudged.append(segment)
         if segment.episode:
             imitate = segment.episode["is_success"] is not False
-            self._has_demonstrations |= imitate
+            self._is_guided |= imitate
             for piece in self._unjudged:
                 self.shown.add(piece, piece.usable(), imitate)
             self._unjudged = []
@@ -114,7 +127,9 @@ class Td3(Algorithm):
             returns=units.returns(batch.returns),
             later_states=units.states(batch.later_states),
         )
-        self._networks.update(normalized, bases)
+        # Until the policy has made mistakes of its own, the critics know only what went well.
+        trust = np.interp(self.own.steps, [0, _TRUSTED_STEPS], [_FIRST_TRUST, 1]) if self._is_guided else 1
+        self._networks.update(normalized, bases, float(trust))
         self.updates += _UPDATES_AT_ONCE
 
     def _sample(self) -> Batch:

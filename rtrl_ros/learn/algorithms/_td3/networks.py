@@ -20,7 +20,7 @@ from rtrl_ros.learn.segment import Weights
 _CRITICS = 2
 _TARGET_NOISE = 0.2
 _SATURATION_COST = 3e-3  # a saturated tanh has no gradient to come back by
-_CRITIC_GAIN = 0.05
+_CRITIC_GAIN = 0.1  # values lie within ±1, and a network resolves them better as ±10
 
 
 @contextlib.contextmanager
@@ -85,10 +85,11 @@ class Networks:
         self.figures: dict[str, float] = {}
 
     @_without_denormals()
-    def update(self, batch: Batch, bases: tuple[np.ndarray, np.ndarray] | None) -> None:
+    def update(self, batch: Batch, bases: tuple[np.ndarray, np.ndarray] | None, trust: float) -> None:
         """Two steps of the critics, each on every other row, and one of the actor.
 
-        `bases` are the base policy's actions in the batch's states and later states.
+        `bases` are the base policy's actions in the batch's states and later states. `trust`, up to 1, is
+        how far the actor follows the critics.
         """
         states, actions, returns, later_states, discounts, imitate = map(self._tensor, batch)
         base, later_base = map(self._tensor, bases) if bases else (None, None)
@@ -105,7 +106,9 @@ class Networks:
                     self._targets.parameters(), self._critics.parameters(), strict=True
                 ):
                     target.lerp_(weight, 2 * self._settings.tau)
-        self._update_actor(states[::2], actions[::2], imitate[::2], None if base is None else base[::2])
+        self._update_actor(
+            states[::2], actions[::2], imitate[::2], None if base is None else base[::2], trust
+        )
 
     def actor_weights(self) -> Weights:
         return {
@@ -127,7 +130,9 @@ class Networks:
         _descend(self._critic_optimizer, loss)
         self.figures["train/critic_loss"] = loss.item()
 
-    def _update_actor(self, states: Tensor, shown: Tensor, imitate: Tensor, base: Tensor | None) -> None:
+    def _update_actor(
+        self, states: Tensor, shown: Tensor, imitate: Tensor, base: Tensor | None, trust: float
+    ) -> None:
         settings, output = self._settings, self._actor(states)[0]
         actions = self._squashed(output, base)
         loss = _SATURATION_COST * output.square().mean()
@@ -139,7 +144,7 @@ class Networks:
             actions = torch.where(self._is_switch, actions.detach(), actions)
         if settings.reinforcement:
             value = self._values(self._critics, states, actions).mean()
-            loss = loss - settings.reinforcement * value
+            loss = loss - trust * settings.reinforcement * value
             self.figures["train/value"] = value.item()
         _descend(self._actor_optimizer, loss)
 

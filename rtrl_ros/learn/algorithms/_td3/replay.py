@@ -39,9 +39,9 @@ class Replay:
                 ("padding", bool),  # keeps the floats aligned
             ],
         )
-        self._written = 0
+        self._written = self._episode_start = 0
         self.steps = 0
-        """How many were ever added."""
+        """How many were added, overwritten or not."""
 
     def add(self, segment: Segment, chosen: np.ndarray, imitate: bool = False) -> None:
         """The steps where `chosen` is true. No return reaches across a gap between them."""
@@ -54,6 +54,15 @@ class Replay:
             steps["terminates"][-1] = segment.terminated and stop == len(segment)
             self._append(rows[-self._capacity :])
             self.steps += len(steps)
+
+    def begin_episode(self) -> None:
+        self._episode_start = self._written
+
+    def forget_episode(self) -> None:
+        if self._written > self._episode_start:
+            forgotten = np.arange(self._episode_start, self._written) % self._capacity
+            self._rows["has_step"][forgotten] = self._rows["reward"][forgotten] = 0
+            self.steps = int(self._rows["has_step"].sum())
 
     def sample(self, count: int, rng: np.random.Generator, gamma: float, return_steps: int) -> Batch:
         rows, size = self._rows, min(self._written, self._capacity)
@@ -73,7 +82,7 @@ class Replay:
         )
 
     def _append(self, rows: np.ndarray) -> None:
-        if self._written:
+        if self._written > self._episode_start:
             last_state = self._rows["state"][(self._written - 1) % self._capacity]
             self._written -= np.array_equal(last_state, rows["state"][0])  # the same episode goes on
         end = self._written + len(rows)

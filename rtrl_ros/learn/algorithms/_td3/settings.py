@@ -32,7 +32,7 @@ class Td3Settings(Settings):
         return {
             "layers": [128, 128],
             "batch_size": 64,
-            "gamma": max(super().defaults(dt)["gamma"], 0.97),
+            "gamma": max(super().defaults(dt)["gamma"], 0.96),
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
             "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
