@@ -16,7 +16,8 @@ class Checkpoints:
     def __init__(self, folder: RunFolder, total_steps: int, history: Sequence[EpisodeRow]) -> None:
         self._folder, self._every = folder, max(total_steps // _PER_RUN, 1)
         self._kept_step = history[-1].step if history else 0
-        self._best = max((_score(history, end) for end in range(len(history) + 1)), default=())
+        earlier = history if folder.best().policy_file.exists() else []
+        self._best = max(_score(earlier, end) for end in range(len(earlier) + 1))
 
     def note_start(self, weights: Weights) -> None:
         """Before the run's first step."""

@@ -6,6 +6,10 @@ import time
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
 from rtrl_ros.core.run_stats import StepStats, outcome_lines, success_rate
 from rtrl_ros.learn.checkpoints import Checkpoints
 from rtrl_ros.learn.folder import RECENT_EPISODES, EpisodeRow, RunFolder
@@ -29,8 +33,6 @@ class Training:
     """
 
     def __init__(self, folder: RunFolder, total_steps: int, learner: "LearnerProcess | Trainer") -> None:
-        from torch.utils.tensorboard import SummaryWriter
-
         self._folder, self._total_steps, self._learner = folder, total_steps, learner
         self._history = folder.read_history()
         if self._history:
@@ -45,7 +47,7 @@ class Training:
         self._checkpoints = Checkpoints(folder, total_steps, self._history)
         if not self.steps:
             self._checkpoints.note_start(self._weights)
-        self._tensorboard, self._line = SummaryWriter(str(folder.tensorboard)), ProgressLine(_LOG_LINE_S)
+        self._tensorboard, self._line = EventFileWriter(str(folder.tensorboard)), ProgressLine(_LOG_LINE_S)
         self._began_at_s = time.monotonic()
 
     def take(self, segment: Segment) -> None:
@@ -143,9 +145,14 @@ class Training:
             "timing/watchdog_stops": self._new.stalls,
             "train/updates": self._updates,
         }
-        for name, value in (scalars | self._figures).items():
-            if value is not None:
-                self._tensorboard.add_scalar(name, value, self.steps)
+        values = [
+            Summary.Value(tag=name, simple_value=value)
+            for name, value in (scalars | self._figures).items()
+            if value is not None
+        ]
+        self._tensorboard.add_event(
+            Event(wall_time=row.unix_time, step=self.steps, summary=Summary(value=values))
+        )
 
     def _progress(self) -> str:
         new, recent = self._new, self._history[-RECENT_EPISODES:]
