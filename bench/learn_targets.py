@@ -44,16 +44,16 @@ class Row:
 
 SAC_LIVE = {"updates_per_step": 4}
 ROWS = {
-    "pick": Row("arm_pick", (0, 1200), 20),
-    "insert": Row("arm_insert", (0, 3000), 20),
-    "base": Row("arm_insert", (3000,), 20, base_drift=0.4),
+    "pick": Row("arm_pick", (1000,), 20),
+    "insert": Row("arm_insert", (4000,), 20),
+    "base": Row("arm_insert", (2500,), 20, base_drift=0.4),
     "navigate": Row("base_navigate", (10_000,)),
-    "servo": Row("dxl_reacher", (1500,)),
-    "servo_units": Row("dxl_reacher", (1500,), other_units=True),
-    "servo_sac": Row("dxl_reacher", (1500,), algorithm="sac", hyper=SAC_LIVE),
-    "arm": Row("ur_reacher2", (4000,)),
-    "arm_units": Row("ur_reacher2", (4000,), other_units=True),
-    "arm_sac": Row("ur_reacher2", (4000,), algorithm="sac", hyper=SAC_LIVE),
+    "servo": Row("dxl_reacher", (1400,)),
+    "servo_units": Row("dxl_reacher", (1400,), other_units=True),
+    "servo_sac": Row("dxl_reacher", (1400,), algorithm="sac", hyper=SAC_LIVE),
+    "arm": Row("ur_reacher2", (3200,)),
+    "arm_units": Row("ur_reacher2", (3200,), other_units=True),
+    "arm_sac": Row("ur_reacher2", (3200,), algorithm="sac", hyper=SAC_LIVE),
 }
 
 
@@ -120,7 +120,7 @@ def demonstrate(env, interface, person, count, seed):
 
 class Learning:
     def __init__(self, env, interface, algorithm, hyper, seed, demonstrations, person=None):
-        settings = choose_settings(algorithm, env.unwrapped.dt, hyper)
+        settings = choose_settings(algorithm, env.unwrapped.dt, hyper, env.unwrapped.config.knows_success)
         self._env, self._interface, self._seed, self._person = env, interface, seed, person
         self._patience = np.median([sum(map(len, it)) for it in demonstrations]) if person else np.inf
         self.algorithm = make_algorithm(interface, settings, seed, lockstep=False)

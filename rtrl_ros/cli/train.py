@@ -131,6 +131,8 @@ def run(args: argparse.Namespace) -> None:
         on_halt=args.on_halt,
     )
     train(plan, fleet)
+    if (best := RunFolder(folder).best()).policy_file.exists():
+        print(f"best      {folder / best.path.name}")
     print(f"policy    {shlex.join(_command_to_run(args.task, resolved, folder))}")
 
 

@@ -24,6 +24,7 @@ from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.segment import Segment, Weights, stack, sum_objectives
 from rtrl_ros.learn.trained import make_policy
 from rtrl_ros.policies.switches import switches_of
+from rtrl_ros.policies.verdict_keys import verdict_keys
 
 _log = logging.getLogger("rtrl_ros")
 _SEGMENT_S = 0.25
@@ -78,12 +79,14 @@ class _Actor:
     def run(self, seed: int) -> None:
         self._policy.seed(seed)
         reset_seed: int | None = seed
+        is_attended = self._env.config.teleop and not self._env.config.lockstep
         with _collecting_by_hand():
             while self._steps_left > 0:
                 try:
                     observation = self._reset(reset_seed)
                     reset_seed, self._waits_for_person = None, False
-                    self._play_episode(observation)
+                    with verdict_keys() if is_attended else contextlib.nullcontext(str) as read_verdict:
+                        self._play_episode(observation, read_verdict)
                 except EmergencyStop as stop:
                     self._note_emergency_stop(stop)
                     self._rest(_FIRST_WAIT_S)
@@ -139,7 +142,7 @@ class _Actor:
             except RobotFault:  # the next reset meets it, or mends it
                 pass
 
-    def _play_episode(self, observation: Any) -> None:
+    def _play_episode(self, observation: Any, read_verdict: Callable[[], str]) -> None:
         env, interface, policy = self._env, self._interface, self._policy
         self._adopt_weights()
         policy.begin_episode()
@@ -158,6 +161,8 @@ class _Actor:
                     self._learner.take(episode.cut())
                     gc.collect(1)
                 self._adopt_weights()
+                if verdict := read_verdict():
+                    env.give_verdict(verdict)
                 if episode.stats.steps >= _HEALTHY_STEPS:
                     self._faults = 0
 

@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.step_spaces import leaves
+from rtrl_ros.core.task import Task
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.learn.algorithms import algorithm_named, algorithm_names
 from rtrl_ros.learn.base import base_name, keep_base, load_base
@@ -31,6 +32,7 @@ from rtrl_ros.learn.training import Training
 from rtrl_ros.vision import DEFAULT_ENCODER
 
 if TYPE_CHECKING:
+    from rtrl_ros.learn.learner.trainer import Trainer
     from rtrl_ros.vision.encoder import Encoder
 
 _log = logging.getLogger("rtrl_ros")
@@ -61,10 +63,9 @@ class Plan:
 def train(plan: Plan, fleet: Fleet | None = None) -> None:
     """Carry out the plan. The run is saved and its summary printed, however it ends."""
     with contextlib.ExitStack() as stack:
-        # First, so that both processes import torch at once.
+        # First, so that it imports torch while we prepare.
         process = None if plan.config.lockstep else stack.enter_context(contextlib.closing(LearnerProcess()))
         from rtrl_ros.learn.actor import gather
-        from rtrl_ros.learn.learner.trainer import TrainerInStep
 
         env, folder = RealTimeEnv(plan.config), plan.folder  # it is never reset, so it moves nothing
         encoder = _encoder(plan, env)
@@ -76,15 +77,19 @@ def train(plan: Plan, fleet: Fleet | None = None) -> None:
             keep_base(plan.base, folder)
         print(f"training {manifest.settings.algorithm.upper()} in {folder.path}", file=sys.stderr)
         try:
-            learner = (
-                process.start(folder, manifest, task) if process else TrainerInStep(folder, manifest, task)
-            )
+            learner = process.start(folder, manifest, task) if process else _in_step(folder, manifest, task)
             with Training(folder, manifest.steps, learner) as training:
                 if (job := _job(plan, manifest, training.steps)).steps > 0:
                     (fleet.gather if fleet else gather)(job, training, partial(call_person, plan.on_halt))
         except Exception as error:
             call_person(plan.on_halt, f"training in {folder.path} has ended: {error}")
             raise
+
+
+def _in_step(folder: RunFolder, manifest: Manifest, task: Task) -> "Trainer":
+    from rtrl_ros.learn.learner.trainer import TrainerInStep  # live, only the learner's process imports torch
+
+    return TrainerInStep(folder, manifest, task)
 
 
 def _job(plan: Plan, manifest: Manifest, earlier_steps: int) -> Job:
@@ -192,7 +197,7 @@ def _new_manifest(plan: Plan, interface: Interface) -> Manifest:
         task=plan.name,
         dt=plan.config.dt,
         interface=interface.describe(),
-        settings=choose_settings(algorithm, plan.config.dt, hyper),
+        settings=choose_settings(algorithm, plan.config.dt, hyper, plan.config.knows_success),
         steps=DEFAULT_STEPS,
         sources=[],
         base=base_name(plan.base) if plan.base else None,

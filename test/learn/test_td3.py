@@ -121,6 +121,7 @@ def test_a_correction_is_bounded_and_its_base_stays_fixed(picker):
     shutil.copytree(picker.path, "first")
     hyper = "correction=0.1", "learning_starts=10", "learning_rate=0.05", "updates_per_step=1"
     options = [word for pair in hyper for word in ("--hyper", pair)]
+    options += ["--set", "reward={near: {distance: gap, weight: -1}}"]
     assert train("arm_pick", "--base", "first", "--steps", 40, "--lockstep", "--out", "run", *options) == 0
     shutil.rmtree("first")
     assert train("arm_pick", "--resume", "run", "--steps", 50, "--lockstep") == 0

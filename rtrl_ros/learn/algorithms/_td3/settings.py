@@ -10,6 +10,8 @@ from rtrl_ros.learn.settings import MAX_STEPS, Settings
 _UPDATES_PER_SECOND = 100  # of robot time; they take a part of one core
 _MOST_UPDATES_PER_STEP = 4
 _NOISE_MEMORY_S = 0.1
+_HORIZON_S = 1.0
+_GOAL_HORIZON_S = 5.0  # with a shorter one, it would risk failing to be a little quicker
 _DWELL_S = 0.5
 
 
@@ -28,11 +30,11 @@ class Td3Settings(Settings):
     correction: float = Field(0.5, gt=0, le=2)
 
     @classmethod
-    def defaults(cls, dt: float) -> dict[str, Any]:
+    def defaults(cls, dt: float, has_goal: bool) -> dict[str, Any]:
         return {
             "layers": [128, 128],
             "batch_size": 64,
-            "gamma": max(super().defaults(dt)["gamma"], 0.96),
+            "gamma": round(min(max(1 - dt / (_GOAL_HORIZON_S if has_goal else _HORIZON_S), 0.96), 0.995), 4),
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
             "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
