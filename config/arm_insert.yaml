@@ -56,7 +56,7 @@ reset:
   tolerance: 0.005
 
 require:
-  - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true}
+  - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true, state: true}
 
 teleop:  # an Xbox pad under joy_node. Hold LB to drive. A, B and X are success, failure and discard
   topic: joy

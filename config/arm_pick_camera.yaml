@@ -71,7 +71,7 @@ reset:
   to: {arm: [-0.2699, -1.4835, 1.9784, -2.0657, -1.5708, -0.2699], hand: 0}
 
 require:
-  - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true}
+  - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true, state: true}
 
 teleop:  # an Xbox pad under joy_node. Hold LB to drive. A, B and X are success, failure and discard
   topic: joy

@@ -35,4 +35,4 @@ actuators:
     stop: zero
 
 require:
-  - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true}
+  - {topic: io_and_status_controller/robot_program_running, type: std_msgs/msg/Bool, field: data, equals: true, state: true}

@@ -30,13 +30,13 @@ _HINTS = {
 }
 
 
-def read_document(path: Path, source: Source) -> Any:
+def read_document(path: Path, source: Source, keys: Keys = ()) -> Any:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise source.error(f"cannot be read: {error.strerror}", ()) from None
-    return read_yaml(content, source)
+    return read_yaml(content, source, keys)
 
 
 def read_yaml(content: bytes, source: Source, keys: Keys = ()) -> Any:
@@ -110,6 +110,8 @@ class _Walk:
                 self._note_line(key, (*keys, key.value))
                 self.visit(value, (*keys, key.value), node)
         elif isinstance(node, SequenceNode):
+            if node.tag == _TAG + "python/tuple":  # as launch_ros writes a list of parameters
+                node.tag = _TAG + "seq"
             if not _is_free_form(keys):
                 self._refuse_comma(split_item(node, keys, parent), keys)
             for index, item in enumerate(node.value):

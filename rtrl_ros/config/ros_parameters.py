@@ -7,7 +7,8 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,12 @@ from rtrl_ros.config.source import Source
 from rtrl_ros.errors import ConfigError, did_you_mean
 
 _NODE = "rtrl_environment"
+_OUR_NAMES = (_NODE, "rtrl", "rtrl_ros", "rtrl_env", "rtrl_communicators")
 _OF_EVERY_NODE = ("qos_overrides", "start_type_description_service")
 
-_Parameter = tuple[str, str, Any]  # the node that it is for, its name, its value
+_FREE_FORM = ("params",)  # a parameter file also holds other nodes' values, which a task's rules do not fit
+
+_Parameter = tuple[str, str, Callable[[], Any]]  # the node that it is for, its name, and what reads its value
 
 
 def ros_arguments() -> list[str]:
@@ -31,12 +35,25 @@ def ros_arguments() -> list[str]:
 
 def with_ros_parameters(config: TaskConfig, arguments: Sequence[str]) -> TaskConfig:
     """Raises `ConfigError` for a parameter that is meant for us and fits no key."""
-    remaps = dict(rule.partition(":=")[::2] for rule in _values(arguments, "-r", "--remap"))
+    remaps = dict(
+        rule.removeprefix(f"{_NODE}:").partition(":=")[::2] for rule in _values(arguments, "-r", "--remap")
+    )
     node = remaps.get("__node") or remaps.get("__name") or _NODE
-    namespace = remaps.get("__ns", config.namespace).rstrip("/")
+    parameters = list(_parameters(arguments))
+    namespace = remaps.get("__ns")
+    if namespace is None:  # it says which of the others are ours
+        moves = [parameter for parameter in parameters if parameter[1] == "namespace"]
+        namespace = _overridden(config, moves, config.namespace, node).namespace
+    return _overridden(config, parameters, namespace, node)
+
+
+def _overridden(config: TaskConfig, parameters: list[_Parameter], namespace: str, node: str) -> TaskConfig:
     plain, names = config.as_plain(), []
-    for pattern, name, value in _parameters(arguments):
-        if _is_addressed(pattern, namespace, node) and _is_key(name, by_name=not pattern.endswith("*")):
+    for pattern, name, read in parameters:
+        by_name = bool(difflib.get_close_matches(pattern.rpartition("/")[2], [node, *_OUR_NAMES], cutoff=0.8))
+        if _is_addressed(pattern, namespace.rstrip("/"), node) and _is_key(name, by_name):
+            if (value := read()) is None:
+                raise ConfigError(f"the ROS parameter '{name}' has no value: give one, or delete it")
             _assign(plain, name, value, name)
             names.append(name)
     if not names:
@@ -55,15 +72,12 @@ def _parameters(arguments: Sequence[str]) -> Iterator[_Parameter]:
     """In the order given, so that a later one wins, as in ROS."""
     for flag, text in pairwise(arguments):
         if flag == "--params-file":
-            yield from _in_file(read_document(Path(text), Source(text)), "", text)
+            yield from _in_file(read_document(Path(text), Source(text), _FREE_FORM), "", text)
         elif flag in ("-p", "--param"):
             target, _, value = text.partition(":=")
             node, _, name = target.rpartition(":")
-            yield (
-                node or "/**",
-                name,
-                read_yaml(os.fsencode(value), Source(f"-p {name}"), (*name.split("."),)),
-            )
+            read = partial(read_yaml, os.fsencode(value), Source(f"-p {name}"), (*name.split("."),))
+            yield node or "/**", name, read
 
 
 def _in_file(section: Any, pattern: str, file: str) -> Iterator[_Parameter]:
@@ -78,12 +92,12 @@ def _in_file(section: Any, pattern: str, file: str) -> Iterator[_Parameter]:
             yield from _in_file(inner, f"{pattern}/{key}" if pattern else str(key), file)
 
 
-def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+def _flattened(value: Any, name: str) -> Iterator[tuple[str, Callable[[], Any]]]:
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _flattened(inner, f"{name}.{key}" if name else str(key))
     else:
-        yield name, value
+        yield name, lambda: value
 
 
 def _is_addressed(pattern: str, namespace: str, node: str) -> bool:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 from rclpy.executors import SingleThreadedExecutor
 from std_srvs.srv import Trigger
 
@@ -82,6 +83,10 @@ class RosAgentBridge:
 
     def _on_reset(self, _: Any, response: Any) -> Any:
         self._is_open = False
+        try:
+            self._env.check()
+        except (RobotFault, ResetNeeded) as fault:  # it may have been pressed and released between episodes
+            self._was_stopped |= isinstance(fault, EmergencyStop)
         try:
             options = {"wait_for_person": True} if self._was_stopped else None  # a node may retry by itself
             observation, info = self._env.reset(seed=self._seed, options=options)

@@ -21,6 +21,8 @@ class FrozenClockMonitor:
         self._frozen_at_ns: int | None = None
         self._samples = (0, 0)
         """The time of the last check, and the count of samples then."""
+        self._checks_with_samples = 0
+        """Since the clock last moved. One is no sign, as a sample may come just before its clock."""
 
     def check(self, wall_ns: int, is_awaited: bool) -> None:
         supervisor, clock = self._supervisor, self._clock
@@ -30,12 +32,14 @@ class FrozenClockMonitor:
         if not any(actuator.moving for actuator in supervisor.actuators):
             self._still_ns = wall_ns
         if wall_ns - clock.advanced_at_ns > _PAUSED_NS:
-            runs_on = samples[0] == self._samples[0] and samples[1] > self._samples[1]
+            self._checks_with_samples += samples[0] == self._samples[0] and samples[1] > self._samples[1]
             if wall_ns - self._still_ns > _PAUSED_NS:
                 self._frozen_at_ns = clock.now()
                 supervisor.freeze(clock.now())
-            if runs_on and self._frozen_at_ns is not None and supervisor.is_driven:
+            if self._checks_with_samples > 1 and self._frozen_at_ns is not None and supervisor.is_driven:
                 supervisor.stalled = True
+        if samples[0] != self._samples[0]:
+            self._checks_with_samples = 0
         self._samples = samples
         if (waited_ns := wall_ns - max(clock.advanced_at_ns, self._unawaited_ns)) > self._timeout_ns:
             supervisor.fail(RobotFault(f"/clock has not advanced for {waited_ns / 1e9:.1f} s"), clock.now())

@@ -116,7 +116,10 @@ class OwedStops:
         if debt.offered_ns == NEVER:
             return False
         if (heard_ns := self._receipts[actuator.name].heard_ns()) is not None:
-            return heard_ns >= debt.offered_ns and debt.sends >= _REPEATS
+            if heard_ns < debt.offered_ns or debt.sends <= 2 * _REPEATS:
+                return heard_ns >= debt.offered_ns and debt.sends >= _REPEATS
+            debt.repeats_left -= 1  # a late receipt may only show that a lossy way is open again
+            return debt.repeats_left <= 0
         sample_count = self._sample_count()
         debt.repeats_left -= sample_count != debt.sample_count
         debt.sample_count = sample_count

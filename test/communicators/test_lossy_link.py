@@ -56,6 +56,24 @@ with tempfile.NamedTemporaryFile("w", suffix=".yaml") as task, tempfile.Temporar
 arm.close()
 assert "MAY STILL BE MOVING" in text and "has now arrived" in text, text
 """
+ORPHANED = """
+import psutil, pytest
+from rtrl_ros import RobotFault
+
+with gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=arm.task(connect_timeout=5)).unwrapped as env:
+    env.reset()
+    wait_for(lambda: env.step([1, 1]) and arm.moves())
+    link("down")
+    psutil.Process().children()[0].kill()
+    with pytest.raises(RobotFault, match="SIGKILL"):
+        env.step([1, 1])
+    env.reset(blocking=False)
+    wait_for(psutil.Process().children)
+    env.pause()
+    link("up")
+    arm.wait_until_stopped()
+arm.close()
+"""
 BURST = """
 import psutil
 from sensor_msgs.msg import Image
@@ -110,6 +128,11 @@ def test_a_lost_stop_arrives_under_a_profile_that_would_not_offer_it_again(tmp_p
 
 def test_a_stop_is_still_sent_when_the_link_returns_after_the_agent_has_exited(run_alone):
     run_alone(OUTLIVED)
+
+
+@pytest.mark.skipif(release.IS_HUMBLE, reason="its shared memory needs no link")
+def test_a_reset_that_does_not_reach_the_robot_leaves_the_agents_own_stop_owed():
+    run_in_own_network(PRELUDE + ORPHANED)
 
 
 def test_no_frame_of_a_best_effort_camera_is_lost_while_the_communicators_wait_for_the_cpu(run_alone):

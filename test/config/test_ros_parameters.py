@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import yaml
 
 from rtrl_ros import ConfigError, RealTimeEnv
 from rtrl_ros.config import load_config
@@ -33,6 +34,22 @@ def test_those_of_other_nodes_are_left_alone(load, node):
     assert load(f"{node}: {SLOW}").actuators["base"].high == [0.15, 1.28]
 
 
+def test_a_list_as_a_launch_file_writes_it(load):
+    text = yaml.dump({"/**": {"ros__parameters": {"actuators.base.high": (0.05, 1.0)}}})
+    assert "!!python/tuple" in text and load(text).actuators["base"].high == [0.05, 1.0]
+
+
+def test_the_values_of_other_nodes_need_not_suit_a_task_file(load):
+    text = f"rtrl_agent: {{ros__parameters: {{gains: [1,5], blank: }}}}\n/**: {SLOW}"
+    assert load(text, "-p", "robot_description:=<a>\n <!-- b: c: d -->").actuators["base"].high[0] == 0.05
+
+
+@pytest.mark.parametrize("move", [("-p", "namespace:=/left"), ("-r", "rtrl_environment:__ns:=/left")])
+def test_they_follow_the_node_into_its_namespace(move):
+    arguments = ["--ros-args", "-p", "/left/rtrl_environment:dt:=0.3", *move]
+    assert with_ros_parameters(load_config("create_mover"), arguments).dt == 0.3
+
+
 def test_later_ones_win_and_those_for_all_nodes_may_be_unknown(load):
     text = "lab: {left: {rtrl_environment: {ros__parameters: {dt: 0.2, use_sim_time: true}}}}"
     config = load(text, "-p", "dt:=0.3", "-p", "wheel_radius:=1", "-p", "driver:episode_steps:=1")
@@ -46,6 +63,7 @@ def test_later_ones_win_and_those_for_all_nodes_may_be_unknown(load):
         ("/**: {ros__parameters: {episode_step: 1}}", "Did you mean 'episode_steps'"),
         ("/**: {ros__parameters: {actuators.base.hihg: [1, 1]}}", "actuators.base.hihg.*'high'"),
         ("/**: {ros__parameters: {actuators.base.high.2: 1}}", "needs an index below 2"),
+        ("/**: {ros__parameters: {actuators.base.max_rate: }}", "has no value"),
         ("dt: 0.1", "has the form"),
     ],
 )

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
+from diagnostic_msgs.msg import DiagnosticArray
 from rig import LATCHED, wait_for
 from std_srvs.srv import Trigger
 
@@ -46,6 +48,21 @@ def test_only_the_first_answer_to_the_newest_step_moves_the_robot(arm, start, tm
     wait_for(lambda: steps[-1].index >= 3)
     assert arm.moves() == [[0.5, 0.25]] and list(steps[-1].applied) == [0.5, 0.25]
     assert list(first.observation) == [0, 0] and steps[-1].observation[0] > 0
+
+
+def test_a_release_between_episodes_is_no_start(arm, start, tmp_path):
+    (task := tmp_path / "task.yaml").write_text(json.dumps(arm.task()))
+    status, actions = arm.listen("/diagnostics", DiagnosticArray), arm.publisher("rtrl/agent/action", Action)
+    start(*RUN, task)
+    wait_for(actions.get_subscription_count, 60)
+    assert arm.call("rtrl/agent/reset", Trigger).success
+    arm.call("rtrl/emergency_stop", Trigger)
+    wait_for(lambda: any(f"latched for {arm.namespace}/" in str(message) for message in status))
+    arm.call("rtrl/release", Trigger)
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(arm.call, "rtrl/agent/reset", Trigger)
+        wait_for(lambda: arm.call("rtrl/confirm", Trigger).success)
+        assert answer.result().success
 
 
 def test_the_example_reaches_its_targets(start):

@@ -51,7 +51,7 @@ def test_a_stop_is_owed_through_a_drop_even_after_dds_has_given_the_robot_up(ack
     stopped.run(given_up_s, up=False, matched=False)
     assert stopped.stops.is_pressing() and len(stopped.told) == 1 and "MAY STILL BE MOVING" in stopped.told[0]
     stopped.run(1)
-    assert stopped.arrivals[0] - (21 + given_up_s) <= 0.11
+    assert len(stopped.arrivals) >= 3 and stopped.arrivals[0] - (21 + given_up_s) <= 0.11
     assert not stopped.stops.problems() and "has now arrived" in stopped.told[1]
 
 
@@ -165,7 +165,7 @@ def test_a_clock_that_pauses_loses_no_action(runs_on):
 
     def stand_still(from_s, to_s, is_awaited=False):
         for at_s in (step / 20 for step in range(from_s * 20, to_s * 20)):
-            if runs_on:
+            if runs_on or at_s == 29.9:  # a simulator may send a sample just before its clock
                 r.sense(0.02, a=0.0, b=0.0)
             monitor.check(ns(at_s), is_awaited)
 

@@ -194,6 +194,7 @@ def test_a_person_wins_under_the_same_limits_until_they_fall_silent():
     assert r.sent == [[1, -2], [1, -2]]
     assert r.supervisor.snapshot(0, 0).takeover
     r.supervisor.check_deadlines(ns(1.25))
+    assert r.supervisor.snapshot(0, 0).applied == [0, 0]
     r.supervisor.end_step()
     r.supervisor.command([0.5, 0.5], ns(1.3))
     assert r.sent[2:] == [[0, 0], [0.5, 0.5]]

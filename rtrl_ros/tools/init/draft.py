@@ -168,7 +168,7 @@ def _requirement(sensor: Sensor) -> dict[str, Any]:
     """What a driver may mean by it: that it is ready, or that it has charge left."""
     message = sensor.messages[-1]
     if sensor.type_name == "std_msgs/msg/Bool" and sensor.latched and not sensor.period_s:
-        return {"field": "data", "equals": message.data}
+        return {"field": "data", "equals": message.data, "state": True}
     if sensor.type_name == "sensor_msgs/msg/BatteryState":
         return {"field": "percentage" if message.percentage > 0 else "voltage", "above": FILL_IN}
     return {}
