@@ -19,30 +19,34 @@ class FrozenClockMonitor:
         self._still_ns = self._unawaited_ns = 0
         """When the robot was last seen at rest, and the agent last seen not to be waiting."""
         self._frozen_at_ns: int | None = None
-        self._samples = (0, 0)
-        """The time of the last check, and the count of samples then."""
-        self._checks_with_samples = 0
-        """Since the clock last moved. One is no sign, as a sample may come just before its clock."""
+        self._checked_at_ns = -1
+        self._counts: list[int] = []
+        """The first few counts of samples that checks have seen since the clock last moved."""
 
     def check(self, wall_ns: int, is_awaited: bool) -> None:
         supervisor, clock = self._supervisor, self._clock
-        samples = clock.now(), supervisor.sample_count()
+        runs_on = self._samples_keep_coming()
         if not is_awaited or not supervisor.is_watching:
             self._unawaited_ns = wall_ns
         if not any(actuator.moving for actuator in supervisor.actuators):
             self._still_ns = wall_ns
         if wall_ns - clock.advanced_at_ns > _PAUSED_NS:
-            self._checks_with_samples += samples[0] == self._samples[0] and samples[1] > self._samples[1]
             if wall_ns - self._still_ns > _PAUSED_NS:
                 self._frozen_at_ns = clock.now()
                 supervisor.freeze(clock.now())
-            if self._checks_with_samples > 1 and self._frozen_at_ns is not None and supervisor.is_driven:
+            if runs_on and self._frozen_at_ns is not None and supervisor.is_driven:
                 supervisor.stalled = True
-        if samples[0] != self._samples[0]:
-            self._checks_with_samples = 0
-        self._samples = samples
         if (waited_ns := wall_ns - max(clock.advanced_at_ns, self._unawaited_ns)) > self._timeout_ns:
             supervisor.fail(RobotFault(f"/clock has not advanced for {waited_ns / 1e9:.1f} s"), clock.now())
+
+    def _samples_keep_coming(self) -> bool:
+        """One small batch is no sign of that: a simulator may send its samples just before their clock."""
+        if self._clock.now() != self._checked_at_ns:
+            self._checked_at_ns, self._counts = self._clock.now(), []
+        counts, count = self._counts, self._supervisor.sample_count()
+        if len(counts) < 3 and count not in counts:
+            counts.append(count)
+        return len(counts) == 3 or count - counts[0] > 4 * len(self._supervisor.monitors)
 
     def on_tick(self) -> None:
         """After each message of `/clock`."""

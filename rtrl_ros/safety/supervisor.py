@@ -352,7 +352,7 @@ class Supervisor:
             if now_ns >= person.until_ns:
                 if actuator.moving:
                     self.stop_actuator(actuator, now_ns)
-                    self._applied[self.actuators.index(actuator)], self._taken_over = actuator.sent, True
+                    self._applied[self.actuators.index(actuator)] = actuator.sent
                 person.forget_breaches()
                 del self._people[actuator]
 

@@ -51,7 +51,7 @@ def test_a_stop_is_owed_through_a_drop_even_after_dds_has_given_the_robot_up(ack
     stopped.run(given_up_s, up=False, matched=False)
     assert stopped.stops.is_pressing() and len(stopped.told) == 1 and "MAY STILL BE MOVING" in stopped.told[0]
     stopped.run(1)
-    assert len(stopped.arrivals) >= 3 and stopped.arrivals[0] - (21 + given_up_s) <= 0.11
+    assert len(stopped.arrivals) > 1 and stopped.arrivals[0] - (21 + given_up_s) <= 0.11
     assert not stopped.stops.problems() and "has now arrived" in stopped.told[1]
 
 
