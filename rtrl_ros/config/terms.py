@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 from typing_extensions import Self
 
-from rtrl_ros.config.values import Code, Mistake, Names, Number, Numbers, Seconds, Section, Settings
+from rtrl_ros.config.values import (
+    Code,
+    Mistake,
+    Names,
+    Number,
+    Numbers,
+    Seconds,
+    Section,
+    Settings,
+    check_range,
+)
 from rtrl_ros.errors import did_you_mean
 
 AXES = ("x", "y", "z", "roll", "pitch", "yaw")
@@ -56,11 +66,7 @@ class Range(Section):
     def _check(self) -> Self:
         size = max(len(self.low), len(self.high))
         self.low, self.high = (side * size if len(side) == 1 else side for side in (self.low, self.high))
-        if len(self.low) != len(self.high):
-            raise Mistake(f"has {len(self.high)} values, but low has {len(self.low)}", "high")
-        for index, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
-            if low > high:
-                raise Mistake(f"{low} is above high, {high}", "low", index)
+        check_range(self.low, self.high)
         return self
 
 
