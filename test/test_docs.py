@@ -46,7 +46,7 @@ def test_a_whole_task_file_builds(task, tmp_path):
     assert gymnasium.make("rtrl_ros/Task-v0", config=tmp_path / "task.yaml").action_space.shape
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links(page):
     for target, _, anchor in re.findall(r"\]\((?!http)([^)#]*)(#([^)]*))?\)", page.read_text()):
         file = page.parent / target if target else page

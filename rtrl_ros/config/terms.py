@@ -74,9 +74,11 @@ class SignalConfig(Term):
     """Numbers that are computed from other values."""
 
     link: str | None = Field(
-        None, min_length=1, description="The pose of this link of the URDF, in its root."
+        None, min_length=1, description="The pose of this link of the URDF, relative to the URDF's root."
     )
-    joints: str | None = Field(None, description="With `link`: the joint positions.")
+    joints: str | None = Field(
+        None, description="With `link`: the value that holds the joint positions, such as `arm.position`."
+    )
     of: Operand | None = Field(None, description="This point or pose, as seen from `in`.")
     frame: Operand | None = Field(None, alias="in", description="With `of`: a pose.")
     difference: Pair | None = Field(None, description="`[a, b]`: a − b. Continuous joints go the short way.")
@@ -86,7 +88,9 @@ class SignalConfig(Term):
     angle: Pair | None = Field(None, description="`[a, b]`: the angle between two orientations, 0 to π.")
     random: Range | None = Field(None, description="`{low:, high:}`: drawn at each reset, from its seed.")
     detector: str | None = Field(
-        None, min_length=1, description="The probability of success, by this folder of `rtrl detector`."
+        None,
+        min_length=1,
+        description="The probability of success, from [the detector](cameras.md) in this folder.",
     )
     inputs: Annotated[list[Operand], BeforeValidator(_one_or_more)] = Field(
         [], description="With `class`: the values that it is given."
@@ -124,22 +128,29 @@ class ActionConfig(Term):
     """A part of the action, and the actuator that it commands."""
 
     actuator: str = Field(description="The actuator that it commands.")
-    joints: Names = Field([], description="Only these of its joints. By default, all that no other term has.")
+    joints: Names = Field(
+        [], description="Command only these joints of the actuator. By default, all that no other term has."
+    )
     offset: Numbers = Field([0.0], description="The command is offset + scale × action.")
     scale: Numbers = Field([1.0], description="One number for all, or one each, as for `offset`.")
     cartesian: str | None = Field(
         None, min_length=1, description="The pose to move in steps, usually a `link` signal."
     )
     step: dict[str, Annotated[Number, Field(gt=0)]] = Field(
-        {}, description="What an action of 1 moves: metres in x, y, z, and radians in roll, pitch, yaw."
+        {},
+        description="How far an action of 1 moves the tool: metres for x, y and z, and radians for roll, "
+        "pitch and yaw.",
     )
     box: Range | None = Field(None, description="`{low:, high:}`: where the target's x, y and z must stay.")
     command: Literal["position", "velocity", "pose", "twist"] | None = Field(
-        None, description="What the actuator takes. By default its type, fields and stop tell."
+        None,
+        description="The kind of command that the actuator takes. By default it follows from its type, "
+        "fields and stop, as [below](#cartesian-actions).",
     )
     lead: Annotated[Number, Field(ge=1)] | None = Field(
         None,
-        description="How many steps the target may be ahead of the tool. By default 3, or 0.3 s if more.",
+        description="How many steps the target may be ahead of the tool. By default 3, or the steps in 0.3 "
+        "s if those are more.",
     )
 
     @model_validator(mode="after")
@@ -204,10 +215,13 @@ class RewardTerm(Section):
     """One term of the reward, which is their weighted sum."""
 
     distance: str | None = Field(None, description="The Euclidean distance of a value from `to`.")
-    to: Numbers = Field([0.0], description="One number for all, or one each.")
+    to: Numbers = Field([0.0], description="The target of `distance`: one number for all, or one for each.")
     value: str | None = Field(None, description="The sum of a value's numbers.")
     square: str | None = Field(None, description="The sum of their squares.")
-    progress: str | None = Field(None, description="How far a value of one number fell since the last step.")
+    progress: str | None = Field(
+        None,
+        description="By how much a value of one number, such as a distance, has fallen since the last step.",
+    )
     effort: str | None = Field(None, description="The sum of the squares of what an actuator was sent.")
     constant: Number | None = Field(None, description="The same at every step.")
     weight: Number = Field(1.0, description="What the term is multiplied by.")

@@ -1,6 +1,6 @@
 """Task files as people type them: each loads the same, or says what is wrong and where.
 
-`python test/test_config.py` brings the tables of docs/task-file.md up to date.
+`python test/config/test_config.py` brings the tables of docs/task-file.md up to date.
 """
 
 import json
@@ -274,7 +274,7 @@ def page_with_fresh_tables():
 def test_the_reference_page_is_up_to_date():
     page = PAGE.read_text(encoding="utf-8")
     assert set(re.findall(r"<!-- keys of (\w+) -->", page)) == set(SECTIONS)
-    assert page == page_with_fresh_tables(), "run: python test/test_config.py"
+    assert page == page_with_fresh_tables(), "run: python test/config/test_config.py"
 
 
 if __name__ == "__main__":
