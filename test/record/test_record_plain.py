@@ -102,7 +102,7 @@ def test_a_step_limit_loses_nothing_and_an_end_is_waited_out(write):
     ]
     ends = {"high": {"value": "arm.position", "above": 1.25, "for": 0.2, "success": True, "reward": 1}}
     found = list(episodes(bag, TASK | {"ends": ends}))
-    assert spans(found) == [(0, 15, "high"), (2.1, 14, "high"), (4.1, 14, "high")]
+    assert spans(found) == [(0, 15, "high"), (2, 15, "high"), (4, 15, "high")]
     assert [(episode.success, episode.rewards.sum()) for episode in found] == [(True, 1)] * 3
 
 

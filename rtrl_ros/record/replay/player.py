@@ -154,8 +154,10 @@ class Player:
 
     def is_still_ended(self, entry: Entry) -> bool:
         """Whether an end of the Task's, or a bound, also holds at this step after the episode's last."""
-        self.loop.resume()
-        return self._run_loop(entry, begins=False).info["cause"] not in ("", "step limit")
+        for _ in range(2):  # the first look also sees the samples since the last step, which are past
+            self.loop.resume()
+            cause = self._run_loop(entry, begins=False).info["cause"]
+        return cause not in ("", "step limit")
 
     def _result(self, entry: Entry) -> StepResult | None:
         step = entry.step

@@ -2,7 +2,6 @@
 
 import logging
 from array import array
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -59,18 +58,23 @@ class Commands:
         return bool(first < after_last)
 
 
-def driven_spans(actuators: list[Commands], dt_ns: int) -> Iterator[range]:
-    """The times of the observations in each stretch of commands that has no gap."""
-    # A gripper is commanded when it is to change, so its silence is no gap.
-    streams = [commands for commands in actuators if commands.spec.stop != "keep"] or actuators
-    longest_ns = max(commands.timeout_ns for commands in streams)
+def driven_spans(actuators: list[Commands]) -> list[np.ndarray]:
+    """The times of the commands in each stretch that has no gap."""
+    longest_ns = max(commands.timeout_ns for commands in _streams(actuators))
     times_ns = np.sort(np.concatenate([commands.times_ns for commands in actuators]))
-    keeps_step = abs(streams[0].period_ns - dt_ns) < dt_ns / 10
-    for span in (
-        np.split(times_ns, np.flatnonzero(np.diff(times_ns) > longest_ns) + 1) if len(times_ns) else ()
-    ):
-        start_ns = int(span[0])
-        if keeps_step:  # or else jitter would give one step two commands, and the next none
-            own = streams[0].times_ns[slice(*np.searchsorted(streams[0].times_ns, [span[0], span[-1] + 1]))]
-            start_ns += int(((own - start_ns + dt_ns // 2) % dt_ns - dt_ns // 2).min(initial=0))
-        yield range(start_ns, int(span[-1]) + dt_ns + 1, dt_ns)
+    return np.split(times_ns, np.flatnonzero(np.diff(times_ns) > longest_ns) + 1) if len(times_ns) else []
+
+
+def observation_times(actuators: list[Commands], span: np.ndarray, dt_ns: int) -> range:
+    """Every `dt` from the first command of `span`."""
+    stream, start_ns = _streams(actuators)[0], int(span[0])
+    if abs(stream.period_ns - dt_ns) < dt_ns / 10:  # or jitter would give one step two commands, and one none
+        own = stream.times_ns[slice(*np.searchsorted(stream.times_ns, [span[0], span[-1] + 1]))]
+        own = np.split(own, np.flatnonzero(np.diff(own) > 1.5 * dt_ns) + 1)[0]  # a pause may shift the rest
+        start_ns += int(((own - start_ns + dt_ns // 2) % dt_ns - dt_ns // 2).min(initial=0))
+    return range(start_ns, int(span[-1]) + dt_ns + 1, dt_ns)
+
+
+def _streams(actuators: list[Commands]) -> list[Commands]:
+    """A gripper is commanded when it is to change, so its silence is no gap."""
+    return [commands for commands in actuators if commands.spec.stop != "keep"] or actuators

@@ -23,7 +23,7 @@ from rtrl_ros.record.bag.storage import BagError
 from rtrl_ros.record.replay.feeds import Moment, Named, TopicFeed
 from rtrl_ros.record.replay.matching import TaskLike, build_task, find_topic, whole_config
 from rtrl_ros.record.replay.player import Losses, Player, Replayed, is_never_stale, sensor_messages
-from rtrl_ros.record.sources.commands import Commands, driven_spans
+from rtrl_ros.record.sources.commands import Commands, driven_spans, observation_times
 from rtrl_ros.record.summary import Summary
 
 _log = logging.getLogger("rtrl_ros")
@@ -51,17 +51,23 @@ class PlainBag:
         losses = Losses()
         with closing(_Sampler(self, 0, losses, with_frames=False)) as sampler:
             self.run = sampler.run
-            for ticks_ns in driven_spans(list(self.commands.values()), ns(config.dt)):
-                self._find_episodes(sampler, ticks_ns, losses)
+            for span in driven_spans(list(self.commands.values())):
+                self._find_episodes(sampler, span, losses)
         if not self.summaries:
             reason = losses.left_out.most_common(1)[0][0] if losses.left_out else "it has no command"
             raise BagError(f"{bag.path} has no steps: {reason}")
         for reason, count in losses.left_out.most_common(10):
             _log.warning("%d steps of %s are left out: %s", count, bag.path, reason)
 
-    def _find_episodes(self, sampler: "_Sampler", ticks_ns: range, losses: Losses) -> None:
-        summary, has_ended, since_ns = None, False, ticks_ns[0]
-        for tick_ns in ticks_ns:
+    def _find_episodes(self, sampler: "_Sampler", span: np.ndarray, losses: Losses) -> None:
+        actuators, dt_ns = list(self.commands.values()), ns(self.config.dt)
+        ticks_ns = observation_times(actuators, span, dt_ns)
+        summary, has_ended, since_ns, tick_ns = None, False, ticks_ns[0], ticks_ns[0] - dt_ns
+        while tick_ns < ticks_ns[-1]:
+            if has_ended and len(rest := span[np.searchsorted(span, tick_ns + dt_ns * 3 // 4) :]):
+                ticks_ns = observation_times(actuators, rest, dt_ns)  # the next episode has its own phase
+                tick_ns = ticks_ns[0] - dt_ns
+            tick_ns += dt_ns
             if problem := sampler.advance(tick_ns):
                 losses.left_out[problem] += tick_ns != ticks_ns[-1]
                 summary, has_ended = None, False
