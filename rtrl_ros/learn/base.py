@@ -1,5 +1,6 @@
 """The fixed policy that a run learns a correction to. The run's folder keeps a copy, or names it."""
 
+import filecmp
 import os
 import re
 import shutil
@@ -31,6 +32,16 @@ def keep_base(reference: str, folder: RunFolder) -> None:
         RunFolder(reference).copy_policy(RunFolder(folder.path / BASE_FOLDER))
     elif _path(reference).exists():
         shutil.copyfile(_path(reference), folder.path / BASE_FILE)
+
+
+def is_kept_base(reference: str, folder: RunFolder, manifest: Manifest) -> bool:
+    if base_name(reference) != manifest.base:
+        return False
+    given, kept = _path(reference), folder.path / manifest.base
+    if manifest.base == BASE_FOLDER:
+        pairs = zip(RunFolder(given).weight_files(), RunFolder(kept).weight_files(), strict=False)
+        return any(filecmp.cmp(*pair, shallow=False) for pair in pairs)
+    return manifest.base != BASE_FILE or filecmp.cmp(given, kept, shallow=False)
 
 
 def load_base(folder: RunFolder, manifest: Manifest, env: gymnasium.Env) -> Policy | None:

@@ -139,9 +139,11 @@ class RunFolder:
 
     def copy_policy(self, to: "RunFolder") -> None:
         self.copy_description(to)
-        for file in self.policy_file, self.format_1_policy_file:
-            if file.exists():
-                shutil.copyfile(file, to.path / file.name)
+        for file in self.weight_files():
+            shutil.copyfile(file, to.path / file.name)
+
+    def weight_files(self) -> list[Path]:
+        return [file for file in (self.policy_file, self.format_1_policy_file) if file.exists()]
 
     def copy_description(self, to: "RunFolder") -> None:
         """All that a policy needs beside its weights. None of it changes in ways that matter to acting."""

@@ -56,7 +56,7 @@ def _dataset_episodes(folder: Path, task: Task) -> Iterator[Episode]:
 def _segments(source: Iterator[Episode], config: TaskConfig, given: Interface | None) -> Iterator[Segment]:
     for episode in source:
         interface = given or Interface(episode.observation_space, episode.action_space)
-        if interface.base:
+        if interface.base and not episode.first_step:
             interface.base.reset()
         observations = iterate(batch_space(episode.observation_space), episode.observations)
         rewards, terminated = _as_labelled(episode, config)

@@ -17,7 +17,7 @@ from rtrl_ros.core.step_spaces import leaves
 from rtrl_ros.core.task import Task
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.learn.algorithms import algorithm_named, algorithm_names
-from rtrl_ros.learn.base import base_name, keep_base, load_base
+from rtrl_ros.learn.base import base_name, is_kept_base, keep_base, load_base
 from rtrl_ros.learn.cameras import kept_encoder, open_encoder
 from rtrl_ros.learn.fleet.coordinator import Fleet
 from rtrl_ros.learn.folder import FORMAT, Manifest, RunFolder
@@ -176,7 +176,7 @@ def _resumed_manifest(plan: Plan, interface: Interface) -> Manifest:
     before = earlier.settings
     settings = choose_settings(before.algorithm, plan.config.dt, {**before.model_dump(), **plan.hyper})
     same_networks = all(getattr(settings, key, None) == getattr(before, key, None) for key in _FIXED_SETTINGS)
-    if plan.base and base_name(plan.base) != earlier.base:
+    if plan.base and not is_kept_base(plan.base, plan.folder, earlier):
         raise ValueError("a resumed run keeps its base policy: leave out --base")
     if plan.algorithm not in (None, before.algorithm) or not same_networks:
         raise ValueError(

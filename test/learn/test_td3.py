@@ -108,13 +108,18 @@ def test_a_policy_acts_without_torch(picker):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_resumed_run_does_not_pretrain_again(picker, capsys):
-    shutil.copytree(picker.path, "run")
-    assert train("arm_pick", "--resume", "run", "--steps", 10, "--lockstep") == 0
-    settings = picker.read_manifest().settings
-    assert (
-        f"updates   {settings.pretraining + 10 * settings.updates_per_step:.0f}\n" in capsys.readouterr().out
-    )
+def test_a_restored_learner_acts_as_before_with_or_without_its_steps():
+    first, shown = td3(pretraining=20), demonstration(range(10), 0.5, is_success=True)
+    first.add(shown, "demonstration")
+    first.pretrain()
+    for steps in [shown], [], [demonstration([50, 51], 0.5, is_success=True)]:
+        second = td3(pretraining=20)
+        second.restore(first.state())
+        for piece in steps:
+            second.add(piece, "demonstration")
+        second.pretrain()
+        inputs = {"state": np.float32([2])}
+        assert acting(second).draw(inputs) == acting(first).draw(inputs) != 0
 
 
 def test_a_correction_is_bounded_and_its_base_stays_fixed(picker):
@@ -123,6 +128,8 @@ def test_a_correction_is_bounded_and_its_base_stays_fixed(picker):
     options = [word for pair in hyper for word in ("--hyper", pair)]
     options += ["--set", "reward={near: {distance: gap, weight: -1}}"]
     assert train("arm_pick", "--base", "first", "--steps", 40, "--lockstep", "--out", "run", *options) == 0
+    assert train("arm_pick", "--resume", "run", "--base", "first") == 0
+    assert train("arm_pick", "--resume", "run", "--base", "run") == 2
     shutil.rmtree("first")
     assert train("arm_pick", "--resume", "run", "--steps", 50, "--lockstep") == 0
     shutil.move(RunFolder("run").kept(0).path, "untrained")

@@ -91,10 +91,14 @@ class Td3(Algorithm):
         return dict(self._networks.figures)
 
     def state(self) -> dict[str, Any]:
-        return self._networks.state() | {"pretrained_steps": self._pretrained_steps}
+        return self._networks.state() | {
+            "units": self._units.state(),
+            "pretrained_steps": self._pretrained_steps,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._networks.restore(state)
+        self._units.restore(state["units"])
         self._pretrained_steps = int(state["pretrained_steps"])
 
     def _add_experience(self, segment: Segment) -> None:
