@@ -145,7 +145,9 @@ def detector(folder, seed, args):
             observations, *_, infos = zip(*near_misses.play(env, number), strict=True)
             if not infos[-1]["is_success"]:
                 failed[kind := near_misses.kind_of(number)] += 1
-                passed += [(kind, it["state"][-2]) for it in observations if it["state"][-1] > 0.5][:1]
+                passed += [
+                    f"{kind}, {100 * it['state'][-2]:.1f} cm" for it in observations if it["state"][-1] > 0.5
+                ][:1]
     print(f"{len(passed)} of {failed.total()} failures passed: {passed}; {dict(failed)}", flush=True)
     with simulated(ends=detected(), **watched) as env:
         played = (play(env, Demonstrator(env, seed=it), it) for it in range(first, first + args.trials // 4))
@@ -183,7 +185,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[21, 22, 23])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[22, 23, 24])
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--steps", type=int, default=1500)
     args = parser.parse_args()

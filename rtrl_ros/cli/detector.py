@@ -88,7 +88,7 @@ def _examples(catalog: Catalog, cameras: dict[str, vision.Camera], encoder: "Enc
     unlabelled = 0
     pieces = groupby(episodes(catalog, max_bytes=_MAX_PIECE_BYTES), lambda piece: piece.number)
     for number, episode in counted(pieces, f"episodes of {catalog.path} are read"):
-        rows = []
+        rows: list[np.ndarray] = []
         for piece in episode:
             rows += map(encoder.of_cameras, zip(*_frames(piece, cameras), strict=True))
         if piece.success is None:

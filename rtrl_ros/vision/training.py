@@ -15,7 +15,7 @@ _CONFIDENCE = 0.95
 _FOLDS = 5
 _SUCCESS_S, _UNSURE_S = 0.3, 0.4  # before the end of a successful episode
 _SAME_SCENE = 0.1  # of the farthest that an episode's features are from its last
-_MISSED_SHARE = 0.1
+_EARLY_SHARE, _MISSED_SHARES = 0.05, (0.1, 0.5)
 _MOST_FRAMES = 8000  # without a success, in one fit
 
 
@@ -51,12 +51,10 @@ def train(examples: Sequence[Example]) -> tuple[Classifier, dict[str, Any]]:
 
     def calibrated(indices: frozenset[int]) -> Classifier:
         """Its threshold comes from scoring each of those folds with a fit to the others."""
-        peaks = [
-            (example.success, fitted(indices - {index}).scores(example.features).max())
-            for index in indices
-            for example in folds[index]
+        scored = [
+            (it, fitted(indices - {index}).scores(it.features)) for index in indices for it in folds[index]
         ]
-        return fitted(indices)._replace(bias=fitted(indices).bias - _threshold(peaks))
+        return fitted(indices)._replace(bias=fitted(indices).bias - _threshold(scored))
 
     everything, passes = frozenset(range(_FOLDS)), []
     for index, fold in enumerate(folds):
@@ -65,14 +63,18 @@ def train(examples: Sequence[Example]) -> tuple[Classifier, dict[str, Any]]:
     return calibrated(everything), _report(passes)
 
 
-def _threshold(peaks: list[tuple[bool, float]]) -> float:
+def _threshold(scored: list[tuple[Example, np.ndarray]]) -> float:
     """Above every failure, and beyond that as high as most successes allow.
 
     One frame is enough to end an episode, so an episode counts by its highest score. Few failures say little
-    of the worst to come, and a success that is missed at one step can still be seen at the next.
+    of the worst to come, but each success was a near miss just before its end, and those count too.
+    A success that is missed at one step can still be seen at the next.
     """
-    failures, successes = ([peak for it, peak in peaks if it == outcome] for outcome in (False, True))
-    return float(max(max(failures) + 1, np.quantile(successes, _MISSED_SHARE)))
+    failures = [scores.max() for it, scores in scored if not it.success]
+    successes = [scores.max() for it, scores in scored if it.success]
+    unfinished = [scores[: _steps_before_success(it)].max() for it, scores in scored if it.success]
+    wanted = np.clip(np.quantile(unfinished, 1 - _EARLY_SHARE), *np.quantile(successes, _MISSED_SHARES))
+    return float(max(max(failures) + 1, wanted))
 
 
 def _report(passes: list[tuple[Example, np.ndarray]]) -> dict[str, Any]:
