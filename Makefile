@@ -9,13 +9,15 @@ BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml $(wildcard msg/
 # PyPI's torch for Linux brings several GB of CUDA, which nothing here needs. A torch that is installed is kept.
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: demo train test test-ros lint clean
+.PHONY: install demo train test test-ros lint clean
 
 demo: $(VENV)/.installed
 	@mkdir -p runs
 	@bag=runs/demo-$$(date +%Y%m%d-%H%M%S) && $(RUN) $(BIN)/rtrl run double_pendulum --episodes 2 --record $$bag \
 		&& page=$$($(RUN) $(BIN)/rtrl report $$bag -o $$bag.html) && echo "Open $$page in a browser."
 	@echo "For the rtrl command and the examples: $(strip $(RUN) . $(BIN)/activate)"
+
+install: $(VENV)/.installed-train
 
 train: $(VENV)/.installed-train
 	$(RUN) $(BIN)/rtrl train dxl_reacher
