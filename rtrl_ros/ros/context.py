@@ -1,7 +1,6 @@
 """Nodes on a private rclpy context, which leaves the user's own context and signals alone."""
 
 import os
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +17,7 @@ from rtrl_ros.errors import ConfigError
 from rtrl_ros.ros.middleware import RMW
 from rtrl_ros.ros.middleware.release import refuse_to_join_humble
 from rtrl_ros.safety.latch import Latches
+from rtrl_ros.system.process import ENVIRONMENT_LOCK
 
 LOCAL_DISCOVERY = dict(RMW.local_discovery)
 _ANSWER_S = 0.2  # a node that was heard shows its topics after 0.11 s
@@ -27,7 +27,6 @@ _RETRYING_S = 1.2
 _Key = tuple[int, int | None, bool, str | None]
 _contexts: dict[_Key, Context] = {}
 _users: Counter[Context] = Counter()
-_lock = threading.RLock()  # a collected environment may close inside another's start
 
 
 @contextmanager
@@ -47,7 +46,7 @@ def open_node(
     """
     key = (os.getpid(), domain_id, local, participant)
     with ExitStack() as stack:
-        with _lock, RMW.starting(local, own_process=bool(participant)):
+        with ENVIRONMENT_LOCK, RMW.starting(local, own_process=bool(participant)):
             # If the user has called rclpy.init, its signal handler shuts down every context, ours too.
             if not (context := _contexts.get(key)) or not context.ok():
                 context = _contexts[key] = _new_context(domain_id)
@@ -129,7 +128,7 @@ def _new_context(domain_id: int | None) -> Context:
 
 
 def _release(context: Context) -> None:
-    with _lock:
+    with ENVIRONMENT_LOCK:
         _users[context] -= 1
         if not _users[context]:
             del _users[context]

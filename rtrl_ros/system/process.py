@@ -19,6 +19,9 @@ from rtrl_ros.system.old_python import python_command
 
 _MAX_FDS = 250
 
+ENVIRONMENT_LOCK = threading.RLock()  # a collected environment may close inside another's start
+"""Held while variables are changed for a node's start, which a child of another thread must not inherit."""
+
 
 class Child:
     """`python -m module`, which calls `adopt()` to get `settings`, `fds` and its end of `socket`.
@@ -39,6 +42,8 @@ class Child:
         self.socket.setblocking(True)  # whatever socket.setdefaulttimeout says
         far_end.setblocking(True)
         owners = [os.pidfd_open(os.getpid()), *_owners]
+        with ENVIRONMENT_LOCK:
+            inherited = dict(os.environ)
         greeting = os.memfd_create("rtrl_ros settings")
         try:
             os.write(greeting, json.dumps({"settings": settings, "path": sys.path}).encode())
@@ -48,7 +53,7 @@ class Child:
                 python_command(module),
                 stdin=far_end.fileno(),
                 stdout=2,  # the parent's standard output may be data
-                env={**os.environ, "PYTHONPATH": _python_path(), "OPENBLAS_NUM_THREADS": "1", **env},
+                env={**inherited, "PYTHONPATH": _python_path(), "OPENBLAS_NUM_THREADS": "1", **env},
                 start_new_session=True,
             )
         finally:

@@ -2,12 +2,14 @@
 
 import os
 import select
+import signal
 import sys
 import threading
 import time
 
 import gymnasium
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 env = gymnasium.make("rtrl_ros:rtrl_ros/Task-v0", config=sys.argv[1], run_mode=sys.argv[2])
 env.reset()
 env.step([1, 1])
