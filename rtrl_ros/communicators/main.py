@@ -34,6 +34,7 @@ _KEEPALIVE_NS = ns(0.2)
 _LEAD_NS = ns(0.0004)  # for two processes to wake
 _LEAST_NAP_NS = ns(0.001)
 _PAUSED_NS = ns(0.03)
+_SEND_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)  # an enum's `|` runs Python
 _CLOSING_S = 1.2  # for a stop to arrive, before the agent's process is let go
 
 
@@ -79,7 +80,7 @@ class Communicators:
         for subscriber in self._subscribers:
             is_early = any(monitor in self._cameras for monitor in subscriber.monitors)
             self._handlers[subscriber.fd] = (
-                partial(self._on_frame, subscriber.drain) if is_early else subscriber.drain
+                partial(self._on_frame, subscriber.drain) if is_early else subscriber.on_arrival
             )
         self._choose_fds()
 
@@ -327,7 +328,7 @@ class Communicators:
 
     def _send(self, data: bytes) -> None:
         try:  # noqa: SIM105 (this is the hot path)
-            self._socket.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+            self._socket.send(data, _SEND_FLAGS)
         except OSError:  # the agent is dead, which select will show, or deaf, and the watchdog will stop it
             pass
 

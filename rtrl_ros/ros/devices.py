@@ -221,6 +221,9 @@ class DeviceReader(DeviceEnd):
             if self._publisher.get_subscription_count():
                 self._publisher.handle.publish_raw(payload)
 
+    def on_arrival(self) -> None:
+        self.drain()
+
     def close(self) -> None:
         self.device.close()
 

@@ -52,7 +52,7 @@ class Subscriber:
         self._qos: tuple[bool, bool] | None = None
         self._record: Sink | None = None
         self._gaps = capture and Gaps(capture, topic, self.peer_count)
-        self._last_ns = 0
+        self._last_ns, self._may_have_more = 0, False
         self._publishers: graph.Endpoints = ()
         self._peers = graph.Peers()
         self._was_matched = False
@@ -91,8 +91,20 @@ class Subscriber:
             self._node.destroy_subscription(self._subscription)
             self._subscription = None
 
+    def on_arrival(self) -> None:
+        """When `fd` is readable. A take that finds nothing costs as much as one that finds a message.
+
+        So where only one was signalled, the look for another is left to the next `drain`.
+        """
+        self._may_have_more = True
+        if clear_eventfd(self.fd) != 1 or not RMW.counts_arrivals or not self._subscription:
+            self.drain()
+        elif (payload := self._taker.take()) is not None:
+            self._deliver(payload)
+
     def drain(self) -> None:
-        if clear_eventfd(self.fd) and self._subscription:
+        if (clear_eventfd(self.fd) or self._may_have_more) and self._subscription:
+            self._may_have_more = False
             until_ns = time.monotonic_ns() + _LONGEST_DRAIN_NS
             while (payload := self._taker.take()) is not None:
                 self._deliver(payload)
@@ -197,6 +209,9 @@ class ThreadedSubscriber(Subscriber):
 
     def drain(self) -> None:
         clear_eventfd(self.fd)
+
+    def on_arrival(self) -> None:
+        self.drain()
 
     def _run(self) -> None:
         while wait_readable([self._arrivals], None) and not self._closed:

@@ -174,7 +174,7 @@ class SensorMonitor:
         """Returns whether the message counts towards the rate."""
         is_new, lag_ns = True, 0
         if self._reads_stamps and (stamp_ns := self._decoder.stamp_ns(payload)):
-            is_new, lag_ns = not stream.stamps.repeats(stamp_ns), stream.stamps.lag_ns(stamp_ns, time_ns)
+            is_new, lag_ns = stamp_ns != stream.stamps.stamp_ns, stream.stamps.lag_ns(stamp_ns, time_ns)
             if ros_ns is not None:
                 self._ros_offset_ns = ros_ns - time_ns
                 if self._shares_clock:  # a late /clock would otherwise leave a lag for good

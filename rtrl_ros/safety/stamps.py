@@ -14,17 +14,17 @@ class Stamps:
     """The sample that was quickest so far counts as new. Any other is older by as much as it took longer."""
 
     def __init__(self) -> None:
-        self._stamp_ns = self._measured_ns = self._next_rewind_ns = 0
+        self.stamp_ns = self._measured_ns = self._next_rewind_ns = 0
         self._was_rewound = False
 
     @property
     def offset_ns(self) -> int | None:
         """The stamps' clock less that of the arrivals."""
-        return self._stamp_ns - self._measured_ns if self._stamp_ns else None
+        return self.stamp_ns - self._measured_ns if self.stamp_ns else None
 
     def lag_ns(self, stamp_ns: int, arrival_ns: int) -> int:
         """How old the sample with this stamp was when it arrived."""
-        step_ns, is_first = stamp_ns - self._stamp_ns, not self._stamp_ns
+        step_ns, is_first = stamp_ns - self.stamp_ns, not self.stamp_ns
         measured_ns = self._measured_ns + step_ns
         if step_ns < -_REWIND_NS:
             self._was_rewound = True
@@ -35,8 +35,5 @@ class Stamps:
                 measured_ns = arrival_ns
         if is_first or measured_ns > arrival_ns:
             measured_ns = arrival_ns
-        self._stamp_ns, self._measured_ns = stamp_ns, measured_ns
+        self.stamp_ns, self._measured_ns = stamp_ns, measured_ns
         return arrival_ns - measured_ns
-
-    def repeats(self, stamp_ns: int) -> bool:
-        return stamp_ns == self._stamp_ns

@@ -128,12 +128,12 @@ def new_eventfd() -> int:
     return os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
 
 
-def clear_eventfd(fd: int) -> bool:
-    """Whether it had been signalled."""
+def clear_eventfd(fd: int) -> int:
+    """How often it had been signalled."""
     try:
-        return bool(os.eventfd_read(fd))
+        return os.eventfd_read(fd)
     except BlockingIOError:
-        return False
+        return 0
 
 
 def signals_as_fd() -> int:

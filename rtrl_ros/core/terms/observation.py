@@ -41,13 +41,16 @@ class Observation:
             self._offset, self._scale = (
                 np.concatenate([np.tile(*part) for part in parts]) for parts in (offsets, scales)
             )
+        first = self._values[0][0] if len(self._values) == 1 and not self._is_scaled else None
+        is_whole = first and first.source.name in config.sensors and first.size == first.source.size
+        self._only_sensor = first.source.name if first and is_whole else ""
 
     def read(self, sensors: Sensors) -> np.ndarray:
+        if self._only_sensor:
+            return sensors[self._only_sensor].window.astype(np.float32).ravel()
         parts = [read(sensors) for read in self._readers]
         if self._is_scaled:
             return ((np.concatenate(parts, axis=None) - self._offset) * self._scale).astype(np.float32)
-        if len(parts) == 1:
-            return parts[0].astype(np.float32).ravel()
         return np.concatenate(parts or [np.empty(0)], axis=None, dtype=np.float32)
 
     @cached_property

@@ -12,6 +12,8 @@ from rtrl_ros.ros.middleware import release
 class Middleware:
     stamps_arrivals = False
     """A message's `received_timestamp` tells when it arrived, however late it is taken."""
+    counts_arrivals = False
+    """The callback for new messages is told of each one."""
     acknowledges = True
     """`wait_for_all_acked` tells the truth."""
     local_discovery: Mapping[str, str] = release.LOCAL_DISCOVERY

@@ -35,7 +35,7 @@ _REMOTE_PEER = re.compile(r"<initialPeersList>((?!</initialPeersList>).)*<addres
 class FastDds(Middleware):
     """It reads its XML profiles once, as the first node of a process starts."""
 
-    stamps_arrivals = True
+    stamps_arrivals = counts_arrivals = True
     local_discovery = MappingProxyType({**release.LOCAL_DISCOVERY, **dict.fromkeys(_SERVERS, "")})
 
     def __init__(self) -> None:
