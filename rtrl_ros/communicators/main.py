@@ -207,12 +207,12 @@ class Communicators:
         self._draining.add(time.monotonic_ns() - began_ns)
         if self._is_tick(self._now()):
             return
-        self._announce_tick()
         if self._checks.would_be_long(wall_ns := time.monotonic_ns()):
             mid_step_ns = min(ns(self._wiring.config.dt), INTERVAL_NS) // 2
             self._next_check_ns = wall_ns + mid_step_ns
         elif self._next_check_ns - wall_ns < INTERVAL_NS // 2:
             self._run_checks()  # now it delays nothing, and needs no wake of its own
+        self._announce_tick()  # last, so that the caches hold what the tick needs
 
     def _announce_tick(self) -> None:
         self._send_snapshot(protocol.SOON, self._owed or 0, self._now())
