@@ -17,7 +17,7 @@ class PeriodicChecks:
         self._wiring, self._operator, self._supervisor = wiring, operator, wiring.supervisor
         config, clock = wiring.config, wiring.clocks.sim
         self._delivery = DeliveryMonitor(wiring.supervisor, wiring.stops, wiring.outputs, config.dt)
-        self.clock = clock and FrozenClockMonitor(wiring.supervisor, clock, config.connect_timeout)
+        self.clock = FrozenClockMonitor(wiring.supervisor, clock, config.connect_timeout) if clock else None
         self._ends = wiring.ends
         self._peer_counts: list[int] = []
         self._next_graph_check_ns = self._next_report_ns = self._last_check_ns = 0
