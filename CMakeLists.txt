@@ -19,7 +19,7 @@ install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME})
 install(PROGRAMS scripts/rtrl DESTINATION lib/${PROJECT_NAME})
 # File by file, so that --symlink-install links them.
 file(GLOB_RECURSE modules RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
-  rtrl_ros/*.py rtrl_ros/*.yaml rtrl_ros/*.xml rtrl_ros/*.html)
+  rtrl_ros/*.py rtrl_ros/*.yaml rtrl_ros/*.xml rtrl_ros/*.html rtrl_ros/*.css rtrl_ros/*.js)
 list(FILTER modules EXCLUDE REGEX "^rtrl_ros/(msg/|__init__.py$)")
 foreach(module ${modules})
   get_filename_component(folder ${module} DIRECTORY)
