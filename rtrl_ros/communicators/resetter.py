@@ -71,12 +71,12 @@ class Resetter(ResetSequence):
         def why_not() -> list[str]:
             for subscriber in self._wiring.subscribers:
                 subscriber.follow_graph()
-            problems = [output.follow_graph() for output in self._wiring.outputs.values()]
-            problems += preflight.problems()
+            unreachable = {name: output.follow_graph() for name, output in self._wiring.outputs.items()}
+            problems = [*unreachable.values(), *preflight.problems()]
             ready = [
                 actuator
                 for actuator in waiting
-                if not self._wiring.outputs[actuator.name].follow_graph()
+                if not unreachable[actuator.name]
                 and actuator.name not in preflight.unfit
                 and not supervisor.is_measurement_old(actuator, self._now())
             ]
