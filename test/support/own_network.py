@@ -10,7 +10,7 @@ import pytest
 ANY_NETWORK = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "ROS_LOCALHOST_ONLY": ""}
 # A preloaded middleware starts threads, with which unshare fails.
 _PRELOAD = f"LD_PRELOAD={os.environ.get('LD_PRELOAD', '')}"
-_UNSHARE = ["env", "LD_PRELOAD=", "unshare", "--user", "--map-root-user", "--net", "env", _PRELOAD]
+UNSHARE = ["env", "LD_PRELOAD=", "unshare", "--user", "--map-root-user", "--net", "env", _PRELOAD]
 _PRELUDE = """
 import subprocess
 
@@ -22,11 +22,11 @@ ip("link set lo up multicast on")
 
 
 def run_in_own_network(script, folder=None, profile_errors=False, **variables):
-    if subprocess.run([*_UNSHARE, "ip", "link"], capture_output=True).returncode:
+    if subprocess.run([*UNSHARE, "ip", "link"], capture_output=True).returncode:
         pytest.skip("needs network namespaces and iproute2")
     support = str(Path(__file__).parent)
     code = f"import sys; sys.path.append({support!r})\n{_PRELUDE}{script}"
-    command = [*_UNSHARE, sys.executable, "-c", code]
+    command = [*UNSHARE, sys.executable, "-c", code]
     ran = subprocess.run(command, env=os.environ | variables, cwd=folder, capture_output=True, text=True)
     output = ran.stdout + ran.stderr
     assert ran.returncode == 0 and (profile_errors or "XMLPARSER" not in output), output
