@@ -72,7 +72,7 @@ class Communicators:
         self._draining, self._prefetch_ns = Allowance(), 0
         self._busy_loop = config.busy_loop
 
-        self._running = True
+        self.is_running = True
         self._subscribers = wiring.subscribers
         self._handlers: dict[int, Callable[[], None]] = dict.fromkeys(end_fds, self._end)
         self._handlers |= {self._socket.fileno(): self._on_request, operator.fd: self._on_operator}
@@ -98,11 +98,14 @@ class Communicators:
 
     def run(self) -> None:
         try:
-            while self._running:
-                self._wait()
-                self._decide()
+            while self.is_running:
+                fds, until_ns = self.awaited()
+                self.serve(select.select(fds, (), (), max(0, until_ns - time.monotonic_ns()) / 1e9)[0])
         finally:
-            self._supervisor.stop_all(self._now())
+            self.stop()
+
+    def stop(self) -> None:
+        self._supervisor.stop_all(self._now())
 
     @property
     def _attentive(self) -> bool:
@@ -114,23 +117,25 @@ class Communicators:
         """A sensor is silent, so the step cannot end."""
         return "sensors" in self._supervisor.suspensions
 
-    def _wait(self) -> None:
+    def awaited(self) -> tuple[list[int], int]:
+        """Call `serve` when one of these descriptors is readable, or else at this monotonic time."""
         attentive = self._attentive
-        wall_ns = time.monotonic_ns()
         until_ns = min(self._next_check_ns, self._stops.due_ns)
         if self._job:
-            until_ns = min(until_ns, wall_ns + (INTERVAL_NS if self._wiring.lingers else _JOB_POLL_NS))
+            poll_ns = INTERVAL_NS if self._wiring.lingers else _JOB_POLL_NS
+            until_ns = min(until_ns, time.monotonic_ns() + poll_ns)
         elif not self._wiring.clocks.sim:  # there each /clock message wakes it
             tick_ns = self._pacer.give_up_ns if attentive and not self._is_blind else self._wake_ns
             until_ns = min(until_ns, tick_ns, self._supervisor.next_deadline_ns)
-        timeout_s = max(0, until_ns - wall_ns) / 1e9
         if self._busy_loop and self._wake_ns == NEVER and self._supervisor.is_driven:
-            timeout_s = 0
+            until_ns = 0
             os.sched_yield()  # DDS's threads may need this very core
-        for fd in select.select(self._all_fds if attentive else self._urgent_fds, (), (), timeout_s)[0]:
-            self._handlers[fd]()
+        return self._all_fds if attentive else self._urgent_fds, until_ns
 
-    def _decide(self) -> None:
+    def serve(self, readable_fds: list[int]) -> None:
+        """It never blocks, since other robots may share this thread."""
+        for fd in readable_fds:
+            self._handlers[fd]()
         supervisor, now_ns = self._supervisor, self._now()
         if now_ns >= self._wake_ns:
             self._get_ready()
@@ -382,7 +387,7 @@ class Communicators:
             with contextlib.suppress(RobotFault):
                 yield
         wiring.beat()
-        self._running = False
+        self.is_running = False
 
 
 def _despite_faults(job: Job) -> Job:
