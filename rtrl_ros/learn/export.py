@@ -16,6 +16,7 @@ from torch import Tensor
 from rtrl_ros.core.step_spaces import leaves, nest
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.learn.algorithms._td3.policy import MAX_DEVIATIONS, Td3Policy
+from rtrl_ros.learn.algorithms.ppo import PpoPolicy
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.resolved_task import task_of_bags
 from rtrl_ros.learn.trained import TrainedPolicy, load_trained
@@ -75,13 +76,8 @@ class _Graph(torch.nn.Module):
         super().__init__()
         self._actions, self._inputs = env.action_space, policy.interface.input_space
         self._parts = [part for part, _ in leaves(env.observation_space)]
-        network: Any = policy.network
-        self._likeliest: Callable[[dict[str, Tensor]], Tensor]
-        if isinstance(network, Td3Policy):
-            self._likeliest = lambda inputs: _td3_action(network, inputs["state"])
-        else:
-            self.network = network.network
-            self._likeliest = lambda inputs: self.network._predict(inputs, True)
+        self._network: Any = policy.network
+        self.images = getattr(policy.network, "images", None)
 
     def forward(self, *parts: Tensor) -> Tensor:
         inputs, state = {}, []
@@ -93,17 +89,20 @@ class _Graph(torch.nn.Module):
         unit = self._likeliest(inputs | ({"state": torch.cat(state, 1)} if state else {}))
         actions: Any = self._actions
         if isinstance(actions, spaces.Discrete):
-            return (unit + int(actions.start)).unsqueeze(1)
+            return (unit.argmax(1) + int(actions.start)).unsqueeze(1)
         low, high = (torch.tensor(side.ravel(), dtype=torch.float32) for side in (actions.low, actions.high))
         return (high / 2 + low / 2) + unit.clamp(-1, 1) * (high / 2 - low / 2)
 
-
-def _td3_action(policy: Td3Policy, state: Tensor) -> Tensor:
-    weights = {name: torch.from_numpy(values) for name, values in policy.weights.items()}
-    x = ((state - weights["mean"]) * weights["scale"]).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
-    for index in range(sum(name.startswith("weight") for name in weights)):
-        x = (x.relu() if index else x) @ weights[f"weight{index}"] + weights[f"bias{index}"]
-    return x.tanh()
+    def _likeliest(self, inputs: dict[str, Tensor]) -> Tensor:
+        network = self._network
+        x = inputs["state"] if self.images is None else self.images(inputs)
+        if isinstance(network, Td3Policy):
+            mean, scale = (torch.from_numpy(network.weights[name]) for name in ("mean", "scale"))
+            x = ((x - mean) * scale).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+        for index, (weight, bias) in enumerate([*network.mlp.hidden, network.mlp.last]):
+            x = getattr(x, network.mlp.activation)() if index else x
+            x = x @ torch.from_numpy(weight.copy()) + torch.from_numpy(bias)
+        return x if isinstance(network, PpoPolicy) else x.tanh()
 
 
 def _traced(policy: TrainedPolicy, env: RealTimeEnv) -> onnx.ModelProto:

@@ -60,13 +60,21 @@ class Interface:
             inputs["state"] = spaces.Box(-np.inf, np.inf, (self.state_size,), np.float32)
         self.input_space = spaces.Dict(inputs)
 
-        self._actions = action_space
+        self._is_state_alone = (
+            isinstance(observation_space, spaces.Box)
+            and observation_space.dtype != np.uint8
+            and not (base or any(self._are_encoded))
+        )
+
+        self._actions: Any = action_space
+        self._is_discrete = isinstance(action_space, spaces.Discrete)
         self.unit_space: Space
         if isinstance(action_space, spaces.Discrete):
             self.unit_space = spaces.Discrete(action_space.n)
         elif isinstance(action_space, spaces.Box) and action_space.is_bounded():
             self._low, self._high = action_space.low.ravel(), action_space.high.ravel()
             self._centre, self._reach = self._high / 2 + self._low / 2, self._high / 2 - self._low / 2
+            self._is_whole = np.issubdtype(action_space.dtype, np.integer)
             self.unit_space = spaces.Box(-1, 1, self._low.shape, np.float32)
         else:
             raise ValueError(f"a policy needs a Box of bounded actions, or a Discrete, not {action_space}")
@@ -78,13 +86,15 @@ class Interface:
         if self.encoder:
             cameras = (part for part, _ in leaves(self._observations) if is_camera(part))
             described["cameras"] = [[*(part.shape or ()), str(part.dtype)] for part in cameras]
-        if isinstance(self._actions, spaces.Discrete):
+        if self._is_discrete:
             return described | {"actions": int(self._actions.n)}
         limits = [[float(f"{value:.6g}") for value in side] for side in (self._low, self._high)]
         return described | {"actions": {"low": limits[0], "high": limits[1]}}
 
     def inputs(self, observation: Any) -> Inputs:
         """Call it once for each observation, in order. Images share their memory with the observation."""
+        if self._is_state_alone:
+            return {"state": np.array(observation, np.float32).ravel()}
         inputs, state = {}, []
         for name, is_encoded, (part, value) in zip(
             self._image_names, self._are_encoded, leaves(self._observations, observation), strict=True
@@ -102,15 +112,15 @@ class Interface:
         return inputs
 
     def to_robot(self, unit_action: np.ndarray) -> Any:
-        if isinstance(self._actions, spaces.Discrete):
+        if self._is_discrete:
             return int(unit_action) + int(self._actions.start)
         action = np.minimum(np.maximum(self._centre + unit_action * self._reach, self._low), self._high)
-        if np.issubdtype(self._actions.dtype, np.integer):
+        if self._is_whole:
             action = np.rint(action)
-        return action.astype(self._actions.dtype).reshape(self._actions.shape or ())
+        return action.astype(self._actions.dtype).reshape(self._actions.shape)
 
     def to_unit(self, action: Any) -> np.ndarray:
-        if isinstance(self._actions, spaces.Discrete):
+        if self._is_discrete:
             return np.asarray(action - self._actions.start)
         unit_action = (np.ravel(action) - self._centre) / np.where(self._reach, self._reach, 1)
         return unit_action.clip(-1, 1).astype(np.float32)

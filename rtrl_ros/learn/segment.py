@@ -59,6 +59,11 @@ class Segment:
     def __len__(self) -> int:
         return len(self.rewards)
 
+    @property
+    def is_discarded(self) -> bool:
+        """Whether a person has ended its episode, and wants none of it learned from."""
+        return bool(self.episode and self.episode.get("cause") == "discard")
+
     def usable(self) -> np.ndarray:
         """Which steps can be learned from. Over a stall, the action was not what moved the robot."""
         usable = self.action_known & ~self.stalled & np.isfinite(self.rewards)

@@ -14,7 +14,7 @@ from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.resolved_task import differences
 from rtrl_ros.learn.segment import Weights
 from rtrl_ros.learn.settings import Settings
-from rtrl_ros.learn.weights import are_finite, copy_into, load_weights
+from rtrl_ros.learn.weights import are_finite, load_format_1_weights, load_weights
 from rtrl_ros.policies.policy import FunctionPolicy
 
 _log = logging.getLogger("rtrl_ros")
@@ -59,11 +59,7 @@ def _load_weights(run: RunFolder, weights: Weights) -> None:
     if file.exists() or not run.format_1_policy_file.exists():
         load_weights(file, weights)
     else:
-        from rtrl_ros.learn.tensors import loaded_tensors
-
-        with loaded_tensors(file := run.format_1_policy_file) as tensors:
-            for name, values in weights.items():
-                copy_into(values, tensors[name].numpy())
+        load_format_1_weights(file := run.format_1_policy_file, weights)
     if not are_finite(weights):
         raise ValueError(f"{file} is damaged: it has weights that are not finite")
 

@@ -8,6 +8,8 @@ import resource
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from unittest import mock
@@ -35,6 +37,7 @@ from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.tensors import save_tensors
 from rtrl_ros.learn.trained import make_policy
 from rtrl_ros.learn.training import Training
+from rtrl_ros.learn.weights import load_format_1_weights
 from rtrl_ros.system.files import replacing
 
 LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
@@ -421,20 +424,94 @@ def test_ppo_bootstraps_wherever_steps_do_not_follow_on():
     assert ppo.model.rollout_buffer.returns.ravel() == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("actions", [spaces.Box(-1, 1, (2,)), spaces.Discrete(3, start=5)])
-def test_the_actor_draws_as_the_learner_would(actions):
-    interface = Interface(spaces.Box(-1, 1, (3,)), actions)
-    ppo, policy = (
-        algorithm("ppo", interface),
-        make_policy(interface, choose_settings("ppo", 0.04, {}), explore=True),
+STATE, STICKS, CHOICE = spaces.Box(-1, 1, (3,)), spaces.Box(-1, 1, (2,)), spaces.Discrete(3, start=5)
+WITH_IMAGE = spaces.Dict(arm=STATE, eye=spaces.Box(0, 255, (36, 40, 3), np.uint8))
+
+
+def twins(name, observations, actions, explore):
+    """SB3's network with random weights, a policy with the same, and inputs for each."""
+    interface = Interface(observations, actions)
+    learner = algorithm(name, interface, layers=[5, 4], **{"buffer_size": 1} if name == "sac" else {})
+    policy = make_policy(interface, choose_settings(name, 0.04, {"layers": [5, 4]}), explore)
+    weights, rng = learner.weights(), np.random.default_rng(0)
+    for key, values in policy.weights.items():
+        values[...] = weights[key][...] = rng.normal(size=values.shape) / np.sqrt(values[0].size + 2)
+    observations.seed(0)
+    inputs = interface.inputs(observations.sample())
+    return learner.model.policy, policy, learner.model.policy.obs_to_tensor(inputs)[0], inputs
+
+
+@pytest.mark.parametrize("observations", [STATE, WITH_IMAGE])
+@pytest.mark.parametrize(("name", "actions"), [("sac", STICKS), ("ppo", STICKS), ("ppo", CHOICE)])
+def test_a_policy_acts_as_sb3_would_also_from_a_file_of_torch(name, observations, actions):
+    network, policy, batch, inputs = twins(name, observations, actions, explore=False)
+    expected = network._predict(batch, deterministic=True).detach().numpy()[0]
+    assert policy.draw(inputs) == pytest.approx(expected, abs=1e-5)
+    save_tensors(Path("policy.pt"), getattr(network, "actor", network).state_dict())
+    for values in policy.weights.values():
+        values[...] = 0
+    load_format_1_weights(Path("policy.pt"), policy.weights)
+    assert policy.draw(inputs) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(("name", "actions"), [("sac", STICKS), ("ppo", STICKS), ("ppo", CHOICE)])
+def test_the_actor_draws_as_the_learner_would(name, actions):
+    network, policy, batch, inputs = twins(name, STATE, actions, explore=True)
+    drawn, log_probs = zip(
+        *((policy.draw(inputs), policy.log_prob(), policy.prepare())[:2] for _ in range(2000)), strict=True
     )
-    policy.network.load_state_dict(ppo.network.state_dict())
-    inputs = interface.inputs(np.float32([0.5, -1, 1]))
-    drawn = policy.draw(inputs)
-    batch = ppo.model.policy.obs_to_tensor(inputs)[0]
-    _, log_prob, _ = ppo.model.policy.evaluate_actions(batch, torch.tensor(drawn)[None])
-    assert policy.log_prob() == pytest.approx(log_prob.item(), abs=1e-6)
-    assert actions.contains(interface.to_robot(drawn))
+    batch = {"state": batch["state"].expand(len(drawn), -1)}
+    with torch.no_grad():
+        theirs = network._predict(batch).numpy()
+        assert np.std(drawn, 0) == pytest.approx(theirs.std(0), rel=0.07)
+        assert np.mean(drawn, 0) == pytest.approx(theirs.mean(0), abs=0.1 * float(theirs.std()))
+        if name == "ppo":
+            expected = network.evaluate_actions(batch, torch.tensor(np.array(drawn)))[1].numpy()
+            assert log_probs == pytest.approx(expected, abs=1e-4)
+    assert actions.contains(Interface(STATE, actions).to_robot(drawn[0]))
+
+
+def discarded(positions):
+    steps = segment(positions)
+    steps.episode = asdict(StepStats(cause="discard"))
+    return steps
+
+
+@pytest.mark.parametrize(("capacity", "kept"), [(100, {10, 11, 20}), (4, {11, 20})])
+def test_sac_forgets_a_discarded_episode_among_those_of_other_robots(capacity, kept):
+    sac = algorithm("sac", buffer_size=capacity)
+    for steps in (
+        segment([0, 1, 2]),
+        segment([10, 11]),
+        segment([2, 3]),
+        segment([11, 12]),
+        discarded([3, 4, 5]),
+    ):
+        sac.add(steps, "fresh")
+    sac.add(segment([20, 21]), "fresh")
+    sampled = sac.model.replay_buffer.sample(200)
+    pairs = torch.cat([sampled.observations["state"], sampled.next_observations["state"]], 1)
+    assert set(map(tuple, pairs.tolist())) == {(position, position + 1) for position in kept}
+
+
+def test_ppo_forgets_a_discarded_episode_among_those_of_other_robots():
+    ppo = algorithm("ppo", n_steps=4, batch_size=4)
+    for steps in segment([0, 1, 2]), segment([10, 11]), discarded([2, 3]), segment([11, 12, 13, 14]):
+        assert not ppo.due
+        ppo.add(steps, "fresh")
+    ppo.update()
+    assert sorted(ppo.model.rollout_buffer.observations["state"].ravel()) == [10, 11, 12, 13]
+
+
+@pytest.mark.parametrize("name", ["sac", "ppo"])
+def test_sb3s_policies_act_without_torch(name):
+    run = Path(__file__).parents[1] / "data/run_format_1"
+    if name == "ppo":
+        run = "run"
+        assert train("--algo", name, "--steps", 2, "--out", run) == 0
+    command = ["run", "dxl_reacher", "--lockstep", "--set", "episode_steps=3", "--policy", str(run)]
+    code = f"import sys; from rtrl_ros.cli import main; sys.exit(main({command}) or 'torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_unit_actions_span_the_robots_limits():

@@ -1,73 +1,105 @@
-"""Stable-Baselines3's policies and models, fed with segments in place of an environment."""
+"""Stable-Baselines3's models, fed with segments in place of an environment, and their policies in numpy.
 
-from typing import Any, ClassVar
+torch is imported only where it is needed: by the learner, and by a policy that is given whole images.
+"""
+
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
-import torch
-from stable_baselines3.common.logger import Logger
 
-from rtrl_ros.learn.algorithm import Algorithm, Policy, not_finite
-from rtrl_ros.learn.algorithms._torch import set_up_torch
+from rtrl_ros.learn.algorithm import Algorithm, Policy
+from rtrl_ros.learn.algorithms._mlp import Layer, Mlp, finite_state
 from rtrl_ros.learn.interface import Inputs, Interface
-from rtrl_ros.learn.segment import Weights
+from rtrl_ros.learn.segment import Segment, Weights
 from rtrl_ros.learn.settings import Settings
 
-_POLICY_ALIAS = "MultiInputPolicy"
+if TYPE_CHECKING:
+    from rtrl_ros.learn.algorithms._cnn import ImageFeatures
 
 
 class Sb3Policy(Policy):
-    model_class: ClassVar[Any]
-    network: Any
+    """Its weights have the names and shapes of SB3's. A subclass builds `mlp`, and draws from its output."""
+
+    mlp: Mlp
+    images: "ImageFeatures | None" = None
 
     def __init__(self, interface: Interface, settings: Settings, explore: bool) -> None:
-        torch.set_num_threads(1)  # waking a pool takes longer than these networks do
-        self.network = _acting_part(
-            self.model_class.policy_aliases[_POLICY_ALIAS](
-                interface.input_space,
-                interface.unit_space,
-                lr_schedule=lambda _: 0.0,
-                **_architecture(settings),
-                optimizer_class=lambda *_, **__: None,  # torch takes a second to import a real one
-            )
-        )
-        self.network.set_training_mode(False)
-        self.weights, self._deterministic = _weights_of(self.network), not explore
+        self.weights, features = {}, interface.state_size
+        if interface.has_images:
+            from rtrl_ros.learn.algorithms._cnn import ImageFeatures
+
+            self.images = ImageFeatures(interface, settings)
+            self.weights, features = dict(self.images.weights), self.images.features_dim
+        self._sizes, self._explores = [features, *settings.layers], explore
+        self._outputs = gymnasium.spaces.flatdim(interface.unit_space)
+        self.seed(0)
 
     def seed(self, seed: int) -> None:
-        torch.manual_seed(seed)
+        self._rng = np.random.default_rng(seed)
+        self.prepare()
 
-    def draw(self, inputs: Inputs) -> np.ndarray:
-        with torch.inference_mode():
-            batch = {name: torch.from_numpy(values[None]) for name, values in inputs.items()}
-            try:
-                # `predict` would check and reshape the observation anew, and set the mode of every layer.
-                self._drawn = self.network._predict(batch, self._deterministic)
-            except ValueError as error:  # torch's, for a distribution with NaN in it
-                raise not_finite(inputs) from error
-        return self._drawn.numpy()[0]
+    def prepare(self) -> None:
+        self._noise = self._rng.standard_normal(self._outputs, np.float32)
+
+    def _hidden_layers(self, name: str) -> list[Layer]:
+        """Of a `Sequential`, in which every second module is an activation."""
+        sizes = self._sizes
+        return [self._linear(f"{name}.{2 * at}", sizes[at], sizes[at + 1]) for at in range(len(sizes) - 1)]
+
+    def _output_layer(self, name: str) -> Layer:
+        return self._linear(name, self._sizes[-1], self._outputs)
+
+    def _linear(self, name: str, inputs: int, outputs: int) -> Layer:
+        weight = self.weights[f"{name}.weight"] = np.zeros((outputs, inputs), np.float32)
+        bias = self.weights[f"{name}.bias"] = np.zeros(outputs, np.float32)
+        return weight.T, bias
+
+    def _features(self, inputs: Inputs) -> np.ndarray:
+        if self.images is None:
+            return finite_state(inputs)
+        if "state" in inputs:
+            finite_state(inputs)
+        return self.images.of(inputs)
 
 
 class Sb3Algorithm(Algorithm):
-    policy_class: ClassVar[type[Sb3Policy]]
+    def _build(self, name: str, interface: Interface, settings: Settings, seed: int, **own: Any) -> None:
+        import stable_baselines3
+        from stable_baselines3.common.logger import Logger
 
-    def _build(self, interface: Interface, settings: Settings, seed: int, **own: Any) -> None:
+        from rtrl_ros.learn.algorithms._torch import set_up_torch
+
         set_up_torch(settings)
         spaces_only: gymnasium.Env = gymnasium.Env()
         spaces_only.observation_space, spaces_only.action_space = interface.input_space, interface.unit_space
-        self.model = self.policy_class.model_class(
-            _POLICY_ALIAS,
+        self.model = getattr(stable_baselines3, name)(
+            "MultiInputPolicy",
             spaces_only,
             seed=seed,
-            policy_kwargs={**_architecture(settings), "optimizer_kwargs": {"fused": True}},
+            policy_kwargs={
+                "net_arch": settings.layers,
+                "features_extractor_kwargs": {"cnn_output_dim": settings.image_features},
+                "optimizer_kwargs": {"fused": True},
+            },
             **settings.model_dump(include={"gamma", "learning_rate", "batch_size", "device"}),
             **own,
         )
         self.model.set_logger(Logger(None, []))
-        self.network = _acting_part(self.model.policy)
+        self._episode_numbers, self._open_episodes = count(), dict[int, int]()
+
+    def _episode_of(self, segment: Segment) -> int:
+        """A fleet's segments come mixed. Each begins with the inputs that its episode's last one ended in."""
+        first, last = (hash(tuple(it[row].tobytes() for it in segment.inputs.values())) for row in (0, -1))
+        episode = self._open_episodes.pop(first, next(self._episode_numbers))
+        if not segment.episode:
+            self._open_episodes[last] = episode
+        return episode
 
     def weights(self) -> Weights:
-        return _weights_of(self.network)
+        network = getattr(self.model.policy, "actor", self.model.policy)  # SAC acts without its critics
+        return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
 
     def figures(self) -> dict[str, float]:
         return {name: float(value) for name, value in self.model.logger.name_to_value.items()}
@@ -77,20 +109,3 @@ class Sb3Algorithm(Algorithm):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.model.set_parameters(state["parameters"])
-
-
-def _weights_of(network: torch.nn.Module) -> Weights:
-    """On the CPU these are views of the network's own memory."""
-    return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
-
-
-def _architecture(settings: Settings) -> dict[str, Any]:
-    return {
-        "net_arch": settings.layers,
-        "features_extractor_kwargs": {"cnn_output_dim": settings.image_features},
-    }
-
-
-def _acting_part(policy: Any) -> Any:
-    """SAC acts without its critics."""
-    return getattr(policy, "actor", policy)

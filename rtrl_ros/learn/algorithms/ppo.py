@@ -1,14 +1,14 @@
 """Stable-Baselines3's proximal policy optimization."""
 
+import math
 from collections import deque
 
 import numpy as np
-import torch
+from gymnasium import spaces
 from pydantic import Field
-from stable_baselines3 import PPO
-from stable_baselines3.common.utils import obs_as_tensor
 
 from rtrl_ros.learn.algorithm import Origin
+from rtrl_ros.learn.algorithms._mlp import Mlp
 from rtrl_ros.learn.algorithms._sb3 import Sb3Algorithm, Sb3Policy
 from rtrl_ros.learn.interface import Inputs, Interface
 from rtrl_ros.learn.segment import Pace, Segment, Transition, stack
@@ -24,11 +24,34 @@ class PpoSettings(Settings):
 
 
 class PpoPolicy(Sb3Policy):
-    model_class = PPO
+    """The network gives the means of a normal distribution, or the logits of discrete actions."""
+
+    def __init__(self, interface: Interface, settings: PpoSettings, explore: bool) -> None:
+        self._is_discrete = isinstance(interface.unit_space, spaces.Discrete)
+        super().__init__(interface, settings, explore)
+        self.mlp = Mlp(
+            [*self._hidden_layers("mlp_extractor.policy_net"), self._output_layer("action_net")], "tanh"
+        )
+        if not self._is_discrete:
+            self.weights["log_std"] = np.zeros(self._outputs, np.float32)
+
+    def prepare(self) -> None:
+        if self._is_discrete:  # the largest of logits plus this noise is a draw from their softmax
+            self._noise = self._rng.gumbel(size=self._outputs).astype(np.float32)
+        else:
+            super().prepare()
+
+    def draw(self, inputs: Inputs) -> np.ndarray:
+        output = self._output = self.mlp(self._features(inputs))
+        if self._is_discrete:
+            return np.asarray((output + self._noise if self._explores else output).argmax())
+        return output + np.exp(self.weights["log_std"]) * self._noise if self._explores else output
 
     def log_prob(self) -> float:
-        with torch.inference_mode():
-            return self.network.action_dist.log_prob(self._drawn).item()
+        if self._is_discrete:
+            logits = self._output
+            return float(logits[(logits + self._noise).argmax()] - np.logaddexp.reduce(logits))
+        return -float(np.sum(self._noise**2 / 2 + self.weights["log_std"] + math.log(math.tau) / 2))
 
 
 class Ppo(Sb3Algorithm):
@@ -43,12 +66,19 @@ class Ppo(Sb3Algorithm):
     learns_from_bags = False  # they do not say how likely their actions were
 
     def __init__(self, interface: Interface, settings: PpoSettings, seed: int, lockstep: bool) -> None:
-        self._build(interface, settings, seed, **settings.model_dump(exclude=set(Settings.model_fields)))
-        self._rollout: deque[Transition] = deque(maxlen=settings.n_steps)
+        own = settings.model_dump(exclude=set(Settings.model_fields))
+        self._build("PPO", interface, settings, seed, **own)
+        self._rollout: deque[tuple[int, Transition]] = deque(maxlen=settings.n_steps)
+        """Each step with the number of its episode."""
 
     def add(self, segment: Segment, origin: Origin) -> None:
-        if origin == "fresh":
-            self._rollout.extend(segment.steps(with_takeovers=False))
+        if origin != "fresh":
+            return
+        episode, rollout = self._episode_of(segment), self._rollout
+        if segment.is_discarded:
+            self._rollout = deque((it for it in rollout if it[0] != episode), rollout.maxlen)
+        else:
+            rollout.extend((episode, step) for step in segment.steps(with_takeovers=False))
 
     @property
     def pace(self) -> Pace:
@@ -59,10 +89,17 @@ class Ppo(Sb3Algorithm):
         return len(self._rollout) == self._rollout.maxlen
 
     def update(self) -> None:
-        steps, buffer, gamma = list(self._rollout), self.model.rollout_buffer, self.model.gamma
+        import torch
+        from stable_baselines3.common.utils import obs_as_tensor
+
+        steps = [step for _, step in self._rollout]
+        buffer, gamma = self.model.rollout_buffer, self.model.gamma
         self._rollout.clear()
-        values = self._values([step.inputs for step in steps])
-        next_values = self._values([step.next_inputs for step in steps])
+        with torch.no_grad():
+            values, next_values = (
+                self.model.policy.predict_values(obs_as_tensor(stack(inputs), self.model.device))
+                for inputs in ([step.inputs for step in steps], [step.next_inputs for step in steps])
+            )
         buffer.reset()
         starts = True
         for index, step in enumerate(steps):
@@ -75,10 +112,6 @@ class Ppo(Sb3Algorithm):
         buffer.compute_returns_and_advantage(next_values[-1], dones=np.array([True]))
         self.model.train()
         self.updates += 1
-
-    def _values(self, inputs: list[Inputs]) -> torch.Tensor:
-        with torch.no_grad():
-            return self.model.policy.predict_values(obs_as_tensor(stack(inputs), self.model.device))
 
 
 def _leads_to(step: Transition, following: Transition) -> bool:

@@ -5,12 +5,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from rtrl_ros.learn.algorithm import Policy, not_finite
+from rtrl_ros.learn.algorithm import Policy
+from rtrl_ros.learn.algorithms._mlp import Mlp, finite_state
 from rtrl_ros.learn.algorithms._td3.settings import Td3Settings
 from rtrl_ros.learn.interface import Inputs, Interface
 
 MAX_DEVIATIONS = 5.0
 """A normalized input is clipped to this, since a number that has hardly varied so far may jump."""
+_LEAST_INPUT, _MOST_INPUT, _MINUS_ONE, _ONE = (
+    np.array(it, np.float32) for it in (-MAX_DEVIATIONS, MAX_DEVIATIONS, -1, 1)
+)  # numpy would convert a Python number at each call
 
 
 class Td3Policy(Policy):
@@ -22,9 +26,8 @@ class Td3Policy(Policy):
         for index, shape in enumerate(pairwise(sizes)):
             shapes |= {f"weight{index}": shape, f"bias{index}": shape[1:]}
         weights = self.weights = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        *self._hidden, self._last = (
-            (weights[f"weight{index}"], weights[f"bias{index}"]) for index in range(len(sizes) - 1)
-        )
+        layers = [(weights[f"weight{index}"], weights[f"bias{index}"]) for index in range(len(sizes) - 1)]
+        self.mlp = Mlp(layers, "relu")
         self._correction = settings.correction if interface.base else None
         self._exploration = _Exploration(interface, settings) if explore else None
 
@@ -37,14 +40,9 @@ class Td3Policy(Policy):
             self._exploration.begin_episode()
 
     def draw(self, inputs: Inputs) -> np.ndarray:
-        state, weights = inputs["state"], self.weights
-        if not np.isfinite(state).all():
-            raise not_finite(inputs)
+        state, weights = finite_state(inputs), self.weights
         x = (state - weights["mean"]) * weights["scale"]
-        x = np.minimum(np.maximum(x, -MAX_DEVIATIONS), MAX_DEVIATIONS)
-        for weight, bias in self._hidden:
-            x = np.maximum(x.dot(weight) + bias, 0)
-        action = np.tanh(x.dot(self._last[0]) + self._last[1])
+        action = np.tanh(self.mlp(np.minimum(np.maximum(x, _LEAST_INPUT), _MOST_INPUT)))
         exploration = self._exploration
         if exploration:
             action = _clipped(action + weights["noise"] * exploration.noise)
@@ -88,4 +86,4 @@ class _Exploration:
 
 
 def _clipped(action: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum(action, -1), 1)
+    return np.minimum(np.maximum(action, _MINUS_ONE), _ONE)
