@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from bisect import bisect
 from typing import Any
 
 from nav_msgs.msg import Odometry
@@ -42,8 +43,10 @@ def main() -> None:
         due = time.monotonic()
         while not wait_readable([parent.socket.fileno(), *parent.pidfds], 0):
             while taken := inbox.take_message(Float64MultiArray, False):
-                if (number := int(taken[0].data[0])) > 0:
-                    answers.append((sent_ns[number], taken[1][stamp]))
+                value, arrived_ns = taken[0].data[0], taken[1][stamp]
+                if value:  # not a stop
+                    number = int(value) if scenario.echoes else bisect(sent_ns, arrived_ns) - 1
+                    answers.append((sent_ns[number], arrived_ns))
             payload = numbered.encode([len(sent_ns)], time.time_ns())
             due = max(due + 1 / parent.settings["rate_hz"], time.monotonic())
             time.sleep(max(0.0, due - time.monotonic()))

@@ -23,6 +23,8 @@ class Scenario:
     busy_thread: bool = False
     listener: bool = False
     """The robot subscribes to the environment's steps."""
+    echoes: bool = True
+    """Otherwise the agent answers as it likes, and a command counts as the answer to the last sample."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Top-level keys of the task."""
 
