@@ -7,10 +7,11 @@ import select
 import socket
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from rtrl_ros.communicators import protocol
+from rtrl_ros.communicators.group import Group
 from rtrl_ros.communicators.operator_services import OperatorServices
 from rtrl_ros.communicators.ownership import NODE_NAME, CommandOwnership
 from rtrl_ros.communicators.periodic_checks import INTERVAL_NS, PeriodicChecks
@@ -403,12 +404,10 @@ def _let_go_of_pipes() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
 
 
-def main() -> None:
-    signals = signals_as_fd()
-    parent = adopt()
+@contextlib.contextmanager
+def _open_robot(parent: Parent, end_fds: list[int]) -> Iterator[Communicators]:
     settings = parent.settings
     config = load_config(settings["config"])
-    claim_cpu(config, inherit=True)
     sensors = len(config.sensors)
     heartbeat = protocol.Heartbeat(parent.fds[0])
     ring_fds, queue_fds = parent.fds[1 : 1 + sensors], list(parent.fds[1 + sensors :])
@@ -420,7 +419,8 @@ def main() -> None:
         stack.callback(dds_files.sweep, agents_files)
         node = stack.enter_context(new_node(NODE_NAME, participant="commands"))
         spun_node = stack.enter_context(new_node("rtrl_panel", participant="commands"))
-        camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras", participant="frames")))
+        frames = f"frames {parent.socket.fileno()}"  # in a group too, each robot's have their own socket
+        camera_node = cache(lambda: stack.enter_context(new_node("rtrl_cameras", participant=frames)))
         nodes = node, spun_node, camera_node
         wiring = Wiring(config, *nodes, ring_fds, captures, settings["shared_topics"], heartbeat)
         latches = latches_of(config, node)
@@ -431,9 +431,20 @@ def main() -> None:
         if teleop_state:
             wiring.wire_teleop(teleop_state, operator.judge)
         ownership = CommandOwnership(node, settings["targets"])
+        yield Communicators(parent, wiring, operator, ownership, end_fds)
+
+
+def main() -> None:
+    signals = signals_as_fd()
+    parent = adopt()
+    claim_cpu(load_config(parent.settings["config"]), inherit=True)
+    end_fds = [*parent.pidfds, signals]
+    if parent.settings.get("shared"):
+        return Group(parent, partial(_open_robot, end_fds=end_fds), end_fds).run()
+    with _open_robot(parent, end_fds) as communicators:
         ask_for_short_slices()
         gc.freeze()  # a full collection would otherwise walk every module, between a sample and its tick
-        Communicators(parent, wiring, operator, ownership, [*parent.pidfds, signals]).run()
+        communicators.run()
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from rtrl_ros.ros.codec import (
 from rtrl_ros.ros.devices import find_devices
 from rtrl_ros.safety.actuator import check_zero_stop
 from rtrl_ros.safety.task_bounds import check_bounds
+from rtrl_ros.system.shared_child import SharedChild
 
 
 def checked_layouts(config: TaskConfig) -> dict[str, Layout]:
@@ -43,13 +44,15 @@ def build_task(config: TaskConfig) -> Task:
     return task
 
 
-def build_loop(task: Task, ros_args: list[str], bag_begun: bool = False) -> Loop:
+def build_loop(
+    task: Task, ros_args: list[str], bag_begun: bool = False, shared: SharedChild | None = None
+) -> Loop:
     config = task.config
     if config.lockstep:
         from rtrl_ros.sim.lockstep import LockstepBackend  # only here, since it loads MuJoCo
 
         return Loop(task, LockstepBackend(task, bag_begun))
-    backend = LiveBackend(task, ros_args, bag_begun)
+    backend = LiveBackend(task, ros_args, bag_begun, shared)
     if backend.teleop_state and config.teleop and config.teleop.controls:
         return TeleopLoop(task, backend, TeleopReader(config, backend.teleop_state))
     return Loop(task, backend)

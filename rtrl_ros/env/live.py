@@ -22,6 +22,7 @@ from rtrl_ros.record.recorder.client import Recording
 from rtrl_ros.ros import names
 from rtrl_ros.system.process import Child, wait_readable
 from rtrl_ros.system.scheduling import DEFAULT_SLICE_NS, SHORT_SLICE_NS, claim_cpu, set_slice
+from rtrl_ros.system.shared_child import Member, SharedChild
 
 _CLOSING_S = 8.0
 _INTERRUPTED = "the environment was interrupted: call reset()"
@@ -29,18 +30,20 @@ _CLOSED = "the environment is closed: call reset()"
 
 
 class LiveBackend:
-    """Touches nothing until `prepare`."""
+    """Touches nothing until `prepare`. With `shared`, its communicators run in that process."""
 
-    def __init__(self, task: Task, ros_args: list[str], bag_begun: bool = False) -> None:
+    def __init__(
+        self, task: Task, ros_args: list[str], bag_begun: bool = False, shared: SharedChild | None = None
+    ) -> None:
         self._task, self._config, self._layouts = task, task.config, task.layouts
-        self._ros_args, self._bag_begun = ros_args, bag_begun
+        self._ros_args, self._bag_begun, self._shared = ros_args, bag_begun, shared
         self.buffers: Mapping[str, SharedBuffer] = {}
         self.teleop_state = make_state(task.config.teleop) if task.config.teleop else None
         self.wants_steps = False
         self._node: EnvironmentNode | None = None
         self._recording: Recording | None = None
         self._simulator: Child | None = None
-        self._communicators: Child | None = None
+        self._communicators: Child | Member | None = None
         self._client: CommunicatorClient | None = None
         self._guard: Guard | None = None
         self._hurried_thread = 0
@@ -133,7 +136,8 @@ class LiveBackend:
             "targets": names.targets(config),
             "scopes": names.stop_scopes(self._config, config),
         }
-        self._communicators = Child(
+        start = self._shared.join if self._shared else Child
+        self._communicators = start(
             "rtrl_ros.communicators.main", settings, [ring.fileno() for ring in rings]
         )
         self._client = CommunicatorClient(self._communicators.socket, config)
@@ -304,7 +308,7 @@ class LiveBackend:
         self.buffers = {}
 
 
-def _is_running(child: Child | None) -> bool:
+def _is_running(child: Child | Member | None) -> bool:
     """A child that is not is cleaned up."""
     if child and not child.alive():
         child.close()

@@ -23,6 +23,7 @@ from rtrl_ros.env.build import build_task
 from rtrl_ros.env.run_modes import make_runner
 from rtrl_ros.errors import ConfigError, RobotFault
 from rtrl_ros.system.scheduling import SwitchInterval
+from rtrl_ros.system.shared_child import SharedChild
 
 
 class RealTimeEnv(gymnasium.Env, Stoppable):
@@ -36,6 +37,8 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (Gymnasium reads it here)
+    _shared: SharedChild | None = None
+    """The communicators' process, where a vector environment has several robots in one."""
 
     def __init__(
         self, config: ConfigLike | None = None, render_mode: str | None = None, **overrides: Any
@@ -56,7 +59,7 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
         modes = ["rgb_array"] if render_mode or (may_copy and can_draw) else []
         self.metadata = {"render_modes": modes, "render_fps": 1 / self.dt}
 
-        self._runner = make_runner(self.task, ros_arguments())
+        self._runner = make_runner(self.task, ros_arguments(), self._shared)
         self._switch_interval = SwitchInterval(self.config.switch_interval)
         self._reset: Future[tuple[Any, dict[str, Any]]] | None = None
         self.resets = 0

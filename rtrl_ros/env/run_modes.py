@@ -14,6 +14,7 @@ from rtrl_ros.env.build import build_loop
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.ipc.channel import Channel, PeerEnded
 from rtrl_ros.system.process import Child, clear_eventfd, new_eventfd
+from rtrl_ros.system.shared_child import SharedChild
 
 Answer = tuple[Any, BaseException | None]
 Call = tuple[str, tuple[Any, ...], Callable[[Answer], None]]  # method, arguments, where the answer goes
@@ -53,19 +54,17 @@ class Runner(ABC):
     def close(self) -> None: ...
 
 
-def make_runner(task: Task, ros_args: list[str]) -> Runner:
-    modes: dict[str, Callable[[Task, list[str]], Runner]] = {
-        "singlethread": InStep,
-        "multithread": OnThread,
-        "multiprocess": InProcess,
-    }
-    return modes[task.config.run_mode](task, ros_args)
+def make_runner(task: Task, ros_args: list[str], shared: SharedChild | None) -> Runner:
+    if task.config.run_mode == "multiprocess":
+        return InProcess(task, ros_args)
+    loop = build_loop(task, ros_args, shared=shared)
+    return OnThread(loop) if task.config.run_mode == "multithread" else InStep(loop)
 
 
 class InStep(Runner):
-    def __init__(self, task: Task, ros_args: list[str]) -> None:
+    def __init__(self, loop: Loop) -> None:
         super().__init__()
-        self._loop = build_loop(task, ros_args)
+        self._loop = loop
 
     def _run(self, method: str, *args: Any) -> Any:
         return getattr(self._loop, method)(*args)
@@ -106,8 +105,8 @@ def serve(loop: Loop, next_call: Callable[[float | None], Call | None]) -> None:
 
 
 class OnThread(InStep):
-    def __init__(self, task: Task, ros_args: list[str]) -> None:
-        super().__init__(task, ros_args)
+    def __init__(self, loop: Loop) -> None:
+        super().__init__(loop)
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
 

@@ -1,5 +1,6 @@
 """Start one of our modules as a child process, and be such a child."""
 
+import array
 import json
 import os
 import select
@@ -38,17 +39,13 @@ class Child:
         *,
         env: Mapping[str, str] = {},
     ) -> None:
-        self.socket, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self.socket.setblocking(True)  # whatever socket.setdefaulttimeout says
-        far_end.setblocking(True)
+        self.socket, far_end = new_socket_pair()
         owners = [os.pidfd_open(os.getpid()), *_owners]
         with ENVIRONMENT_LOCK:
             inherited = dict(os.environ)
-        greeting = os.memfd_create("rtrl_ros settings")
         try:
-            os.write(greeting, json.dumps({"settings": settings, "path": sys.path}).encode())
-            # Sent, not inherited: they then get low numbers there, as select() needs.
-            socket.send_fds(self.socket, [bytes([len(owners)])], [greeting, *owners, *fds])
+            greeting = {"settings": settings, "path": sys.path, "owners": len(owners)}
+            send_settings(self.socket, greeting, [*owners, *fds])
             self._process = subprocess.Popen(
                 python_command(module),
                 stdin=far_end.fileno(),
@@ -57,7 +54,6 @@ class Child:
                 start_new_session=True,
             )
         finally:
-            os.close(greeting)
             os.close(owners[0])
             far_end.close()
         self.pid = self._process.pid
@@ -101,6 +97,33 @@ class Child:
         self.socket.close()
         os.close(self.pidfd)
         dds_files.sweep(self._dds_files)
+
+
+def new_socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    for end in pair:
+        end.setblocking(True)  # whatever socket.setdefaulttimeout says
+    return pair
+
+
+def send_settings(connection: socket.socket, settings: Mapping[str, Any], fds: Sequence[int]) -> None:
+    """Descriptors that are sent, not inherited, get low numbers in the child, as select() needs."""
+    with open(os.memfd_create("rtrl_ros settings"), "w") as file:
+        print(json.dumps(settings), file=file, flush=True)
+        rights = array.array("i", [file.fileno(), *fds])
+        connection.sendmsg([b"1"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], socket.MSG_NOSIGNAL)
+
+
+def receive_settings(connection: socket.socket) -> tuple[dict[str, Any], list[int]] | None:
+    """What `send_settings` sent, or None if the sender has hung up."""
+    if not (received := socket.recv_fds(connection, 1, _MAX_FDS)[1]):
+        return None
+    file, *fds = received
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    settings = json.loads(os.pread(file, os.fstat(file).st_size, 0))
+    os.close(file)
+    return settings, fds
 
 
 def warn(text: str) -> None:
@@ -162,11 +185,7 @@ def adopt() -> Parent:
     connection = socket.socket(fileno=os.dup(0))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    count, (greeting, *fds), _, _ = socket.recv_fds(connection, 1, _MAX_FDS)
-    for fd in fds:
-        os.set_inheritable(fd, False)
-    content = json.loads(os.pread(greeting, os.fstat(greeting).st_size, 0))
-    os.close(greeting)
-    sys.path[:] = content["path"]
-    _owners[:] = fds[: count[0]]
-    return Parent(content["settings"], fds[count[0] :], connection, _owners)
+    greeting, fds = receive_settings(connection) or sys.exit("this module is started by rtrl_ros")
+    sys.path[:] = greeting["path"]
+    _owners[:] = fds[: greeting["owners"]]
+    return Parent(greeting["settings"], fds[greeting["owners"] :], connection, _owners)

@@ -8,6 +8,7 @@ from typing import Any
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import RobotFault
+from rtrl_ros.system.shared_child import SharedChild
 
 _INTERVAL_S = 0.05
 
@@ -15,7 +16,8 @@ _INTERVAL_S = 0.05
 class WatchedEnv(RealTimeEnv):
     """A robot that is lent to the monitor's thread from the end of one call to the start of the next."""
 
-    def __init__(self, config: TaskConfig, render_mode: str | None) -> None:
+    def __init__(self, config: TaskConfig, render_mode: str | None, shared: SharedChild | None) -> None:
+        self._shared = shared
         super().__init__(config, render_mode)
         self._loan = threading.RLock()
         self._lent_at_s: float | None = None

@@ -19,6 +19,7 @@ from rtrl_ros.system.scheduling import claim_cpu
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.batch import BatchEnv, Steps
 from rtrl_ros.vector.fault_monitor import WatchedEnv, start_fault_monitor
+from rtrl_ros.vector.sharing import shared_processes
 from rtrl_ros.vector.worker import Job
 
 # On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
@@ -48,6 +49,7 @@ class RealTimeVectorEnv(BatchEnv):
         copy: bool = True,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
+        robots_per_process: int | None = None,
         **overrides: Any,
     ) -> None:
         self._configs = _configs(arguments.count(num_envs), config, namespaces, overrides)
@@ -61,7 +63,10 @@ class RealTimeVectorEnv(BatchEnv):
         self._reset_at_s: dict[int, float] = {}
         self._has_started = self._all_paused = False
         self._end_fault_monitor: Job = lambda: None
-        envs = [partial(WatchedEnv, own, render_mode) for own in self._configs]
+        processes = shared_processes(self._configs, robots_per_process)
+        envs = [
+            partial(WatchedEnv, own, render_mode, processes.get(i)) for i, own in enumerate(self._configs)
+        ]
         super().__init__(envs, copy=copy, autoreset_mode=autoreset_mode)
 
     def step_wait(self, timeout: float | None = None) -> Steps:
