@@ -44,7 +44,7 @@ class _Host(Child):
         super().__init__(module, settings)
         self.lock = lock
         self.joined = self.members = 0
-        self.has_abandoned_member = False
+        self.has_abandoned_member = self.has_hung = False
 
     def leave(self) -> None:
         with self.lock:
@@ -88,12 +88,15 @@ class Member:
         return not self._had_finished
 
     def how_it_ended(self) -> str:
-        return self._host.how_it_ended() if self.has_failed() else "was told to end"
+        if not self.has_failed():
+            return "was told to end"
+        return "hung" if self._host.has_hung else self._host.how_it_ended()
 
     def note_dds_files(self) -> None:
         self._host.note_dds_files()
 
     def kill(self) -> None:
+        self._host.has_hung |= self._host.alive()
         self._host.kill()
 
     def abandon(self) -> None:

@@ -1,6 +1,7 @@
 """Which robots share a communicators' process."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -11,15 +12,16 @@ from rtrl_ros.config import TaskConfig
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.system.shared_child import SharedChild
 
-_ROBOTS_A_PROCESS = 8
-_DT_A_ROBOT_S = 0.0025  # they take turns on one thread, for some 0.2 ms of each step
+_PARALLEL_PROCESSES = 4
+_MOST_ROBOTS = 16
+_DT_A_ROBOT_S = 0.0025  # they take turns on one thread, for some 0.3 ms of each step
 _MOST_FDS = 900  # select() takes none above 1023
 
 
 def shared_processes(configs: Sequence[TaskConfig], robots_per_process: Any) -> dict[int, SharedChild]:
     """By robot. One that is left out has a process of its own."""
     if robots_per_process is None:
-        robots_per_process = min(_ROBOTS_A_PROCESS, max(1, int(configs[0].dt / _DT_A_ROBOT_S)))
+        robots_per_process = _default_size(len(configs), configs[0].dt)
     elif not isinstance(robots_per_process, int | np.integer) or robots_per_process < 1:
         raise ConfigError(f"robots_per_process is a whole number from 1 up, not {robots_per_process!r:.80}")
     alike: dict[Any, list[int]] = defaultdict(list)
@@ -33,6 +35,12 @@ def shared_processes(configs: Sequence[TaskConfig], robots_per_process: Any) -> 
             if len(group) > 1:
                 processes |= dict.fromkeys(group.tolist(), SharedChild(len(group)))
     return processes
+
+
+def _default_size(robots: int, dt: float) -> int:
+    """A few processes come first, as long as each has a CPU to run on."""
+    processes = min(_PARALLEL_PROCESSES, len(os.sched_getaffinity(0)))
+    return min(math.ceil(robots / processes), _MOST_ROBOTS, max(1, round(dt / _DT_A_ROBOT_S)))
 
 
 def _may_share(config: TaskConfig) -> bool:

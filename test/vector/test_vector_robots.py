@@ -55,7 +55,8 @@ def arms(closing):
 def drive(arms, make_vec):
     def drive(sensor=None, **keys):
         config = arms[0].task({"fields": ["velocity"], **(sensor or {})}, task=Scripted)
-        return make_vec(config=config, namespaces=[arm.namespace for arm in arms], **keys)
+        namespaces = [arm.namespace for arm in arms]
+        return make_vec(config=config, namespaces=namespaces, robots_per_process=2, **keys)
 
     return drive
 
@@ -263,6 +264,7 @@ def test_mistakes_are_found_before_anything_starts(arm, make_vec):
         ({"config": task, "namespaces": {"a", "b"}}, "a list of 2 names"),
         ({"config": [task, arm.task(dt=0.03)], "namespaces": names}, "dt.*robots 0 and 1 differ"),
         ({}, "give config="),
+        ({"config": task, "namespaces": names, "robots_per_process": 0}, "robots_per_process is a whole"),
     ]:
         with pytest.raises(ConfigError, match=message):
             make_vec(**keys)
