@@ -25,6 +25,7 @@ from rtrl_ros.policies.switches import switches_of
 DEMONSTRATIONS, TRIALS, ALLOWED_FAILURES = 20, 100, 5
 VELOCITIES, GRIPPER, HAND, CUBE = slice(7, 14), 14, slice(15, 18), slice(18, 21)  # in the state
 OPEN, STAY, CLOSE = 0, 1, 2  # the action's last number
+SLOWS_WITHIN_M = 0.12  # with less, the person's delay makes the hand swing past the cube
 
 
 class PandaPick(gymnasium.Env):
@@ -51,6 +52,7 @@ class PandaPick(gymnasium.Env):
         return self._env.reset(seed=seed)[0], {"cause": None}
 
     def step(self, action):
+        action = np.float32([*action[:3], round(action[3])])  # as an actuator with `values` does
         state, reward, terminated, truncated, info = self._env.step(action)
         cause = "terminated" if terminated else "time" if truncated else None
         info = {"cause": cause, "is_success": bool(info["succeed"]), "applied_action": action}
@@ -60,12 +62,14 @@ class PandaPick(gymnasium.Env):
 def pick(state):
     """What the person means to do: go above the cube, down to it, close, and lift."""
     offset = state[CUBE] - state[HAND]
-    aside = np.linalg.norm(offset[:2])
-    if state[GRIPPER] and np.linalg.norm(offset) < 0.03:
+    aside, is_near = np.linalg.norm(offset[:2]), np.linalg.norm(offset) < 0.04
+    if state[GRIPPER] and is_near:
         return np.float32([0, 0, 1, CLOSE])
-    is_there = aside < 0.015 and offset[2] > -0.015
-    offset[2] += np.clip(2 * (aside - 0.015), 0, 0.08)
-    return np.float32([*np.clip(offset / 0.07, -1, 1), CLOSE if is_there else OPEN])
+    is_there = aside < 0.02 and offset[2] > -0.015
+    offset[2] += np.clip(2 * (aside - 0.02), 0, 0.08)
+    return np.float32(
+        [*np.clip(offset / SLOWS_WITHIN_M, -1, 1), CLOSE if is_there else STAY if is_near else OPEN]
+    )
 
 
 class LeRobotLearning:
