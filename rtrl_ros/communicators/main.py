@@ -188,9 +188,9 @@ class Communicators:
             return self._end()
         if data[0] != protocol.COMMAND:
             return self._on_rare_request(data)
-        number, self._prefetch_ns, values = self._codec.unpack_command(data)
-        self._supervisor.command(values, self._now())
-        now_ns = self._now()
+        items = self._codec.command.unpack(data)
+        self._supervisor.command(items[3:], self._now())
+        number, self._prefetch_ns, now_ns = items[1], items[2], self._now()
         self._reaction_ns = now_ns - self._acted_on_ns
         self._await_tick(number, now_ns)
 

@@ -4,7 +4,6 @@ Samples travel in the rings. A command is so small that sending it with its wake
 """
 
 import struct
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from rtrl_ros.config import TaskConfig
@@ -35,7 +34,8 @@ END_EPISODE = 14
 SNAPSHOT = 15
 FAULT = 16  # text
 EMERGENCY = 17  # text
-ANSWERS = SNAPSHOT, FAULT, EMERGENCY
+FAULTS = FAULT, EMERGENCY
+ANSWERS = SNAPSHOT, *FAULTS
 # Said while an answer is owed.
 SOON = 18  # an early snapshot: the tick is near
 ASK = 19  # text: a person's confirmation is needed
@@ -71,35 +71,26 @@ class Heartbeat:
 
 class Codec:
     def __init__(self, config: TaskConfig) -> None:
-        sensors = len(config.sensors)
-        self._ends, self._latest = slice(9, 9 + sensors), slice(9 + sensors, 9 + 2 * sensors)
-        self._applied = slice(9 + 2 * sensors, None)
-        values = config.command_size
-        self._command = struct.Struct(f"<BIq{values}d")
-        self._snapshot = struct.Struct(f"<BI5q2?{2 * sensors}q{values}d")
-        self.max_bytes = self._snapshot.size + _MAX_TEXT_BYTES
+        sensors, values = len(config.sensors), config.command_size
         if values > 3000:
             raise config.error(f"{values} values are above the limit of 3000", "actuators")
-
-    def pack_command(self, number: int, prefetch_ns: int, values: Sequence[float]) -> bytes:
-        return self._command.pack(COMMAND, number, prefetch_ns, *values)
-
-    def unpack_command(self, data: bytes) -> tuple[int, int, Sequence[float]]:
-        items = self._command.unpack(data)
-        return items[1], items[2], items[3:]
+        self.command = struct.Struct(f"<BIq{values}d")
+        """COMMAND, the request's number, the time to prefetch, and the values."""
+        self._ends, self._latest = slice(9, 9 + sensors), slice(9 + sensors, 9 + 2 * sensors)
+        self._applied = slice(9 + 2 * sensors, None)
+        self._snapshot = struct.Struct(f"<BI5q2?{2 * sensors}q{values}d")
+        self._size = self._snapshot.size
+        self.max_bytes = self._size + _MAX_TEXT_BYTES
 
     def pack_snapshot(self, kind: int, number: int, snapshot: Snapshot, monotonic_ns: int) -> bytes:
-        times = (
+        head = self._snapshot.pack(
+            kind,
+            number,
             monotonic_ns,
             snapshot.time_ns,
             snapshot.ros_time_ns,
             snapshot.overrun_ns,
             snapshot.reaction_ns,
-        )
-        head = self._snapshot.pack(
-            kind,
-            number,
-            *times,
             snapshot.stalled,
             snapshot.takeover,
             *snapshot.ends,
@@ -114,10 +105,12 @@ class Codec:
         """The snapshot, and the monotonic time at which it was sent."""
         items = self._snapshot.unpack_from(data)
         _, _, sent_ns, time_ns, ros_ns, overrun_ns, reaction_ns, stalled, takeover = items[:9]
-        lists = items[self._ends], items[self._latest], items[self._applied]
-        snapshot = Snapshot(time_ns, ros_ns, *lists, overrun_ns, reaction_ns, stalled, takeover)
-        if len(data) > self._snapshot.size:
-            snapshot.verdict, _, snapshot.breach = data[self._snapshot.size :].decode().partition(" ")
+        ends, latest, applied = items[self._ends], items[self._latest], items[self._applied]
+        snapshot = Snapshot(
+            time_ns, ros_ns, ends, latest, applied, overrun_ns, reaction_ns, stalled, takeover
+        )
+        if len(data) > self._size:
+            snapshot.verdict, _, snapshot.breach = data[self._size :].decode().partition(" ")
         return snapshot, sent_ns
 
 

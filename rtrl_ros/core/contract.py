@@ -26,7 +26,7 @@ def finite_values(value: Any, shape: tuple[int, ...], what: str) -> list[float]:
     if array.shape != shape or array.dtype.kind not in "fiub":
         raise ValueError(f"{what} must be numbers of shape {shape}, not {array.dtype} of shape {array.shape}")
     values = array.tolist() if len(shape) == 1 else array.ravel().tolist()
-    if not all(map(math.isfinite, values)):
+    if not (math.isfinite(sum(values)) or all(map(math.isfinite, values))):  # the first is quicker
         raise ValueError(f"{what} must be finite, not NaN or infinite: {array}")
     return values
 

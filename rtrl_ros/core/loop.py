@@ -1,7 +1,7 @@
 """The loop: windows → step, action → packets. Every run mode, lock-step and replay run this one class."""
 
 import copy
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -22,6 +22,17 @@ from rtrl_ros.errors import RobotFault
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_Labels = tuple[dict[str, Any], dict[str, np.ndarray]]  # a step's `info`, and the `given` of its sensors
+_BLANK_INFO: dict[str, Any] = {
+    "age": {},
+    "applied": None,
+    "overrun": 0.0,
+    "reaction": 0.0,
+    "stalled": False,
+    "takeover": False,
+    "action_known": True,
+    "cause": "",
+}
 
 
 def _stops_on_error(method: Callable[Concatenate["Loop", _P], _R]) -> Callable[Concatenate["Loop", _P], _R]:
@@ -43,7 +54,7 @@ def _stops_on_error(method: Callable[Concatenate["Loop", _P], _R]) -> Callable[C
 class Loop:
     def __init__(self, task: Task, backend: Backend) -> None:
         self.task, self.backend, self._config = task, backend, task.config
-        self._windows = Windows(task.config, task.layouts, backend)
+        self._windows = Windows(task, backend)
         self._reporter = Reporter(task, backend)
         # The defaults need neither checks nor copies, and they are what most steps run.
         self._own_actuate = overrides(task, "actuate") or overrides(task, "action_space")
@@ -56,6 +67,8 @@ class Loop:
         )
         own_signals = any(source.runs_own_code for source in self._scope.sources.values())
         self._observes_early = not (self._own_observe or own_signals)
+        own_terms = self._action_terms and any(part.own for part in self._action_terms.parts)
+        self._labels_early = not (overrides(task, "applied_action") or own_terms or own_signals)
         self._keeps_last_action = LAST_ACTION in self._scope.sources
 
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
@@ -67,8 +80,9 @@ class Loop:
         self._verdict = ""
         self._formed: tuple[list[float], Any] | None = None
         self._sensors = Sensors()
-        self._last_step: Sensors | None = None
-        self._given: dict[str, np.ndarray] = {}
+        self._early_labels: tuple[Sequence[float], _Labels] | None = None
+        """Those of the step in progress, if it ends with these values applied."""
+        self.warm_up: Callable[[], object] | None = None
         self._early_end: StepResult | None = None
         self.moving = self._has_begun = False
         self._sensors_are_old = False
@@ -76,15 +90,15 @@ class Loop:
     @_stops_on_error
     def reset(self, seed: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._refusal = ResetNeeded("the last reset() did not finish")
-        self._action = self._asked = self._early_end = self._formed = None
+        self._action = self._asked = self._early_end = self._early_labels = self._formed = None
         self._steps, self.moving, self._verdict = 0, False, ""
         self._reporter.note_reset(seed, options)
 
         snapshot = self.backend.prepare(seed, bool(options.get("wait_for_person")))
-        self._windows.restart()
-        self._last_step, self._given = None, self._scope.draw(seed)
+        given = self._scope.draw(seed)
         if self._keeps_last_action:
-            self._given[LAST_ACTION] = np.zeros(stored_size(self.task.action_space))
+            given[LAST_ACTION] = np.zeros(stored_size(self.task.action_space))
+        self._windows.restart(given)
         if drives := self._own_reset or bool(self._terms.resets):
             self._advance(snapshot)
             self._run_resets(seed, options)
@@ -92,7 +106,8 @@ class Loop:
         self._sensors.previous = None
         self._restart_action()
 
-        observation, info = self._observe(self.task, self._sensors), _info(snapshot, self._sensors)
+        info = self._label(self.task, snapshot, self._sensors, is_others=False)
+        observation = self._observe(self.task, self._sensors)
         self._has_begun, self._refusal = True, None
         self._reporter.report(
             0, snapshot, StepResult(observation, 0.0, False, False, info), None, self._windows.take_marks()
@@ -180,7 +195,7 @@ class Loop:
     def _fresh_sensors(self) -> Sensors:
         """Read anew after a pause. The step goes on, so their samples will still be new at its end."""
         if self._sensors_are_old:
-            _, self._sensors = self._read(self.backend.peek(), mark=True)
+            _, self._sensors = self._windows.read(self.backend.peek(), mark=True)
             self._sensors_are_old = False
             self._restart_action()
         return self._sensors
@@ -193,7 +208,7 @@ class Loop:
         if self._formed:
             (values, self._action), self._formed = self._formed, None
             self.backend.send(values)
-            self.moving, self._asked = True, self._action
+            self.moving, self._asked, self._early_labels = True, self._action, None
 
     def _sense_wait(self) -> StepResult:
         if self._early_end:
@@ -201,40 +216,48 @@ class Loop:
             return result
         if self._refusal:
             raise self._refusal.with_traceback(None)
+        self._sensors.previous = None  # freeing them now delays nothing
         return self._finish_step(self.backend.wait(self._prefetch))
 
     def _prefetch(self, snapshot: Snapshot) -> None:
-        """Do now what need not wait for the tick, such as copying frames. It also warms the CPU's caches.
+        """Do now what need not wait for the tick: copy frames, and work out the applied action.
 
-        None of the user's code runs, since it may count its calls.
+        It also warms the CPU's caches. None of the user's code runs, since it may count its calls.
         """
-        if sensors := self._windows.read_early(snapshot):
-            info = _info(snapshot, sensors)
-            if self._observes_early:
-                sensors.scope, sensors.given = self._scope, self._given
-                result = StepResult(self.task.observe(sensors), 0.0, False, False, info)
-                if self.backend.wants_steps:
-                    self._reporter.pack(self._steps, snapshot, result, self._action, [])
+        if self.warm_up:
+            self.warm_up()
+        if not (sensors := self._windows.read_early(snapshot)):
+            return
+        if self._labels_early and self._asked is not None and not self._early_labels:
+            self.task.sensors_before = self._sensors
+            self._early_labels = snapshot.applied, self._label_action(self.task, snapshot.applied, False)
+        if self._observes_early:
+            observation = self.task.observe(sensors)
+            if self.backend.wants_steps and self._early_labels:
+                result = StepResult(observation, 0.0, False, False, self._early_labels[1][0])
+                self._reporter.pack(self._steps, snapshot, result, self._action, [])
 
     def _finish_step(self, snapshot: Snapshot, is_others: bool = False) -> StepResult:
-        self.task.sensors_before = self._sensors
-        snapshot = self._advance(snapshot)
+        task, windows = self.task, self._windows
+        task.sensors_before = self._sensors
+        snapshot, sensors = windows.read(snapshot, True)
+        self._sensors, self._sensors_are_old = sensors, False
         self._steps += 1
-        result = self._judge(self.task, snapshot, self._sensors, is_others or snapshot.takeover)
-        self._given = self._sensors.given
+        result = self._judge(task, snapshot, sensors, is_others or snapshot.takeover)
+        windows.given = sensors.given
         if result.info["cause"]:
             self.pause()
             self.backend.end_episode()
             self._refusal = ResetNeeded("the episode has ended: call reset()")
         action, self._asked = self._asked, None
-        self._reporter.report(self._steps, snapshot, result, action, self._windows.take_marks())
+        self._reporter.report(self._steps, snapshot, result, action, windows.take_marks())
         return result
 
     @_stops_on_error
     def sense(self) -> StepResult:
         if not self._has_begun or isinstance(self._refusal, RobotFault):
             raise self._refusal or ResetNeeded()
-        snapshot, sensors = self._read(self.backend.peek())
+        snapshot, sensors = self._windows.read(self.backend.peek())
         return self._judge(self._scratch_task(), snapshot, sensors, snapshot.takeover)
 
     @_stops_on_error
@@ -244,7 +267,7 @@ class Loop:
     @_stops_on_error
     def watch(self) -> None:
         """While the agent is busy: end the episode now if the Task would, and keep that step for it."""
-        snapshot, sensors = self._read(self.backend.peek())
+        snapshot, sensors = self._windows.read(self.backend.peek())
         task = self._scratch_task()
         self._label(task, snapshot, sensors, snapshot.takeover)
         if snapshot.verdict or self._outcomes.would_end(task, sensors):
@@ -259,7 +282,8 @@ class Loop:
         self.backend.flush()
 
     def pause(self) -> None:
-        self.moving, self._formed, self._sensors_are_old = False, None, True
+        self._formed = self._early_labels = None
+        self.moving, self._sensors_are_old = False, True
         self.backend.stop()
 
     def render(self) -> np.ndarray | None:
@@ -275,18 +299,9 @@ class Loop:
         finally:
             self.task.close()
 
-    def _read(
-        self, snapshot: Snapshot, advance: bool = False, mark: bool = False
-    ) -> tuple[Snapshot, Sensors]:
-        snapshot, sensors = self._windows.read(snapshot, advance, mark)
-        sensors.scope, sensors.given, sensors.previous = self._scope, self._given, self._last_step
-        return snapshot, sensors
-
     def _advance(self, snapshot: Snapshot) -> Snapshot:
-        if self._last_step:
-            self._last_step.previous = None  # or the chain would keep the whole episode
-        snapshot, self._sensors = self._read(snapshot, advance=True)
-        self._last_step, self._sensors_are_old = self._sensors, False
+        snapshot, self._sensors = self._windows.read(snapshot, advance=True)
+        self._sensors_are_old = False
         return snapshot
 
     def _scratch_task(self) -> Task:
@@ -304,33 +319,33 @@ class Loop:
 
     def _label(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> dict[str, Any]:
         """The step's `info`, with the action that was applied in it. `sensors` get their `last_action`."""
-        info, last_action = _info(snapshot, sensors), self._action
+        early, self._early_labels = self._early_labels, None
+        if early and early[0] == snapshot.applied and not is_others:
+            info, sensors.given = early[1]
+        else:
+            info, sensors.given = self._label_action(task, snapshot.applied, is_others)
+        info["age"], info["stalled"], info["takeover"] = sensors.ages, snapshot.stalled, snapshot.takeover
+        info["overrun"], info["reaction"] = snapshot.overrun_ns / 1e9, snapshot.reaction_ns / 1e9
+        return info
+
+    def _label_action(self, task: Task, applied: Sequence[float], is_others: bool) -> _Labels:
+        """All of `_label` that does not depend on when the step ends."""
+        info, given, last_action = _BLANK_INFO.copy(), self._windows.given, self._action
+        info["applied"] = np.array(applied)
         if is_others and not task.has_way_back:
             info["action_known"] = False
-        elif self._action is not None:
-            info["applied_action"] = task.applied_action(self._action, info["applied"])
-            last_action = info["applied_action"] if is_others else last_action
-        if self._keeps_last_action and last_action is not None and info["action_known"]:
-            space = task.action_space
-            last_action = clipped(space, last_action) if type(space) is Box else last_action
-            sensors.given = {**self._given, LAST_ACTION: np.frombuffer(numbers(space, last_action))}
-        return info
+        elif last_action is not None:
+            info["applied_action"] = task.applied_action(last_action, info["applied"])
+            if self._keeps_last_action:
+                space, last_action = task.action_space, info["applied_action"] if is_others else last_action
+                last_action = clipped(space, last_action) if type(space) is Box else last_action
+                given = {**given, LAST_ACTION: np.frombuffer(numbers(space, last_action))}
+        return info, given
 
     def _judge(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> StepResult:
         info = self._label(task, snapshot, sensors, is_others)
         observation, verdict = self._observe(task, sensors), snapshot.verdict or self._verdict
-        outcome = self._outcomes.of(task, sensors, self._steps, verdict, snapshot.breach, info)
-        return StepResult(observation, *outcome, info)
-
-
-def _info(snapshot: Snapshot, sensors: Sensors) -> dict[str, Any]:
-    return {
-        "age": {name: sensor.age for name, sensor in sensors.items()},
-        "applied": np.array(snapshot.applied),
-        "overrun": snapshot.overrun_ns / 1e9,
-        "reaction": snapshot.reaction_ns / 1e9,
-        "stalled": snapshot.stalled,
-        "takeover": snapshot.takeover,
-        "action_known": True,
-        "cause": "",
-    }
+        reward, terminated, truncated = self._outcomes.of(
+            task, sensors, self._steps, verdict, snapshot.breach, info
+        )
+        return StepResult(observation, reward, terminated, truncated, info)

@@ -1,13 +1,12 @@
 """A step's reward, and whether and why the episode ends with it."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rtrl_ros.core.sensors import Sensors
-from rtrl_ros.core.task import Task
+from rtrl_ros.core.task import Task, overrides
 from rtrl_ros.errors import ConfigError
 
 
@@ -16,24 +15,25 @@ class Outcomes:
 
     def __init__(self, task: Task) -> None:
         self._config, self._ends = task.config, task._file_terms.ends
+        self._file_reward = None if overrides(task, "evaluate") else task._file_terms.reward
+        """It needs no checks, and it never ends an episode."""
         self._knows_success = task.config.knows_success
         self._step_limit = task.config.episode_steps or math.inf
 
     def would_end(self, task: Task, sensors: Sensors) -> bool:
-        return bool(np.any(_evaluate(task, sensors)[1]) or (self._ends and self._ends.fired(sensors)))
+        return _evaluate(task, sensors)[2] or bool(self._ends and self._ends.fired(sensors))
 
     def of(
         self, task: Task, sensors: Sensors, steps: int, verdict: str, breach: str, info: dict[str, Any]
     ) -> tuple[Any, Any, bool]:
         """The reward, `terminated` and `truncated`. `info` gets its `cause` and `is_success`."""
         config, truncated = self._config, False
-        reward, terminated = _evaluate(task, sensors)
-        is_scalar = isinstance(reward, float) or not np.ndim(reward)
-        reward = float(reward) if is_scalar else np.array(reward, np.float64)
-        ended = terminated
-        if type(terminated) is not bool:
-            ended = bool(np.any(terminated))
-            terminated = np.array(terminated, bool) if np.ndim(terminated) else ended
+        reward: Any
+        terminated: Any
+        if self._file_reward:
+            reward, terminated, ended = self._file_reward(sensors), False, False
+        else:
+            reward, terminated, ended = _evaluate(task, sensors)
 
         if verdict == "discard":
             info["cause"], truncated = verdict, not ended
@@ -59,8 +59,15 @@ class Outcomes:
         return reward, terminated, truncated
 
 
-def _evaluate(task: Task, sensors: Sensors) -> Sequence[Any]:
+def _evaluate(task: Task, sensors: Sensors) -> tuple[Any, Any, bool]:
+    """The reward and `terminated`, each a plain value or an array, and whether any part has ended."""
     answer = task.evaluate(sensors)
     if not isinstance(answer, (tuple, list)) or len(answer) != 2:
         raise ConfigError(f"Task.evaluate must return (reward, terminated), not {answer!r:.80}")
-    return answer
+    reward, terminated = answer
+    is_scalar = isinstance(reward, float) or not np.ndim(reward)
+    reward = float(reward) if is_scalar else np.array(reward, np.float64)
+    if type(terminated) is bool:
+        return reward, terminated, terminated
+    ended = bool(np.any(terminated))
+    return reward, np.array(terminated, bool) if np.ndim(terminated) else ended, ended

@@ -21,11 +21,11 @@ class Sensor(Sample):
     age: float
     """Seconds since the latest sample arrived, plus the lag that its stamp shows."""
 
+    _packed_times = b""
+
     def __init__(self, buffer: SharedBuffer, layout: Layout, size: int, first_new: int, end: int) -> None:
         self.columns, self.window = layout.columns, buffer.data(end - size, end)
         self.buffer, self.new_range = buffer, (first_new, end)
-        # A camera's ring is too short to be asked later.
-        self._packed_times = buffer.marks(end - size, end)[0] if len(layout.shape) == 3 else b""
 
     @property
     def values(self) -> np.ndarray:  # type: ignore[override]
@@ -63,12 +63,21 @@ class Sensor(Sample):
         return np.frombuffer(self.buffer.marks(*self.new_range)[0], np.int64) / 1e9
 
 
+class Camera(Sensor):
+    """Its ring is too short to be asked later."""
+
+    def __init__(self, buffer: SharedBuffer, layout: Layout, size: int, first_new: int, end: int) -> None:
+        super().__init__(buffer, layout, size, first_new, end)
+        self._packed_times = buffer.marks(end - size, end)[0]
+
+
 class Sensors(dict[str, Sensor]):
     """The sensors by name, in file order. Signals can be looked up too."""
 
     time: float
     """Seconds on the step clock."""
 
+    ages: dict[str, float]
     applied_values: Sequence[float]
 
     previous: "Sensors | None" = None

@@ -19,6 +19,7 @@ from rtrl_ros.system.process import wait_readable
 
 _PATIENCE_S = 0.5
 _SPIN_NS = ns(0.002)
+_SEND_FLAGS = int(socket.MSG_NOSIGNAL)
 _SILENCES_AT_START, _SILENCES = 240, 4  # counted, so that a pause of the whole machine is only one
 
 
@@ -60,7 +61,7 @@ class CommunicatorClient:
     def command(self, values: Sequence[float]) -> None:
         unread = self._tick_number
         self._tick_number = self._number = (self._number + 1) & 0xFFFFFFFF
-        self._send(self._codec.pack_command(self._number, self._prefetch_time.ns, values))
+        self._send(self._codec.command.pack(protocol.COMMAND, self._number, self._prefetch_time.ns, *values))
         if unread is not None:
             self._skip_tick()
 
@@ -127,7 +128,7 @@ class CommunicatorClient:
 
     def _send(self, data: bytes) -> None:
         try:
-            self._socket.send(data, socket.MSG_NOSIGNAL)
+            self._socket.send(data, _SEND_FLAGS)
         except BlockingIOError:
             raise Hung from None
         except OSError as error:
@@ -135,7 +136,7 @@ class CommunicatorClient:
 
     def _snapshot(self, data: bytes) -> tuple[Snapshot, int]:
         """The snapshot in an answer, and how long ago it was taken."""
-        if data[0] in (protocol.FAULT, protocol.EMERGENCY):
+        if data[0] in protocol.FAULTS:
             raise (EmergencyStop if data[0] == protocol.EMERGENCY else RobotFault)(protocol.unpack_text(data))
         snapshot, sent_ns = self._codec.unpack_snapshot(data)
         late_ns = time.monotonic_ns() - sent_ns
@@ -144,11 +145,12 @@ class CommunicatorClient:
         return snapshot, late_ns
 
     def _receive(self, number: int, prefetch: Prefetch | None) -> bytes:
-        asking = False
+        awaited, asking = protocol.HEADER.pack(protocol.SNAPSHOT, number), False
         while True:
             if asking:
                 asking = self._listen_for_enter()
-            data = self._next_answer()
+            if (data := self._next_answer()).startswith(awaited):
+                return data
             kind, answers = protocol.HEADER.unpack_from(data)
             if kind in protocol.ANSWERS:
                 if answers == number:

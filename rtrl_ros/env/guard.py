@@ -1,13 +1,14 @@
 """A thread that watches the other processes while the agent computes."""
 
 import os
+import select
 import threading
 from collections.abc import Callable
 
 from rtrl_ros.communicators.protocol import Heartbeat
-from rtrl_ros.system.process import new_eventfd, wait_readable
+from rtrl_ros.system.process import new_eventfd
 
-_INTERVAL_S = 0.06
+_INTERVAL_MS = 60
 _MISSED_BEATS = 5  # counted, so that a pause of the whole machine is only one
 
 
@@ -28,10 +29,14 @@ class Guard:
 
     def _run(self) -> None:
         beats = missed = 0
+        poll = select.poll()
+        for fd in (*self._deaths, self._quit):
+            poll.register(fd, select.POLLIN)
         while True:
-            for fd in wait_readable([*self._deaths, self._quit], _INTERVAL_S):
+            for fd, _ in poll.poll(_INTERVAL_MS):
                 if fd == self._quit:
                     return
+                poll.unregister(fd)
                 self._deaths.pop(fd)()
             if (count := self._beats.count) != beats:
                 if missed >= _MISSED_BEATS:

@@ -25,6 +25,7 @@ from rtrl_ros.system.scheduling import DEFAULT_SLICE_NS, SHORT_SLICE_NS, claim_c
 from rtrl_ros.system.shared_child import Member, SharedChild
 
 _CLOSING_S = 8.0
+_LISTENERS_INTERVAL_S = 0.1
 _INTERRUPTED = "the environment was interrupted: call reset()"
 _CLOSED = "the environment is closed: call reset()"
 
@@ -48,7 +49,7 @@ class LiveBackend:
         self._guard: Guard | None = None
         self._hurried_thread = 0
         """Has a short time slice while it drives the robot. Not for longer, as children inherit it."""
-        self._heartbeat = protocol.Heartbeat()
+        self._heartbeat, self._listeners_due_s = protocol.Heartbeat(), 0.0
         self._has_listeners = self._backup_was_sent = self._in_episode = self._interrupted = False
 
     def prepare(self, seed: int, wait_for_person: bool = False) -> Snapshot:
@@ -191,7 +192,8 @@ class LiveBackend:
     def wait(self, prefetch: Prefetch) -> Snapshot:
         if not (client := self._client):
             raise RobotFault(_CLOSED)
-        if self._in_episode:  # a reset is reported with all its snapshots, or not at all
+        # A reset is reported with all its snapshots, or not at all.
+        if self._in_episode and time.monotonic() >= self._listeners_due_s:
             self._note_listeners()
         try:
             snapshot = client.tick(prefetch)
@@ -245,6 +247,7 @@ class LiveBackend:
             self._recording.flush()
 
     def _note_listeners(self) -> None:
+        self._listeners_due_s = time.monotonic() + _LISTENERS_INTERVAL_S
         self._has_listeners = bool(self._node and self._node.listeners())
         self.wants_steps = self._has_listeners or self._recording is not None
 

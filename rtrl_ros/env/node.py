@@ -89,6 +89,8 @@ class EnvironmentNode:
             self._status.publish(String(data=text))
 
     def publish_steps(self) -> None:
+        if not self.unpublished:
+            return
         with self._publishing, contextlib.suppress(RCLError):
             while self.unpublished:
                 record = StepRecord.unpack(self.unpublished.popleft())

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -153,6 +154,13 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
         """Wait until the steps so far are in the bag's file, where a kill cannot lose them."""
         self._call("flush")
 
+    def set_warm_up(self, warm_up: Callable[[], object] | None) -> None:
+        """Have a function called shortly before steps end, to bring a policy into the CPU's caches.
+
+        It may be called any number of times in a step, and in multiprocess mode it never is.
+        """
+        self._runner.set_warm_up(warm_up)
+
     def pause(self) -> None:
         if self._pid == os.getpid():
             self._abandon_reset()
@@ -181,7 +189,8 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
 
     def _call(self, method: str, *args: Any) -> Any:
         """Every call to the loop but `pause` and `close` passes here. Subclasses may extend it."""
-        self._check_process(method)
+        if self._pid != os.getpid():
+            self._check_process(method)
         if self._reset:
             self._finish_reset()
         if not self._switch_interval.held and method in ("reset", "step", "act", "send"):

@@ -36,12 +36,15 @@ class Runner(ABC):
                 return self.interrupt()
             try:
                 self._calls_under_way = others + 1
-                return self._run(method, *args)
+                return self._run(method, args)
             finally:
                 self._calls_under_way = others
 
     @abstractmethod
-    def _run(self, method: str, *args: Any) -> Any: ...
+    def _run(self, method: str, args: tuple[Any, ...] = ()) -> Any: ...
+
+    def set_warm_up(self, warm_up: Callable[[], object] | None) -> None:  # noqa: B027 (not in another process)
+        pass
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -66,8 +69,11 @@ class InStep(Runner):
         super().__init__()
         self._loop = loop
 
-    def _run(self, method: str, *args: Any) -> Any:
+    def _run(self, method: str, args: tuple[Any, ...] = ()) -> Any:
         return getattr(self._loop, method)(*args)
+
+    def set_warm_up(self, warm_up: Callable[[], object] | None) -> None:
+        self._loop.warm_up = warm_up
 
     def interrupt(self) -> None:
         self._loop.backend.interrupt()
@@ -110,7 +116,7 @@ class OnThread(InStep):
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
 
-    def _run(self, method: str, *args: Any) -> Any:
+    def _run(self, method: str, args: tuple[Any, ...] = ()) -> Any:
         if not self._thread:
             arguments = (self._loop, self._next_call)
             self._thread = threading.Thread(target=serve, args=arguments, name="rtrl loop", daemon=True)
@@ -161,7 +167,7 @@ class InProcess(Runner):
         self._child: Child | None = None
         self._bag_begun = self._interrupted = False
 
-    def _run(self, method: str, *args: Any) -> Any:
+    def _run(self, method: str, args: tuple[Any, ...] = ()) -> Any:
         if self._calls_under_way > 1:  # it would take the other call's answer
             raise RuntimeError(
                 f"in multiprocess mode a signal handler may pause() or close(), not {method}()"

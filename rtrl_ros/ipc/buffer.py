@@ -77,7 +77,7 @@ class SharedBuffer:
     @property
     def count(self) -> int:
         """How many samples have been written, which is the index of the next."""
-        return load(self._head)
+        return load(self._head) if NEEDS_FENCE else self._header[0]
 
     def write(self, data: ArrayLike, timestamp: int | None = None, tag: int = 0) -> int:
         """Append a sample, with a 64-bit `tag` of the writer's choice, and return its index."""
@@ -146,25 +146,23 @@ class SharedBuffer:
             longest_s = 1.0  # a killed writer may have owed us a wake
         return True
 
-    def data(self, start: int, end: int) -> np.ndarray:
-        """The samples with indices from `start` up to `end`. Raises `Lapped` if any is gone."""
-        return self._copy(self._data, start, end)
-
     def timestamps(self, start: int, end: int) -> np.ndarray:
-        return self._copy(self._times, start, end)
+        return self.data(start, end, self._times)
 
     def marks(self, start: int, end: int) -> tuple[bytes, bytes]:
         """The timestamps and the tags of those samples, as packed int64 and uint64."""
         first = start % self._slots
         last = first + end - start
         if NEEDS_FENCE or last > self._slots:
-            return self.timestamps(start, end).tobytes(), self._copy(self._tags, start, end).tobytes()
+            return self.timestamps(start, end).tobytes(), self.data(start, end, self._tags).tobytes()
         marks = self._time_words[first:last].tobytes(), self._tag_words[first:last].tobytes()
         if self._header[0] - start > self.length and end > start:
             raise Lapped(f"sample {start} has been overwritten")
         return marks
 
-    def _copy(self, column: np.ndarray, start: int, end: int) -> np.ndarray:
+    def data(self, start: int, end: int, _column: np.ndarray | None = None) -> np.ndarray:
+        """The samples with indices from `start` up to `end`. Raises `Lapped` if any is gone."""
+        column = self._data if _column is None else _column
         if not 0 <= start <= end <= (load(self._head) if NEEDS_FENCE else self._header[0]):
             raise ValueError(f"samples {start} to {end} have not been written")
         first = start % self._slots
