@@ -51,6 +51,7 @@ class Communicators:
         operator: OperatorServices,
         ownership: CommandOwnership,
         end_fds: list[int],
+        is_shared: bool = False,
     ) -> None:
         config = wiring.config
         self._socket, self._wiring, self._supervisor = parent.socket, wiring, wiring.supervisor
@@ -72,6 +73,8 @@ class Communicators:
         ]
         self._draining, self._prefetch_ns = Allowance(), 0
         self._busy_loop = config.busy_loop
+        self._saves_wakes = is_shared and not (self._ticks_on_sample or self._cameras)
+        """Its neighbours keep the caches warm, so it wakes only at its tick, and checks when they do."""
 
         self.is_running = True
         self._subscribers = wiring.subscribers
@@ -202,7 +205,7 @@ class Communicators:
         period_ns = sync.pace.period_ns if self._ticks_on_sample and not sync.never_stale else None
         pacer.plan(now_ns, period_ns, sync.paced_ns)
         self._owed, self._job, self._asked_ns = number, None, now_ns
-        lead_ns = _LEAD_NS + self._draining.ns + self._prefetch_ns
+        lead_ns = 0 if self._saves_wakes else _LEAD_NS + self._draining.ns + self._prefetch_ns
         self._wake_ns = min(pacer.earliest_ns, (pacer.due_ns or 0) - lead_ns)
         if self._wake_ns - now_ns < _LEAST_NAP_NS and not self._cameras:
             self._wake_ns = NEVER  # the caches stay warm, and a timer would cost more than it saves
@@ -345,7 +348,7 @@ class Communicators:
 
     def _run_checks(self) -> None:
         wall_ns = time.monotonic_ns()
-        self._next_check_ns = wall_ns + INTERVAL_NS
+        self._next_check_ns = wall_ns + INTERVAL_NS - (wall_ns % INTERVAL_NS if self._saves_wakes else 0)
         self._checks.run(wall_ns, is_awaited=self._owed is not None and not self._job)
         if self._owed is not None and wall_ns - self._answered_ns > _KEEPALIVE_NS:
             self._answered_ns = wall_ns
@@ -405,7 +408,7 @@ def _let_go_of_pipes() -> None:
 
 
 @contextlib.contextmanager
-def _open_robot(parent: Parent, end_fds: list[int]) -> Iterator[Communicators]:
+def _open_robot(parent: Parent, end_fds: list[int], is_shared: bool = False) -> Iterator[Communicators]:
     settings = parent.settings
     config = load_config(settings["config"])
     sensors = len(config.sensors)
@@ -431,7 +434,7 @@ def _open_robot(parent: Parent, end_fds: list[int]) -> Iterator[Communicators]:
         if teleop_state:
             wiring.wire_teleop(teleop_state, operator.judge)
         ownership = CommandOwnership(node, settings["targets"])
-        yield Communicators(parent, wiring, operator, ownership, end_fds)
+        yield Communicators(parent, wiring, operator, ownership, end_fds, is_shared)
 
 
 def main() -> None:
@@ -440,7 +443,7 @@ def main() -> None:
     claim_cpu(load_config(parent.settings["config"]), inherit=True)
     end_fds = [*parent.pidfds, signals]
     if parent.settings.get("shared"):
-        return Group(parent, partial(_open_robot, end_fds=end_fds), end_fds).run()
+        return Group(parent, partial(_open_robot, end_fds=end_fds, is_shared=True), end_fds).run()
     with _open_robot(parent, end_fds) as communicators:
         ask_for_short_slices()
         gc.freeze()  # a full collection would otherwise walk every module, between a sample and its tick
