@@ -32,6 +32,9 @@ class Policy(ABC):
     def prepare(self) -> None:  # noqa: B027
         """In training, once a draw's command is out: do what the next draw need not wait for."""
 
+    def warm_up(self, inputs: Inputs) -> None:  # noqa: B027
+        """Just before a step ends: run `draw`'s code, to have it in the CPU's caches, but change nothing."""
+
     def begin_episode(self) -> None:  # noqa: B027 - most have no memory
         """Forget what is kept from one draw to the next."""
 

@@ -5,8 +5,11 @@ import os
 import threading
 import time
 import weakref
+from collections import deque
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import gymnasium
@@ -62,7 +65,7 @@ class Connection:
         self._clock = ServerClock()
         self._last_id, self._sent_s = 0, 0.0
         self._fresh_until_s = -math.inf
-        self._step_ended_s = self._step_due_s = 0.0
+        self._step_ends_s: deque[float] = deque(maxlen=6)
         self._session, self._max_delay_s = "", 0.0
         if keys is not None:
             secure_client(self._socket, keys)
@@ -113,17 +116,21 @@ class Connection:
                 self.ask("ping")
             self.refuse_if_interrupted(method)
             self._send(method, arguments, self._session, lifetime_s)
-            dropped = False
-            while (reply := self._receive(method)) is None:
+            dropped, ends_step = False, method in ("step", "sense_wait")
+            due_s = self._likely_step_end_s() if ends_step else 0.0
+            while (reply := self._receive(method, due_s)) is None:
                 self.refuse_if_interrupted(method)
                 dropped |= bool(self._take_events())
                 # After a drop it may yet arrive over a new connection, so wait until it has expired.
                 if time.monotonic() > self._sent_s + (lifetime_s if dropped else timeout_s):
                     raise self._no_answer(method, timeout_s, dropped)
-            if method in ("step", "sense_wait"):  # the next is likely to end as long after this one
-                now_s = time.monotonic()
-                self._step_ended_s, self._step_due_s = now_s, now_s + (now_s - self._step_ended_s)
+            if ends_step:
+                self._step_ends_s.append(time.monotonic())
             return self._result(reply)
+
+    def _likely_step_end_s(self) -> float:
+        lengths_s = [late - early for early, late in pairwise(self._step_ends_s)]
+        return self._step_ends_s[-1] + median_low(lengths_s) if lengths_s else 0.0
 
     def interrupt(self) -> None:
         """From any thread: stop the robot, or have the thread whose turn it is do so."""
@@ -164,10 +171,15 @@ class Connection:
         except zmq.Again:  # nobody has been there for a long time, which the time-out will say
             return
 
-    def _receive(self, method: str) -> list | None:
-        """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped."""
-        until_warming_ms = (self._step_due_s - _WARMING_LEAD_S - time.monotonic()) * 1e3
+    def _receive(self, method: str, due_s: float = 0.0) -> list | None:
+        """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped.
+
+        Just before it is due, a probe runs the code that it will need, ZeroMQ's and the kernel's too.
+        """
+        until_warming_ms = (due_s - _WARMING_LEAD_S - time.monotonic()) * 1e3
         if 0 < until_warming_ms < protocol.WAKE_MS and not self._socket.poll(int(until_warming_ms)):
+            with suppress(zmq.Again):
+                self._socket.send(b"", protocol.DONT_WAIT)
             wire.warm_caches()
         try:
             message = self._socket.recv()

@@ -2,7 +2,7 @@
 
 A request is the `wire` message `[version, id, method, arguments, session, expires_s]`. The session is what
 `claim` returned, or empty for a request that needs no control; `expires_s` is on the server's own clock.
-Its reply is `[id, now_s, error, result]`. An empty message only probes the route.
+Its reply is `[id, now_s, error, result]`. An empty message is a probe of the route, and has no effect.
 """
 
 import ipaddress

@@ -13,6 +13,7 @@ import zmq
 from typing_extensions import Self
 from zmq.auth.thread import ThreadAuthenticator
 
+from rtrl_ros.ipc import wire
 from rtrl_ros.remote import protocol
 from rtrl_ros.remote.inbox import Inbox, Request
 from rtrl_ros.remote.keys import secure_server
@@ -90,7 +91,10 @@ class Server:
             while not self._stopping.is_set():
                 if request := self._inbox.take() or self._receive():
                     route, message = request
-                    self._answer(route, message)
+                    if message or route[0] != self._guard.controller:
+                        self._answer(route, message)
+                    else:  # a probe, from just before the last reply: the next action is on its way
+                        wire.warm_caches()
                     if route[0] == self._guard.controller:
                         continue
                     self._collect()

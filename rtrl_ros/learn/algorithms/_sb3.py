@@ -43,6 +43,10 @@ class Sb3Policy(Policy):
     def prepare(self) -> None:
         self._noise = self._rng.standard_normal(self._outputs, np.float32)
 
+    def warm_up(self, inputs: Inputs) -> None:
+        if self.images is None:
+            self.draw(inputs)
+
     def _hidden_layers(self, name: str) -> list[Layer]:
         """Of a `Sequential`, in which every second module is an activation."""
         sizes = self._sizes

@@ -45,6 +45,8 @@ def main() -> None:
             while taken := inbox.take_message(Float64MultiArray, False):
                 value, arrived_ns = taken[0].data[0], taken[1][stamp]
                 if value:  # not a stop
+                    if not answers:
+                        os.write(parent.fds[0], b" ")  # shows that the robot is driven
                     number = int(value) if scenario.echoes else bisect(sent_ns, arrived_ns) - 1
                     answers.append((sent_ns[number], arrived_ns))
             payload = numbered.encode([len(sent_ns)], time.time_ns())
