@@ -40,15 +40,21 @@ class Td3Policy(Policy):
             self._exploration.begin_episode()
 
     def draw(self, inputs: Inputs) -> np.ndarray:
+        action = self._action(inputs)
+        return self._exploration.hold_switches(action) if self._exploration else action
+
+    def warm_up(self, inputs: Inputs) -> None:
+        self._action(inputs)
+
+    def _action(self, inputs: Inputs) -> np.ndarray:
         state, weights = finite_state(inputs), self.weights
         x = (state - weights["mean"]) * weights["scale"]
         action = np.tanh(self.mlp(np.minimum(np.maximum(x, _LEAST_INPUT), _MOST_INPUT)))
-        exploration = self._exploration
-        if exploration:
+        if exploration := self._exploration:
             action = _clipped(action + weights["noise"] * exploration.noise)
         if self._correction:
             action = _clipped(state[-len(action) :] + self._correction * action)
-        return exploration.hold_switches(action) if exploration else action
+        return action
 
     def prepare(self) -> None:
         if self._exploration:
