@@ -43,7 +43,10 @@ def time_readers(name: str, bag: Path, robot_s: float) -> None:
 def time_recording(args) -> None:
     cameras = int(not args.no_camera)
     with Subject(args.rate, args.dt, cameras) as off, Subject(args.rate, args.dt, cameras) as on:
-        subjects = {"not recording": off.start(*SCRIPTED), "recording": on.start(*SCRIPTED, "--record", "bag")}
+        subjects = {
+            "not recording": off.start(*SCRIPTED),
+            "recording": on.start(*SCRIPTED, "--record", "bag"),
+        }
         turns.take_turns(subjects.values(), args.turns)
         turns.print_reactions(subjects)
         print(f"{Bag(on.folder / 'bag').dropped_messages()} messages were dropped")
@@ -62,7 +65,9 @@ def time_reading(args) -> None:
 
 if __name__ == "__main__":
     parser = turns.parser(__doc__, dt=0.04)
-    parser.add_argument("--no-camera", action="store_true", help="by default there is one of 640×480 at 30 Hz")
+    parser.add_argument(
+        "--no-camera", action="store_true", help="by default there is one of 640×480 at 30 Hz"
+    )
     parser.add_argument("--read", action="store_true", help="8 s of the camera, and a minute of the pendulum")
     parser.add_argument("--hour", action="store_true", help="as --read, with an hour of the pendulum")
     args = parser.parse_args()

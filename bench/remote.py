@@ -37,6 +37,10 @@ if __name__ == "__main__":
         local, plain, secure = (
             stack.enter_context(Subject(args.rate, args.dt, int(args.camera))) for _ in range(3)
         )
-        subjects = {"local": local.start(*SCRIPTED), "remote": serve(plain), "encrypted": serve(secure, "keys")}
+        subjects = {
+            "local": local.start(*SCRIPTED),
+            "remote": serve(plain),
+            "encrypted": serve(secure, "keys"),
+        }
         turns.take_turns(subjects.values(), args.turns)
         turns.print_reactions(subjects)
