@@ -128,7 +128,7 @@ def take_turns(subjects, turns):
 
 
 def print_reactions(subjects):
-    """The subjects are given by name. What each adds to the first is the median of their turns' differences."""
+    """By name. What a subject adds to the first is the median of the differences between their turns."""
     reactions = {name: subject.reactions_us() for name, subject in subjects.items()}
     medians = {name: np.array([np.median(turn) for turn in turns]) for name, turns in reactions.items()}
     first = next(iter(medians.values()))

@@ -22,7 +22,7 @@ from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Inputs, Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.segment import Segment, Weights, stack, sum_objectives
-from rtrl_ros.learn.trained import make_policy
+from rtrl_ros.learn.trained import make_policy, warm_up_of
 from rtrl_ros.policies.switches import switches_of
 from rtrl_ros.policies.verdict_keys import verdict_keys
 
@@ -70,6 +70,7 @@ class _Actor:
         self._steps_left, self._retries = job.steps, job.retries
         self._interface = interface
         self._policy = make_policy(self._interface, job.settings, explore=True)
+        env.set_warm_up(warm_up_of(interface, self._policy))
         self._segment_steps = min(math.ceil(_SEGMENT_S / env.dt), _MAX_SEGMENT_STEPS)
         self._faults = 0
         """Since the robot last finished an episode, or ran well for a while."""

@@ -60,11 +60,12 @@ class Interface:
             inputs["state"] = spaces.Box(-np.inf, np.inf, (self.state_size,), np.float32)
         self.input_space = spaces.Dict(inputs)
 
-        self._is_state_alone = (
+        self.is_state_alone = (
             isinstance(observation_space, spaces.Box)
             and observation_space.dtype != np.uint8
             and not (base or any(self._are_encoded))
         )
+        """Whether `inputs` only copies the observation."""
 
         self._actions: Any = action_space
         self._is_discrete = isinstance(action_space, spaces.Discrete)
@@ -93,7 +94,7 @@ class Interface:
 
     def inputs(self, observation: Any) -> Inputs:
         """Call it once for each observation, in order. Images share their memory with the observation."""
-        if self._is_state_alone:
+        if self.is_state_alone:
             return {"state": np.array(observation, np.float32).ravel()}
         inputs, state = {}, []
         for name, is_encoded, (part, value) in zip(

@@ -2,8 +2,10 @@
 
 import logging
 import os
+from collections.abc import Callable
 
 import gymnasium
+import numpy as np
 
 from rtrl_ros.learn.algorithm import Policy
 from rtrl_ros.learn.algorithms import algorithm_named
@@ -15,6 +17,7 @@ from rtrl_ros.learn.resolved_task import differences
 from rtrl_ros.learn.segment import Weights
 from rtrl_ros.learn.settings import Settings
 from rtrl_ros.learn.weights import are_finite, load_format_1_weights, load_weights
+from rtrl_ros.policies.observation import zero_observation
 from rtrl_ros.policies.policy import FunctionPolicy
 
 _log = logging.getLogger("rtrl_ros")
@@ -24,13 +27,16 @@ class TrainedPolicy(FunctionPolicy):
     def __init__(self, env: gymnasium.Env, interface: Interface, network: Policy) -> None:
         super().__init__(env, lambda it: interface.to_robot(network.draw(interface.inputs(it))))
         self.interface, self.network = interface, network
+        self._set_warm_up = getattr(self._robot, "set_warm_up", lambda _: None)
 
     def reset(self) -> None:
         self.network.begin_episode()
         if self.interface.base:
             self.interface.base.reset()
+        self._set_warm_up(warm_up_of(self.interface, self.network))
 
     def close(self) -> None:
+        self._set_warm_up(None)
         if self.interface.base:
             self.interface.base.close()
 
@@ -68,3 +74,17 @@ def make_policy(interface: Interface, settings: Settings, explore: bool) -> Poli
     policy = algorithm_named(settings.algorithm).policy_class(interface, settings, explore)
     policy.draw(interface.input_space.sample())  # the first call is slow
     return policy
+
+
+def warm_up_of(interface: Interface, network: Policy) -> Callable[[], None]:
+    """For `set_warm_up`. After a few idle ms, acting takes several times as long."""
+    zeros, unit_action = (
+        zero_observation(interface.input_space),
+        np.zeros(interface.unit_space.shape or (), "f"),
+    )
+
+    def warm_up() -> None:
+        network.warm_up(interface.inputs(zeros["state"]) if interface.is_state_alone else zeros)
+        interface.to_robot(unit_action)
+
+    return warm_up

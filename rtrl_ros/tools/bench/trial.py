@@ -53,7 +53,9 @@ def measure(scenario: Scenario, subject: str, seconds: float) -> Figures:
                 start("cameras")
             agent = start("subjects", report)
             wait_readable([agent.pidfd], seconds + _START_AND_END_S)
-        answers, usage = (json.loads(os.pread(file.fileno(), 1 << 28, 0).strip() or "[]") for file in (log, report))
+        answers, usage = (
+            json.loads(os.pread(file.fileno(), 1 << 28, 0).strip() or "[]") for file in (log, report)
+        )
     if len(answers) < 3 or not usage:
         raise RobotFault(f"the benchmark of {subject} did not run to its end")
 
