@@ -75,7 +75,19 @@ class RecordConfig(Section):
     path: str = Field(description="The bag's folder, which must not exist.")
     compression: Literal["none", "zstd"] = Field("none", description="Of the bag's chunks.")
     frames: Literal["all", "observed"] = Field("all", description="Which camera frames are kept.")
+    thin_after_mb: Number | None = Field(
+        None,
+        ge=0,
+        description="Once this many MB of frames are kept, only every 100th episode keeps its frames. "
+        "It needs `frames: observed`.",
+    )
     split_mb: Number = Field(1024, gt=0, description="The size at which a new file starts.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.thin_after_mb is not None and self.frames != "observed":
+            raise Mistake("needs `frames: observed`", "thin_after_mb")
+        return self
 
 
 def _record(value: Any) -> Any:

@@ -65,6 +65,8 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
         self._reset: Future[tuple[Any, dict[str, Any]]] | None = None
         self.resets = 0
         """How many have begun. By it a policy with a memory sees that an episode is new."""
+        self.episode_seed = 0
+        """Of the latest reset, as in `Step.seed`."""
         self._pid: int | None = None
         """Of the process that has connected. A fork of it must leave the robot alone."""
 
@@ -83,7 +85,7 @@ class RealTimeEnv(gymnasium.Env, Stoppable):
         self.resets += 1
         if seed is None or seed >= 1 << 64:
             seed = int(self.np_random.integers(1 << 63))
-        self._pid = os.getpid()
+        self._pid, self.episode_seed = os.getpid(), seed
         self._withdraw_interrupt()
         _keep_track(self)
         if blocking:

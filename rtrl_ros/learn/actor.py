@@ -16,12 +16,14 @@ import numpy as np
 from rtrl_ros.core.run_stats import StepStats
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import EmergencyStop, RobotFault
+from rtrl_ros.learn.algorithms import algorithm_named
 from rtrl_ros.learn.base import load_base
 from rtrl_ros.learn.cameras import job_encoder
 from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Inputs, Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.segment import Segment, Weights, stack, sum_objectives
+from rtrl_ros.learn.step_file import StepFile, StepWriter
 from rtrl_ros.learn.trained import make_policy, warm_up_of
 from rtrl_ros.policies.switches import switches_of
 from rtrl_ros.policies.verdict_keys import verdict_keys
@@ -30,6 +32,7 @@ _log = logging.getLogger("rtrl_ros")
 _SEGMENT_S = 0.25
 _MAX_SEGMENT_STEPS = 25
 _HEALTHY_STEPS = 100
+_FULLY_KEPT_FRAMES_MB = 1800  # half an hour of two cameras of 128 × 128 at 10 Hz
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 1.0, 60.0
 
 
@@ -46,13 +49,18 @@ def gather(job: Job, learner: Learner, call_person: Callable[[str], None]) -> No
     folder = RunFolder(job.folder)
     bag = folder.new_bag(job.bag_suffix)
     record = job.config.get("record", {"frames": "observed"}) | {"path": str(bag)}
-    with RealTimeEnv(job.config, record=record) as env:
-        base = load_base(folder, folder.read_manifest(), env) if job.has_base else None
-        with base or contextlib.nullcontext():
-            interface = Interface(
-                env.observation_space, env.action_space, base, switches_of(env.task), job_encoder(job)
-            )
-            _Actor(env, interface, job, learner, call_person).run(job.seed)
+    replays = algorithm_named(job.settings.algorithm).learns_from_bags
+    if replays and job.encoder and "record" not in job.config:  # the step file has every frame's features
+        record |= {"compression": "zstd", "thin_after_mb": _FULLY_KEPT_FRAMES_MB}
+    with RealTimeEnv(job.config, record=record) as env, contextlib.ExitStack() as stack:
+        base = stack.enter_context(load_base(folder, folder.read_manifest(), env)) if job.has_base else None
+        interface = Interface(
+            env.observation_space, env.action_space, base, switches_of(env.task), job_encoder(job)
+        )
+        writer = None
+        if replays and not interface.has_images:
+            writer = stack.enter_context(contextlib.closing(StepWriter(StepFile(bag, env.task, interface))))
+        _Actor(env, interface, job, learner, writer, call_person).run(job.seed)
 
 
 class _Actor:
@@ -64,11 +72,12 @@ class _Actor:
         interface: Interface,
         job: Job,
         learner: Learner,
+        writer: StepWriter | None,
         call_person: Callable[[str], None],
     ) -> None:
         self._env, self._learner, self._call_person = env, learner, call_person
         self._steps_left, self._retries = job.steps, job.retries
-        self._interface = interface
+        self._interface, self._writer = interface, writer
         self._policy = make_policy(self._interface, job.settings, explore=True)
         env.set_warm_up(warm_up_of(interface, self._policy))
         self._segment_steps = min(math.ceil(_SEGMENT_S / env.dt), _MAX_SEGMENT_STEPS)
@@ -159,7 +168,7 @@ class _Actor:
                 log_prob = policy.log_prob()
                 policy.prepare()
                 if len(episode.unsent) >= self._segment_steps:
-                    self._learner.take(episode.cut())
+                    self._hand_over(episode)
                     gc.collect(1)
                 self._adopt_weights()
                 if verdict := read_verdict():
@@ -175,7 +184,13 @@ class _Actor:
         finally:
             env.pause()
             if episode.unsent:
-                self._learner.take(episode.cut())
+                self._hand_over(episode)
+
+    def _hand_over(self, episode: "_Episode") -> None:
+        segment = episode.cut()
+        if self._writer:
+            self._writer.add(self._env.episode_seed, episode.stats.steps, segment)
+        self._learner.take(segment)
 
     def _adopt_weights(self) -> None:
         if weights := self._learner.new_weights():

@@ -14,7 +14,8 @@ from rtrl_ros.core.step_spaces import is_stored, leaves
 from rtrl_ros.core.task import Task
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.segment import Segment, stack, sum_objectives
-from rtrl_ros.record import BagError, Episode, episodes
+from rtrl_ros.learn.step_file import StepFile
+from rtrl_ros.record import BagError, Catalog, Episode, episodes
 from rtrl_ros.record.lerobot import layout
 
 _log = logging.getLogger("rtrl_ros")
@@ -28,6 +29,9 @@ def own_segments(
     # A Step leaves images to the Task.
     has_images = not all(is_stored(part) for part, _ in leaves(task.observation_space))
     try:
+        if interface and (file := StepFile(bag, task, interface)).path.exists():
+            yield from _kept_segments(file, task.config)
+            return
         given = task if has_images or bag.name < changed_at else None
         yield from _segments(episodes(bag, given, max_bytes=_MAX_SEGMENT_BYTES), task.config, interface)
     except BagError as error:  # such as that of a start which never reached the robot
@@ -39,6 +43,8 @@ def foreign_segments(source: Path, task: Task, interface: Interface | None = Non
     try:
         if (source / layout.INFO).exists():
             yield from _segments(_dataset_episodes(source, task), task.config, interface)
+        elif interface and not interface.base and (file := StepFile(source, task, interface)).path.exists():
+            yield from _kept_segments(file, task.config)
         else:
             yield from _segments(episodes(source, task, max_bytes=_MAX_SEGMENT_BYTES), task.config, interface)
     except ValueError as error:
@@ -53,36 +59,41 @@ def _dataset_episodes(folder: Path, task: Task) -> Iterator[Episode]:
     return read_dataset(folder, task)
 
 
+def _kept_segments(file: StepFile, config: TaskConfig) -> Iterator[Segment]:
+    """The bag says which episodes there are, and how they are labelled."""
+    summaries = {summary.seed: summary for summary in Catalog(file.path.parent).select()}
+    for seed, last_index, segment in file.read():
+        if summary := summaries.get(seed):
+            has_ended = last_index >= summary.last_step
+            yield _ended(segment, summary.cause, summary.success, config) if has_ended else segment
+
+
 def _segments(source: Iterator[Episode], config: TaskConfig, given: Interface | None) -> Iterator[Segment]:
     for episode in source:
         interface = given or Interface(episode.observation_space, episode.action_space)
         if interface.base and not episode.first_step:
             interface.base.reset()
         observations = iterate(batch_space(episode.observation_space), episode.observations)
-        rewards, terminated = _as_labelled(episode, config)
-        yield Segment(
+        segment = Segment(
             stack([interface.inputs(observation) for observation in observations]),
             np.array([interface.to_unit(action) for action in episode.actions]),
-            rewards,
+            sum_objectives(episode.rewards),
             episode.stalled,
             episode.takeover,
             episode.action_known,
-            terminated=terminated,
-            episode=asdict(StepStats(cause=episode.cause, is_success=episode.success))
-            if episode.cause
-            else None,
+            terminated=bool(np.any(episode.terminations[-1])),
         )
+        yield _ended(segment, episode.cause, episode.success, config) if episode.cause else segment
 
 
-def _as_labelled(episode: Episode, config: TaskConfig) -> tuple[np.ndarray, bool]:
-    """The rewards, and whether the last step terminates. A label gives or takes back a success's reward."""
-    rewards, terminated = sum_objectives(episode.rewards), bool(np.any(episode.terminations[-1]))
-    if not episode.cause or bool(episode.success) == bool(config.is_success(episode.cause)):
-        return rewards, terminated
-    if episode.cause in config.ends:
-        rewards[-1] -= config.ends[episode.cause].reward
-    else:
-        rewards[-1] -= config.verdict_reward(episode.cause)
-    if episode.success:
-        rewards[-1] += config.verdict_reward("success")
-    return rewards, terminated or bool(episode.success)
+def _ended(segment: Segment, cause: str, success: bool | None, config: TaskConfig) -> Segment:
+    """As the last of its episode. A label gives or takes back a success's reward."""
+    segment.episode = asdict(StepStats(cause=cause, is_success=success))
+    if bool(success) != bool(config.is_success(cause)):
+        segment.rewards[-1] -= (
+            config.ends[cause].reward if cause in config.ends else config.verdict_reward(cause)
+        )
+        if success:
+            segment.rewards[-1] += config.verdict_reward("success")
+            segment.terminated = True
+    return segment

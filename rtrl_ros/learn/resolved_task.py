@@ -80,6 +80,10 @@ def meaning_of_steps(task: Task) -> str:
     """A digest of what turns samples into observations, actions and rewards: keys, and the user's code."""
     config, classes = task.config.as_plain(), list(map(load_code, task.config.task_code))
     names = [kind.__name__ for kind in classes]
+    for signal in config.get("signals", {}).values():
+        if "detector" in signal:  # it is the same wherever it lies, and another once it is trained again
+            files = sorted(Path(signal["detector"]).glob("*.safetensors"))
+            signal["detector"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
     digest = hashlib.sha256(json.dumps([*names, *map(config.get, _JUDGING_STEPS)]).encode())
     for base in (base for kind in classes for base in kind.__mro__):
         if not base.__module__.startswith("rtrl_ros."):

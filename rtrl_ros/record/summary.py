@@ -21,6 +21,7 @@ class Summary:
     start_ns: int
     end_ns: int
     """Log times."""
+    seed: int = 0
     last_step: int = 0
     duration_s: float = 0.0
     stats: StepStats = field(default_factory=StepStats)

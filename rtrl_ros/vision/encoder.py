@@ -24,7 +24,7 @@ class Encoder:
     size = 3 * CHANNELS
 
     def __init__(self, network: Stem) -> None:
-        self._network, self._lock = network, threading.Lock()
+        self._network, self._lock, self.digest = network, threading.Lock(), _digest(network.weights)
         self._remembered: dict[tuple[object, ...], np.ndarray] = {}
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
@@ -73,15 +73,19 @@ def keypoints(maps: np.ndarray) -> np.ndarray:
     return np.concatenate([x, y, total / (height * width)])
 
 
-_in_use = WeakValueDictionary[bytes, Encoder]()
+_in_use = WeakValueDictionary[str, Encoder]()
 
 
 def load_encoder(source: str | os.PathLike[str] = DEFAULT_ENCODER) -> Encoder:
     """From a file, a folder or a model on the Hugging Face hub. Equal weights give the same object."""
     with tensors.reading(_find(source), "a ResNet with the tensor names of timm") as read:
         weights = {name: read(name, shape) for name, shape in SHAPES.items()}
-    digest = xxhash.xxh3_128_digest(b"".join(values.tobytes() for values in weights.values()))
+    digest = _digest(weights)
     return _in_use.get(digest) or _in_use.setdefault(digest, Encoder(Stem(weights)))
+
+
+def _digest(weights: dict[str, np.ndarray]) -> str:
+    return xxhash.xxh3_128_hexdigest(b"".join(values.tobytes() for values in weights.values()))
 
 
 def _find(source: str | os.PathLike[str]) -> Path:

@@ -1,6 +1,7 @@
 """The frozen encoder, and runs that see through it."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,10 +12,17 @@ from safetensors.numpy import load_file, save_file
 from torch.nn import functional
 
 from rtrl_ros import RealTimeEnv
+from rtrl_ros.learn.actor import gather
 from rtrl_ros.learn.algorithms._td3.replay import Replay
+from rtrl_ros.learn.folder import RunFolder
 from rtrl_ros.learn.interface import Interface
+from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.policy import load_policy
+from rtrl_ros.learn.recorded import foreign_segments, own_segments
 from rtrl_ros.learn.segment import Segment
+from rtrl_ros.learn.settings import choose_settings
+from rtrl_ros.learn.step_file import StepFile
+from rtrl_ros.record import Catalog, episodes
 from rtrl_ros.vision.encoder import Encoder, load_encoder
 from rtrl_ros.vision.stem import Stem
 
@@ -111,6 +119,51 @@ def test_what_is_no_encoder_is_refused(model, tmp_path):
         save_file(good | {"bn1.bias": wrong}, tmp_path / "model.safetensors")
         with pytest.raises(ValueError, match=message):
             load_encoder(tmp_path)
+
+
+def test_a_run_goes_on_from_its_features_when_its_bag_has_few_frames(model, tmp_path, monkeypatch, encoded):
+    monkeypatch.setattr("rtrl_ros.learn.actor._FULLY_KEPT_FRAMES_MB", 0)
+    monkeypatch.setattr("rtrl_ros.learn.step_file._READ_BYTES", 2000)
+    env = RealTimeEnv("dxl_reacher_camera", lockstep=True, episode_steps=5)
+    encoder, plain = load_encoder(model), env.config.as_plain()
+    encoder.save(tmp_path)
+    weights, settings = (tmp_path / "encoder.safetensors").read_bytes().hex(), choose_settings("td3", 0.1, {})
+    interface = Interface(env.observation_space, env.action_space, encoder=encoder)
+
+    def steps_of(segments):
+        return [step for segment in segments for step in segment.steps(with_takeovers=True)]
+
+    def train(config):
+        job = Job(
+            config=config,
+            folder=str(tmp_path),
+            settings=settings,
+            seed=0,
+            steps=13,
+            retries=0,
+            encoder=weights,
+        )
+        gather(job, SimpleNamespace(take=(taken := []).append, new_weights=lambda: None), pytest.fail)
+        return steps_of(taken), RunFolder(tmp_path).bags()[-1]
+
+    live, bag = train(plain)
+    assert [episode.number for episode in episodes(bag)] == [1]
+    encoder._remembered.clear(), encoded.clear()
+    for read in own_segments, foreign_segments:
+        np.testing.assert_equal(steps_of(read(bag, env.task, interface=interface)), live)
+    assert not encoded
+
+    Catalog(bag).drop([1]), Catalog(bag).label([2], True)
+    (file,) = bag.glob("steps-*")
+    file.write_bytes(file.read_bytes()[:-9])  # as a kill may leave it
+    kept = list(own_segments(bag, env.task, interface=interface))
+    assert [step.terminated for step in steps_of(kept)] == [False] * 4 + [True] + [False] * 2
+    assert [it.episode["is_success"] for it in kept if it.episode] == [True]
+
+    asked = train(plain | {"record": {"path": "any"}})[1]
+    assert list(map(len, episodes(asked))) == [5, 5, 3]
+    changed = RealTimeEnv(plain, bounds_penalty=7).task
+    assert not StepFile(asked, changed, interface).path.exists()
 
 
 def test_a_run_keeps_its_encoder(model, pretrained, tmp_path, capsys):

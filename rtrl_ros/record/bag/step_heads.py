@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rtrl_ros.record.bag.reader import STEP_TYPE, Bag
 
 _COUNT, _NUMBERS, _RESULT, _FLAGS = map(struct.Struct, ("<I", "<QQ", "<d", "<??"))
-_TIMES = struct.Struct("<dd")
+_TIMES, _SEED = map(struct.Struct, ("<dd8x", "<Q"))
 
 
 class StepHead(NamedTuple):
@@ -28,6 +28,7 @@ class StepHead(NamedTuple):
     takeover: bool
     duration: float
     overrun: float
+    seed: int
 
 
 def step_heads(bag: Bag) -> Iterator[tuple[StepHead, int]]:
@@ -53,10 +54,12 @@ def _parse(data: bytes) -> StepHead:
     cause, at = _sequence(data, at, 1)
     flags = _FLAGS.unpack_from(data, at)
     at += _FLAGS.size
-    times = _TIMES.unpack_from(data, at + -at % 8)
+    times = _TIMES.unpack_from(data, at := at + -at % 8)
+    _, at = _sequence(data, at + _TIMES.size, 8)  # the ages
+    (seed,) = _SEED.unpack_from(data, at + -at % 8)
     texts = run[:-1].decode(), cause[:-1].decode()
     return StepHead(
-        texts[0], episode, index, action, applied, applied_action, reward, texts[1], *flags, *times
+        texts[0], episode, index, action, applied, applied_action, reward, texts[1], *flags, *times, seed
     )
 
 

@@ -1,5 +1,6 @@
 """Holds camera frames back until a Step says whether they were observed."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 _HELD_BYTES = 128 << 20
 _REMEMBERED_FRAMES = 100_000
+_THINNED_EPISODES = 100
 
 
 class Frame(NamedTuple):
@@ -47,3 +49,17 @@ class HeldFrames:
         frame = self._frames.popleft()
         self._bytes -= len(frame.payload)
         return frame
+
+
+class Thinning:
+    """After `after_mb` of frames, few episodes keep theirs. An episode keeps all or none."""
+
+    def __init__(self, after_mb: float | None) -> None:
+        self._left_bytes = math.inf if after_mb is None else after_mb * 1e6
+        self._episode, self._keeps = -1, True
+
+    def kept(self, episode: int, frames: list[Frame]) -> list[Frame]:
+        if episode != self._episode:
+            self._episode, self._keeps = episode, self._left_bytes > 0 or not episode % _THINNED_EPISODES
+        self._left_bytes -= sum(len(frame.payload) for frame in frames)
+        return frames if self._keeps else []

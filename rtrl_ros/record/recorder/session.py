@@ -16,7 +16,7 @@ from rtrl_ros.record.bag.metadata import qos_text, write_metadata
 from rtrl_ros.record.bag.reader import STEP_TYPE, STRING_TYPE, Bag, file_number
 from rtrl_ros.record.bag.storage import Topic
 from rtrl_ros.record.bag.writer import BagWriter
-from rtrl_ros.record.recorder.frames import HeldFrames
+from rtrl_ros.record.recorder.frames import HeldFrames, Thinning
 from rtrl_ros.record.recorder.notices import Notices
 from rtrl_ros.ros.capture import LOST, Label
 from rtrl_ros.ros.codec import serialize
@@ -36,6 +36,7 @@ class RecordingSession:
         self._sensor_topics = settings["sensor_topics"]
         self._run = json.loads(settings["description"])["run"]
         self._held = {name: HeldFrames() for name in cameras if record["frames"] == "observed"}
+        self._thinning = Thinning(record["thin_after_mb"])
         self._notices = Notices(self._folder)
         self._how_to_write_less = _FEWER_FRAMES if cameras and not self._held else ""
 
@@ -121,7 +122,7 @@ class RecordingSession:
             snapshot.sensors[index].digests for snapshot in record.snapshots for index in sensors
         )
         frames, missed = self._held[name].observed(set(array("Q", digests)))
-        for frame in frames:
+        for frame in self._thinning.kept(record.episode, frames):
             self._write(self._topics[name], frame.time_ns, frame.payload)
         if missed:
             why = f"of {name} were observed too long before their Step, as in a long reset"

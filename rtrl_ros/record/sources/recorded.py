@@ -35,7 +35,9 @@ class RecordedBag:
                 continue
             episodes = self._by_run.setdefault(step.run, {})
             if not (summary := episodes.get(step.episode)):
-                summary = episodes[step.episode] = Summary(bag, run, step.episode, time_ns, time_ns)
+                summary = episodes[step.episode] = Summary(
+                    bag, run, step.episode, time_ns, time_ns, step.seed
+                )
             if step.step_index:
                 summary.end_ns, summary.last_step = time_ns, step.step_index
                 summary.duration_s += step.duration
