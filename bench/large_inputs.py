@@ -32,7 +32,7 @@ from rtrl_ros.record.bag.step_heads import step_heads
 from rtrl_ros.record.bag.writer import BagWriter
 
 TASK, HOUR_STEPS = "arm_pick_camera", 36_000
-SEED_STEPS = 1100  # their frames are more than the encoder remembers
+SEED_STEPS = 1500  # their frames are more than the encoder remembers
 NO_UPDATES = "--hyper", "pretraining=0", "--hyper", "updates_per_step=0.001"
 RTRL = sys.executable, "-m", "rtrl_ros"
 

@@ -25,9 +25,8 @@ import numpy as np
 import psutil
 
 sys.path.append(str(Path(__file__).parents[1] / "test/support"))
-os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 
-from own_network import UNSHARE
+from own_network import ANY_NETWORK, UNSHARE
 from rig import Arm, Rig
 from std_srvs.srv import Trigger
 from waiting import has_ended, wait_for
@@ -54,6 +53,7 @@ def shared(folder):
 
 def play_driver(folder):
     state = shared(folder)
+    os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "UDPv4"  # as on another host: shared memory needs no link
 
     class WatchedArm(Arm):
         def on_command(self, message):
@@ -208,10 +208,10 @@ class Faults:
 
     def outage(self, span_s, meanwhile=lambda: None):
         with link_down():
-            meanwhile()
-            time.sleep(0.5)
+            time.sleep(0.1)
             commands = self.state["commands"]
-            time.sleep(self.rng.uniform(*span_s) - 0.5)
+            meanwhile()
+            time.sleep(self.rng.uniform(*span_s))
             assert self.state["commands"] == commands, "commands pass the cut: is DDS on shared memory?"
             ended = time.monotonic()
         return self.await_stop(ended)
@@ -384,7 +384,8 @@ def main():
     parser.add_argument("--folder", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.role:
-        os.execvp(UNSHARE[0], [*UNSHARE, sys.executable, *sys.argv, "--role", "soak"])
+        command = [*UNSHARE, sys.executable, *sys.argv, "--role", "soak"]
+        os.execvpe(command[0], command, os.environ | ANY_NETWORK)
     if args.role != "soak":
         return {"agent": play_agent, "driver": play_driver}[args.role](args.folder)
     try:

@@ -56,7 +56,7 @@ def _dataset_episodes(folder: Path, task: Task) -> Iterator[Episode]:
         from rtrl_ros.record.lerobot.reader import read_dataset
     except ModuleNotFoundError as error:
         raise ValueError(f"a LeRobot dataset needs {error.name}: pip install 'rtrl_ros[lerobot]'") from None
-    return read_dataset(folder, task)
+    return read_dataset(folder, task, _MAX_SEGMENT_BYTES)
 
 
 def _kept_segments(file: StepFile, config: TaskConfig) -> Iterator[Segment]:

@@ -5,6 +5,7 @@ The `mcap` library's readers need a whole file, believe its sizes, and make an o
 
 import io
 import struct
+import threading
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -38,6 +39,7 @@ _MESSAGE_OPCODE = int(Opcode.MESSAGE)  # an enum is slow to look up, once a mess
 _IN_BLOCKS = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK)
 _MAX_FILE_BYTES = 1 << 43
 _LOOSE_BLOCK_BYTES = 1 << 20
+_SHARED_BLOCKS, _SHARED_BYTES = 8, 32 << 20
 MALFORMED = (McapError, struct.error, ValueError, OverflowError, zstandard.ZstdError, RuntimeError)
 
 
@@ -53,6 +55,39 @@ class _Block(NamedTuple):
     latest_ns: int
     channels: Mapping[int, int]
     """Empty if unknown. Each with the place of its index, if that leads straight to its messages, or 0."""
+
+
+class _Messages:
+    """Those among some records: the channel and log time of each, and where its payload starts and ends."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data, self.is_whole = data, False
+        self.spans: list[tuple[int, int, int, int]] = []
+        with suppress(*MALFORMED):
+            for opcode, body, end in _split(data):
+                if opcode == _MESSAGE_OPCODE:
+                    self.spans.append((*_MESSAGE.unpack_from(data, body), body + _MESSAGE.size, end))
+            self.is_whole = True
+
+
+class _LatestBlocks(threading.local):
+    """A replay reads its topics side by side. A block is read, checked and split once for all of them."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[tuple[object, int], _Messages] = {}
+
+    def get(self, owner: object, file: BinaryIO, start: int, end: int) -> _Messages:
+        if not (block := self._blocks.get((owner, start))):
+            block = self._blocks[owner, start] = _Messages(_opened(_read(file, start, end)))
+            while (
+                len(self._blocks) > _SHARED_BLOCKS
+                or sum(len(it.data) for it in self._blocks.values()) > _SHARED_BYTES
+            ):
+                del self._blocks[next(iter(self._blocks))]
+        return block
+
+
+_latest_blocks = _LatestBlocks()
 
 
 class McapFile:
@@ -88,15 +123,16 @@ class McapFile:
                 since_ns = 0  # time may go back later
                 try:
                     if unchecked and len(indexes) == 1 and indexes[0]:
-                        data = _indexed_records(file, start, indexes[0])
+                        block = _Messages(_indexed_records(file, start, indexes[0]))
                     else:
-                        data = _opened(_read(file, start, end))
-                    for opcode, body, body_end in _split(data):
-                        if opcode == _MESSAGE_OPCODE:
-                            channel, time_ns = _MESSAGE.unpack_from(data, body)
-                            if channel in wanted:
-                                yield wanted[channel], place, time_ns, data[body + _MESSAGE.size : body_end]
+                        block = _latest_blocks.get(self, file, start, end)
                 except MALFORMED:
+                    self.contents.flaw = DAMAGED
+                    continue
+                for channel, time_ns, body, body_end in block.spans:
+                    if channel in wanted:
+                        yield wanted[channel], place, time_ns, block.data[body:body_end]
+                if not block.is_whole:
                     self.contents.flaw = DAMAGED
 
     def records(self) -> Iterator[tuple[int, bytes]]:

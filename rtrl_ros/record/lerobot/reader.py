@@ -3,15 +3,20 @@
 import io
 import json
 import logging
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
+from gymnasium import Space
 from PIL import Image
 
 from rtrl_ros.core.step_spaces import from_numbers, is_stored, leaves, nest
@@ -23,13 +28,17 @@ from rtrl_ros.record.lerobot.video import read_frames
 
 _log = logging.getLogger("rtrl_ros")
 _MAX_INFO_BYTES = 16 << 20
+_BY_STEP = "rewards", "terminations", "truncations", "stalled", "takeover", "action_known"
 
 
-def read_dataset(folder: Path, task: Task) -> Iterator[Episode]:
+def read_dataset(folder: Path, task: Task, max_bytes: float = math.inf) -> Iterator[Episode]:
     """A dataset lacks the observation after an episode's last action. Unless that action ended the task,
-    it is left out. If it did, nothing is learned from what follows, and the last observation is repeated."""
+    it is left out. If it did, nothing is learned from what follows, and the last observation is repeated.
+
+    `max_bytes` is as for `episodes`.
+    """
     try:
-        yield from _Dataset(folder, task).episodes()
+        yield from _Dataset(folder, task).episodes(max_bytes)
     except BagError:
         raise
     except (
@@ -118,19 +127,44 @@ class _Dataset:
             )
         return rewards.pop()
 
-    def episodes(self) -> Iterator[Episode]:
+    def episodes(self, max_bytes: float) -> Iterator[Episode]:
         files = sorted(self._folder.glob("meta/episodes/*/*.parquet"))
         if not files:
             raise BagError("it has no episodes in meta/episodes: was it finalized?")
+        opened = lru_cache(1)(_parquet_file)  # its index grows with the episodes, so it is read only once
         for file in files:
             columns = [name for name in pq.read_schema(file).names if not name.startswith("stats/")]
             for entry in pq.read_table(file, columns=columns).to_pylist():
                 data = self._path(self._info["data_path"], entry, "data")
-                table = pq.read_table(data, filters=[("episode_index", "=", entry["episode_index"])])
+                table = opened(data).to_table(
+                    filter=pyarrow.dataset.field("episode_index") == entry["episode_index"]
+                )
                 if not len(table) or len(table) != entry["length"]:
                     raise ValueError(f"{data} has {len(table)} of the {entry['length']} frames of an episode")
-                if len(episode := self._episode(entry, table)):
-                    yield episode
+                yield from self._pieces(
+                    self._episode(entry, table), self._observations(entry, table), max_bytes
+                )
+
+    def _pieces(
+        self, whole: Episode, frames: Iterator[list[np.ndarray]], max_bytes: float
+    ) -> Iterator[Episode]:
+        rows, space = [next(frames)], self._task.observation_space
+        size = int(min(len(whole), max_bytes / max(1, sum(part.nbytes for part in rows[0])))) or 1
+        for start in range(0, len(whole), size):
+            stop = min(start + size, len(whole))
+            rows = [rows[-1], *islice(frames, stop - start)]
+            rows += rows[-1:] * (1 + stop - start - len(rows))
+            actions = from_numbers(self._task.action_space, whole.actions[start:stop])
+            yield replace(
+                whole,
+                observations=_nested(space, map(np.array, zip(*rows, strict=True))),
+                actions=actions,
+                asked=actions,
+                times=whole.times[start : stop + 1],
+                first_step=start,
+                cause=whole.cause if stop == len(whole) else "",
+                **{name: getattr(whole, name)[start:stop] for name in _BY_STEP},
+            )
 
     def _path(self, template: str, entry: dict[str, Any], prefix: str) -> Path:
         """Not by `str.format`, which would do whatever the template says."""
@@ -144,6 +178,7 @@ class _Dataset:
         return self._folder / path
 
     def _episode(self, entry: dict[str, Any], table: pa.Table) -> Episode:
+        """With no observations, and with its actions as rows of numbers."""
         task, frames = self._task, len(table)
 
         def column(key: str, default: Any = 0) -> np.ndarray:
@@ -162,10 +197,10 @@ class _Dataset:
         terminated = terminated or bool(success)
         steps = frames if terminated else frames - 1
         seen = np.minimum(np.arange(steps + 1), frames - 1)
-        actions = from_numbers(task.action_space, _array(table[layout.ACTION])[:steps, self._action])
+        actions = _array(table[layout.ACTION])[:steps, self._action]
         is_last = np.arange(steps) == steps - 1
         return Episode(
-            self._observations(entry, table, seen),
+            None,
             actions,
             actions,
             rewards[:steps],
@@ -192,41 +227,56 @@ class _Dataset:
             instruction=(entry.get("tasks") or [""])[0],
         )
 
-    def _observations(self, entry: dict[str, Any], table: pa.Table, seen: np.ndarray) -> Any:
-        space, start = self._task.observation_space, 0
+    def _observations(self, entry: dict[str, Any], table: pa.Table) -> Iterator[list[np.ndarray]]:
+        """Of each frame, the parts of the space."""
+        kinds: list[Any] = [part for part, _ in leaves(self._task.observation_space)]
         state = _array(table[layout.STATE])[:, self._state] if self._state else np.empty((len(table), 0))
-        parts: list[np.ndarray] = []
-        for part, _ in leaves(space):
-            assert part.shape is not None
-            parts.append(np.zeros((len(table), *part.shape), part.dtype))
-            if is_stored(part):
-                end = start + parts[-1][0].size
-                parts[-1][:], start = from_numbers(part, state[:, start:end]), end
-        for picture in self._pictures:
-            target = parts[picture.part].reshape(len(table), *picture.shape[:2], -1)[..., picture.channels]
-            if picture.is_video:
-                target[:] = self._frames(picture, entry, table)[..., : target.shape[-1]]
-            else:
-                target[:] = _array(table[picture.key]).reshape(target.shape)
-        remaining = iter(parts)
-        return nest(space, lambda _: next(remaining)[seen])
+        stored, start = {}, 0
+        for index, kind in enumerate(kinds):
+            if is_stored(kind):
+                end = start + math.prod(kind.shape)
+                stored[index], start = from_numbers(kind, state[:, start:end]), end
+        pictures = [(picture, self._frames(picture, entry, table)) for picture in self._pictures]
+        for row in range(len(table)):
+            parts = [
+                stored[index][row] if index in stored else np.empty(kind.shape, kind.dtype)
+                for index, kind in enumerate(kinds)
+            ]
+            for picture, frames in pictures:
+                target = parts[picture.part].reshape(*picture.shape[:2], -1)[..., picture.channels]
+                frame = next(frames)
+                target[:] = (
+                    frame[..., : target.shape[-1]] if picture.is_video else frame.reshape(target.shape)
+                )
+            yield parts
 
-    def _frames(self, picture: layout.Picture, entry: dict[str, Any], table: pa.Table) -> np.ndarray:
-        height, width, _ = picture.shape
-        if picture.key in table.column_names:  # a dataset may have images in place of a video
-            files = (
-                Image.open(io.BytesIO(it["bytes"]), formats=["PNG", "JPEG"])
-                for it in table[picture.key].to_pylist()
+    def _frames(
+        self, picture: layout.Picture, entry: dict[str, Any], table: pa.Table
+    ) -> Iterator[np.ndarray]:
+        """It raises rather than ends."""
+        if not picture.is_video:
+            yield from _array(table[picture.key])
+        elif picture.key in table.column_names:  # a dataset may have images in place of a video
+            for cell in table[picture.key]:
+                file = Image.open(io.BytesIO(cell["bytes"].as_py()), formats=["PNG", "JPEG"])
+                yield np.asarray(file.convert("RGB").resize(picture.shape[1::-1], Image.Resampling.BOX))
+        else:
+            prefix = f"videos/{picture.key}"
+            path = self._path(self._info["video_path"], entry, prefix)
+            yield from read_frames(
+                path, entry[f"{prefix}/from_timestamp"], self._info["fps"], *picture.shape[:2]
             )
-            return np.array(
-                [file.convert("RGB").resize((width, height), Image.Resampling.BOX) for file in files]
-            )
-        prefix = f"videos/{picture.key}"
-        path = self._path(self._info["video_path"], entry, prefix)
-        video = read_frames(path, entry[f"{prefix}/from_timestamp"], self._info["fps"], height, width)
-        if len(frames := list(islice(video, len(table)))) < len(table):
-            raise ValueError(f"{path} ends before its last episode does")
-        return np.array(frames)
+        raise ValueError(f"{picture.key} ends before its last episode does")
+
+
+def _parquet_file(path: Path) -> Any:
+    (fragment,) = pyarrow.dataset.dataset(path, format="parquet").get_fragments()
+    fragment.ensure_complete_metadata()
+    return fragment
+
+
+def _nested(space: Space, parts: Iterator[np.ndarray]) -> Any:
+    return nest(space, lambda _: next(parts))
 
 
 def _array(column: pa.ChunkedArray) -> np.ndarray:

@@ -28,7 +28,7 @@ class ReplayLoop(TakeoverLoop):
 
     def __init__(self, task: Task, backend: BagBackend) -> None:
         super().__init__(task, backend)
-        self.was_cut_short = False
+        self._bag, self.was_cut_short = backend, False
         self.persons_action: Any = None
         """By `teleop`, in the next step."""
         self._spare_steps, self._task_reset = backend.spare_snapshots, task.reset
@@ -52,12 +52,17 @@ class ReplayLoop(TakeoverLoop):
     def _label(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> dict[str, Any]:
         return super()._label(task, snapshot, sensors, is_others and self.persons_action is None)
 
+    def _run_resets(self, seed: int, options: dict[str, Any]) -> None:
+        self._bag.spare_snapshots = 0  # `reset.to` would wait in vain for a robot that stands still
+        super()._run_resets(seed, options)
+
     def _drive(self, driver: _Driver) -> bool:
         with contextlib.suppress(EndlessReset):
             super()._drive(driver)
         return True
 
     def _reset_task(self, sensors: Sensors, rng: np.random.Generator, options: dict[str, Any]) -> _Driver:
+        self._bag.spare_snapshots = self._spare_steps
         self.was_cut_short, arguments = False, copy.deepcopy((rng, options))
         try:
             if isinstance(driver := self._task_reset(sensors, rng, options), Generator):
