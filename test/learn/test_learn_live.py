@@ -19,6 +19,7 @@ from rtrl_ros.config import load_config
 from rtrl_ros.env.build import build_task
 from rtrl_ros.learn.actor import gather
 from rtrl_ros.learn.folder import RunFolder
+from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.recorded import own_segments
 from rtrl_ros.learn.settings import choose_settings
@@ -65,9 +66,13 @@ def test_it_learns_from_what_was_applied_and_the_bag_holds_the_same(arm, tmp_pat
         (20, pytest.approx(first_return))
     ]
 
-    refilled = Collector()
-    refilled.segments += own_segments(*RunFolder(tmp_path).bags(), build_task(load_config(task)))
-    np.testing.assert_equal(refilled.steps(), steps)
+    (bag,), task = RunFolder(tmp_path).bags(), build_task(load_config(task))
+    (file,), interface = bag.glob("steps-*"), Interface(task.observation_space, task.action_space)
+    for size in file.stat().st_size, file.stat().st_size // 2, 0:  # the bag has what the step file lacks
+        os.truncate(file, size)
+        refilled = Collector()
+        refilled.segments += own_segments(bag, task, interface=interface)
+        np.testing.assert_equal(refilled.steps(), steps)
 
 
 def test_a_step_that_spans_a_stall_is_left_out(arm, tmp_path):

@@ -56,6 +56,18 @@ def test_a_dataset_teaches_what_its_bag_does(picks, dataset):
     np.testing.assert_allclose(stats["action"]["std"], np.std(table["action"].to_pylist(), axis=0))
 
 
+def test_a_long_episode_is_read_in_pieces(dataset):
+    wholes, pieces = (list(read_dataset(dataset, arm_pick(), max_bytes)) for max_bytes in (np.inf, 100))
+    assert len(pieces) > 3 * len(wholes)
+    assert [it.cause for it in pieces if it.cause] == [it.cause for it in wholes]
+    for column in (
+        lambda it: it.observations[:-1],
+        lambda it: it.observations[1:],
+        lambda it: np.c_[it.actions, it.rewards, it.terminations, it.times[1:]],
+    ):
+        np.testing.assert_array_equal(*(np.concatenate(list(map(column, it))) for it in (wholes, pieces)))
+
+
 def test_numbers_are_found_by_name(picks, dataset):
     reordered = arm_pick(observation=["last_action", "tool.position"])
     got, expected = next(read_dataset(dataset, reordered)), next(episodes(picks.bag, reordered))
