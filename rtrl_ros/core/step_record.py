@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import msgpack
 
-_pack = msgpack.Packer().pack  # making a packer costs more than using it
+pack_fields = msgpack.Packer().pack
+"""Takes a `StepRecord`'s fields as a plain tuple, which is quicker to make. The command waits for it."""
 
 
 class SensorMarks(NamedTuple):
@@ -29,7 +30,7 @@ class StepRecord(NamedTuple):
     ros_time_ns: int
     episode: int
     step_index: int
-    observation: bytes  # float64
+    observation: bytes | list[float]  # the bytes are float64
     action: bytes  # float64
     applied_action: bytes  # float64
     reward: float | list[float]
@@ -45,9 +46,6 @@ class StepRecord(NamedTuple):
     seed: int
     options: str
     snapshots: list[SnapshotMarks]
-
-    def pack(self) -> bytes:
-        return _pack(self)
 
     @classmethod
     def unpack(cls, data: bytes) -> "StepRecord":
