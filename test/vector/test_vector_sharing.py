@@ -9,13 +9,15 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
+from own_network import run_in_own_network
 from remote_support import python
 from rig import Arm
 from std_srvs.srv import Trigger
-from waiting import wait_for
+from waiting import has_ended, wait_for
 
 from rtrl_ros import RobotFault
 from rtrl_ros.config import load_config
+from rtrl_ros.ros.middleware import release
 from rtrl_ros.vector.sharing import shared_processes
 
 FORWARD = np.full((2, 2), 0.5, np.float32)
@@ -112,7 +114,33 @@ while True:
         wait_for(lambda: not moving(arms[1]), 10)
         agent.kill()
         wait_for(lambda: not moving(arms[0]), 10)  # long before its own watchdog would
-    wait_for(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: has_ended(process))
+
+
+OUTLIVED = """
+import gymnasium, psutil
+from rig import Arm, wait_for
+from waiting import has_ended
+
+arms = [Arm(), Arm()]
+tasks = [arm.task() for arm in arms]
+with gymnasium.make_vec("rtrl_ros:rtrl_ros/Task-v0", 2, config=tasks, robots_per_process=2) as envs:
+    envs.reset()
+    wait_for(lambda: envs.step([[1, 1]] * 2) and all(arm.moves() for arm in arms))
+    (communicators,) = psutil.Process().children()
+    ip("link set lo down")
+assert all(any(arm.velocity) for arm in arms)
+ip("link set lo up")
+wait_for(lambda: has_ended(communicators))
+for arm in arms:
+    wait_for(lambda: not any(arm.velocity))
+    arm.close()
+"""
+
+
+@pytest.mark.skipif(release.IS_HUMBLE, reason="on Humble they may keep shared memory, which needs no link")
+def test_their_process_stays_on_after_close_until_every_stop_has_arrived():
+    run_in_own_network(OUTLIVED)
 
 
 def sizes(tasks, robots_per_process=None):
