@@ -104,7 +104,8 @@ class Communicators:
         try:
             while self.is_running:
                 fds, until_ns = self.awaited()
-                self.serve(select.select(fds, (), (), max(0, until_ns - time.monotonic_ns()) / 1e9)[0])
+                wait_ns = until_ns - time.monotonic_ns()
+                self.serve(select.select(fds, (), (), wait_ns / 1e9 if wait_ns > 0 else 0)[0])
         finally:
             self.stop()
 
@@ -123,14 +124,13 @@ class Communicators:
 
     def awaited(self) -> tuple[list[int], int]:
         """Call `serve` when one of these descriptors is readable, or else at this monotonic time."""
-        attentive = self._attentive
-        until_ns = min(self._next_check_ns, self._stops.due_ns)
+        attentive, tick_ns, deadline_ns = self._attentive, NEVER, NEVER
         if self._job:
-            poll_ns = INTERVAL_NS if self._wiring.lingers else _JOB_POLL_NS
-            until_ns = min(until_ns, time.monotonic_ns() + poll_ns)
+            deadline_ns = time.monotonic_ns() + (INTERVAL_NS if self._wiring.lingers else _JOB_POLL_NS)
         elif not self._wiring.clocks.sim:  # there each /clock message wakes it
             tick_ns = self._pacer.give_up_ns if attentive and not self._is_blind else self._wake_ns
-            until_ns = min(until_ns, tick_ns, self._supervisor.next_deadline_ns)
+            deadline_ns = self._supervisor.next_deadline_ns
+        until_ns = min(self._next_check_ns, self._stops.due_ns, tick_ns, deadline_ns)
         if self._busy_loop and self._wake_ns == NEVER and self._supervisor.is_driven:
             until_ns = 0
             os.sched_yield()  # DDS's threads may need this very core

@@ -93,6 +93,7 @@ class Wiring:
             self.outputs, self._renew_stop, self._sample_count, self.diagnostics.tell, self.motion.goes_on
         )
         self.supervisor.on_stop = self.stops.owe
+        self._clock_sources = [] if self.clocks.sim else _drivers_first(monitors, self.outputs)
         actuators = self.supervisor.actuators
         for actuator in actuators:
             self._wire_takeover(actuator)
@@ -194,7 +195,7 @@ class Wiring:
     def beat(self) -> None:
         """Follow the robot's clock, and show the agent's process that this one runs."""
         supervisor, now_ns = self.supervisor, self.clocks.now()
-        offset_ns = 0 if self.clocks.sim else _robot_clock_offset(supervisor.monitors, self.outputs)
+        offset_ns = _robot_clock_offset(self._clock_sources)
         for output in self.outputs.values():
             output.clock_offset_ns = offset_ns
         are_old = any(supervisor.is_measurement_old(actuator, now_ns) for actuator in supervisor.actuators)
@@ -213,9 +214,15 @@ class Wiring:
             subscriber.close()
 
 
-def _robot_clock_offset(monitors: Sequence[SensorMonitor], actuators: Container[str]) -> int:
-    """From the sensor that is most likely the driver's own. A camera may be on another computer."""
-    stamped = [m for m in monitors if m.clock_offset_ns is not None and not m.layout.is_image]
-    nearest = max(stamped, key=lambda m: (m.name in actuators, m.spec.type in _DRIVERS_TYPES), default=None)
-    offset_ns = (nearest and nearest.clock_offset_ns) or 0
-    return offset_ns if abs(offset_ns) > _SAME_CLOCK_NS else 0
+def _drivers_first(monitors: Sequence[SensorMonitor], actuators: Container[str]) -> list[SensorMonitor]:
+    """By how likely each is the driver's own. A camera may be on another computer, and is left out."""
+    candidates = [monitor for monitor in monitors if not monitor.layout.is_image]
+    return sorted(candidates, key=lambda it: (it.name not in actuators, it.spec.type not in _DRIVERS_TYPES))
+
+
+def _robot_clock_offset(monitors: Sequence[SensorMonitor]) -> int:
+    """From the first that has stamps."""
+    for monitor in monitors:
+        if (offset_ns := monitor.clock_offset_ns) is not None:
+            return offset_ns if abs(offset_ns) > _SAME_CLOCK_NS else 0
+    return 0

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import deque
+from operator import sub
 
 SECOND = 1_000_000_000
 NEVER = 1 << 62
@@ -32,7 +33,7 @@ class Rate:
         times = list(self.times)
         # Spans of several samples average the jitter out, and their median ignores a pause.
         stride = max(1, min(16, len(times) // 4))
-        spans = [late - early for early, late in zip(times, times[stride:], strict=False)]
+        spans = map(sub, times[stride:], times)
         self.period_ns = statistics.median(spans) / stride or None
 
 
@@ -54,9 +55,8 @@ class Pacer:
     def __init__(self, dt_ns: int, may_follow: bool = True) -> None:
         self._dt_ns, self._may_follow = dt_ns, may_follow
         self.due_ns: int | None = None
-        self._step_ns = dt_ns
-        self._followed_period_ns = 0
         self.earliest_ns = self.give_up_ns = NEVER
+        self._fit(None)
 
     def restart(self) -> None:
         """The next step lasts `dt` from its action, however long that takes to come."""
@@ -64,7 +64,17 @@ class Pacer:
 
     def plan(self, now_ns: int, period_ns: float | None, last_sample_ns: int) -> None:
         """Choose the next tick, once `skip_missed` has been told the time."""
-        dt_ns = self._dt_ns
+        if period_ns != self._period_ns:
+            self._fit(period_ns)
+        if self.due_ns is None:
+            self.due_ns = now_ns + self._dt_ns
+            if self._followed_period_ns:
+                self.due_ns -= _nearest_offset(self.due_ns - last_sample_ns, self._followed_period_ns)
+        self.earliest_ns, self.give_up_ns = self.due_ns - self._early_ns, self.due_ns + self._late_ns
+
+    def _fit(self, period_ns: float | None) -> None:
+        """How long a step lasts with a sensor of this period, and how early or late it may end."""
+        dt_ns, self._period_ns = self._dt_ns, period_ns
         periods = dt_ns / period_ns if period_ns else 0.0
         whole = round(periods)
         divides = whole > 0 and abs(whole / periods - 1) <= 0.005
@@ -72,17 +82,9 @@ class Pacer:
         period = round(period_ns or 0)
         self._step_ns = whole * period if follow else dt_ns
         self._followed_period_ns = period if follow else 0
-
-        if self.due_ns is None:
-            self.due_ns = now_ns + dt_ns
-            if follow:
-                self.due_ns -= _nearest_offset(self.due_ns - last_sample_ns, period)
-
+        self._early_ns = self._late_ns = 0
         if divides or periods >= 20:
-            self.earliest_ns = self.due_ns - period // 2
-            self.give_up_ns = self.due_ns + (dt_ns * 2 // 5 if follow else period * 3 // 4)
-        else:
-            self.earliest_ns = self.give_up_ns = self.due_ns
+            self._early_ns, self._late_ns = period // 2, dt_ns * 2 // 5 if follow else period * 3 // 4
 
     def skip_missed(self, now_ns: int) -> int:
         """Missed ticks are never made up. Returns how long ago the first of them was due, or 0."""

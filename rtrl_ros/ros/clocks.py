@@ -17,6 +17,7 @@ class Clocks:
         self.sim = sim = SimClock(ns(config.dt)) if config.use_sim_time else None
         self.now: Callable[[], int] = sim.now if sim else time.monotonic_ns
         self.ros: Callable[[], int] = (lambda: sim.ros_time_ns or 0) if sim else time.time_ns
+        self._trusts_receipts = RMW.stamps_arrivals and not sim
         self._read_clock = FieldReader(CLOCK_TYPE, ["clock.sec", "clock.nanosec"]).read
 
     def on_clock(self, payload: bytes, _: int) -> None:
@@ -28,9 +29,10 @@ class Clocks:
     def arrival(self, received_wall_ns: int, not_before_ns: int) -> tuple[int, int]:
         """The step time and the ROS time at which DDS received a message that may have been queued."""
         now_ns, ros_ns = self.now(), self.ros()
-        if self.sim or not RMW.stamps_arrivals or not received_wall_ns or received_wall_ns > ros_ns:
+        if not (self._trusts_receipts and 0 < received_wall_ns <= ros_ns):
             return now_ns, ros_ns
-        return max(not_before_ns, now_ns - (ros_ns - received_wall_ns)), received_wall_ns
+        time_ns = now_ns - ros_ns + received_wall_ns
+        return time_ns if time_ns > not_before_ns else not_before_ns, received_wall_ns
 
 
 def why_clock_is_unfit(clock: SimClock, dt: float) -> str:

@@ -1,7 +1,9 @@
 """Functions of rcl, ROS's C library, that rclpy does not offer, or not in every release."""
 
 import ctypes
+import struct
 from ctypes import byref, c_int64, c_size_t, c_void_p
+from functools import partial
 from typing import Any
 
 from rclpy.subscription import Subscription
@@ -19,17 +21,16 @@ class _SerializedMessage(ctypes.Structure):
     _fields_ = (("buffer", c_void_p), ("length", c_size_t), ("capacity", c_size_t), ("allocator", _Allocator))
 
 
-class _MessageInfo(ctypes.Structure):
-    _fields_ = (
-        ("source_ns", c_int64),
-        ("received_ns", c_int64),
-        ("number", c_int64),
-        ("reception_number", c_int64),
-        ("rmw_name", c_void_p),
-        ("publisher", ctypes.c_ubyte * 16),
-        ("rest", c_int64 * 25),
-    )
+class _Taken(ctypes.Structure):
+    """A message and its `rmw_message_info_t` side by side, so that one call reads all that is needed."""
 
+    _fields_ = (("message", _SerializedMessage), ("info", c_int64 * 32))
+
+
+# The buffer's address and length. Then the time of receipt, the publisher's number for it, and its GID.
+_TAKEN = struct.Struct(
+    f"PN{_Taken.info.offset - _SerializedMessage.capacity.offset}x8xqq8x{ctypes.sizeof(c_void_p)}x16s"
+)
 
 _rcutils.rcutils_get_default_allocator.restype = _Allocator
 _rcl.rcl_subscription_set_on_new_message_callback.argtypes = (c_void_p, c_void_p, c_void_p)
@@ -72,14 +73,17 @@ class Taker:
 
     def __init__(self, large: bool) -> None:
         self._take = (_rcl if large else _rcl_holding_gil).rcl_take_serialized_message
-        self._message = _SerializedMessage(allocator=_rcutils.rcutils_get_default_allocator())
-        self._address, self._buffer = 0, memoryview(b"")
+        self._taken = taken = _Taken(_SerializedMessage(allocator=_rcutils.rcutils_get_default_allocator()))
+        self._read = partial(_TAKEN.unpack_from, memoryview(taken).cast("B"))
+        self._address = self._length = 0
+        self._buffer = self._payload = memoryview(b"")
         self._arguments: tuple[Any, ...] = ()
-        self.info = _MessageInfo()
+        self.received_ns, self.number, self.sender = 0, 0, b""
         """Of the last message."""
 
     def attach(self, subscription: Subscription) -> None:
-        self._arguments = c_void_p(subscription.handle.pointer), byref(self._message), byref(self.info), None
+        message, info = byref(self._taken), byref(self._taken, _Taken.info.offset)
+        self._arguments = c_void_p(subscription.handle.pointer), message, info, None
 
     def take(self) -> memoryview | None:
         """The next message, which is valid until the next call."""
@@ -87,9 +91,10 @@ class Taker:
             if code == _TAKE_FAILED:
                 return None
             raise RuntimeError(f"rcl_take_serialized_message failed with code {code}")
-        message = self._message
-        address, length = message.buffer, message.length
-        if address != self._address or length > len(self._buffer):  # the RMW has resized it
-            self._address = address
-            self._buffer = memoryview((ctypes.c_ubyte * message.capacity).from_address(address)).cast("B")
-        return self._buffer[:length]
+        address, length, self.received_ns, self.number, self.sender = self._read()
+        if length != self._length or address != self._address:
+            if address != self._address or length > len(self._buffer):  # the RMW has resized it
+                whole = (ctypes.c_ubyte * self._taken.message.capacity).from_address(address)
+                self._buffer = memoryview(whole).cast("B")
+            self._address, self._length, self._payload = address, length, self._buffer[:length]
+        return self._payload

@@ -65,8 +65,7 @@ class Subscriber:
 
     def require(self, requirement: Requirement) -> None:
         self._requirements.append(requirement)
-        info = self._taker.info
-        self.sinks.append(lambda payload, time_ns: requirement.receive(payload, time_ns, info.number))
+        self.sinks.append(lambda payload, time_ns: requirement.receive(payload, time_ns, self._taker.number))
         self.urgent = True
 
     def subscribe(self, reliable: bool, latched: bool) -> None:
@@ -116,15 +115,15 @@ class Subscriber:
             return RMW.graph_gid(self._subscription, sender) if self._subscription else sender
 
     def _deliver(self, payload: memoryview) -> None:
-        info = self._taker.info
-        self._last_ns, ros_ns = self._clocks.arrival(info.received_ns, self._last_ns)
-        monitors, sender = self.monitors, bytes(info.publisher)
+        taker, monitors = self._taker, self.monitors
+        self._last_ns, ros_ns = self._clocks.arrival(taker.received_ns, self._last_ns)
+        sender = taker.sender
         if self._picks_senders:
             monitors = [each for each in monitors if self._senders.is_among(sender, each.spec.publisher)]
             if not (monitors or self.sinks):
                 return
         if self._record and self._gaps:  # first: no Step may name a message that the bag has not been given
-            self._gaps.see(info.number, ros_ns)
+            self._gaps.see(taker.number, ros_ns)
             self._record(payload, ros_ns)
         for monitor in monitors:
             monitor.receive(payload, self._last_ns, ros_ns, sender)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from operator import le
 from typing import Protocol
 
 import numpy as np
@@ -75,7 +76,7 @@ class Actuator:
         self._low, self._high = list(spec.low), list(spec.high)
         for index in equivalents.endless:
             self._low[index], self._high[index] = -math.inf, math.inf
-        self._dt_ns = ns(config.dt)
+        self._allowed, self._rates, self._dt_ns = spec.values, spec.max_rate, ns(config.dt)
         self._rate_spent_until_ns = 0
         lead_s = max(_DEFAULT_LEAD_S, config.dt)
         self.max_lead = spec.max_lead or [rate * lead_s for rate in spec.max_rate or ()]
@@ -88,10 +89,10 @@ class Actuator:
     def command(self, values: Sequence[float], now_ns: int) -> None:
         """Send finite `values`, within the limits."""
         limited = _clip(values, self._low, self._high)
-        if self.spec.values:
-            limited = [min(self.spec.values, key=lambda allowed: abs(allowed - value)) for value in limited]
-        elif self.spec.max_rate:
-            limited = self._ramp(limited, self.spec.max_rate, self._spend_rate(now_ns))
+        if self._allowed:
+            limited = [min(self._allowed, key=lambda allowed: abs(allowed - value)) for value in limited]
+        elif self._rates:
+            limited = self._ramp(limited, self._rates, self._spend_rate(now_ns))
         self.moving, self.sent = True, limited
         self._send(limited)
 
@@ -161,6 +162,8 @@ class Actuator:
 
 
 def _clip(values: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> list[float]:
+    if all(map(le, lows, values)) and all(map(le, values, highs)):
+        return list(values)
     return [
         low if value < low else high if value > high else value
         for value, low, high in zip(values, lows, highs, strict=True)

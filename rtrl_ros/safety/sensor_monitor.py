@@ -76,6 +76,7 @@ class SensorMonitor:
         self._reads_stamps = self.spec.stamps and not self.never_stale
         self._shares_clock = config.use_sim_time
         self._least_timeout_ns = ns(max(0.25, 2 * config.dt))
+        self._never_late_ns = ns(self.spec.timeout) if self.spec.timeout else self._least_timeout_ns
 
         self.newest = (buffer.count, 0)
         """`count` and `latest_ns`, as one value: one thread may set both while another reads."""
@@ -113,11 +114,11 @@ class SensorMonitor:
     @property
     def clock_offset_ns(self) -> int | None:
         """The clock of the stamps less our ROS time, short by the quickest sample's delay."""
-        stamped = [stream for stream in self._streams.values() if stream.stamps.offset_ns is not None]
-        if not stamped or self._ros_offset_ns is None:
-            return None
-        newest = max(stamped, key=lambda stream: stream.measured_ns)
-        return (newest.stamps.offset_ns or 0) - self._ros_offset_ns
+        offset_ns, newest_ns = None, -1
+        for stream in self._streams.values():
+            if stream.measured_ns > newest_ns and (own_ns := stream.stamps.offset_ns) is not None:
+                offset_ns, newest_ns = own_ns, stream.measured_ns
+        return None if offset_ns is None or self._ros_offset_ns is None else offset_ns - self._ros_offset_ns
 
     def start_event(self, now_ns: int) -> None:
         if self.spec.event and not self.count:
@@ -150,7 +151,12 @@ class SensorMonitor:
                     return
             is_new = self._note_arrival(stream, payload, time_ns, ros_ns)
             if row is not None:
-                self._store(row, max(stream.measured_ns, self.newest[1]), xxh3_64_intdigest(payload))
+                measured_ns = stream.measured_ns if stream.measured_ns > self.newest[1] else self.newest[1]
+                index = self.buffer.write(row, measured_ns, xxh3_64_intdigest(payload))
+                for bound in self.bounds:
+                    if bound.is_breached(row, measured_ns):
+                        self.breach = self.breach or bound.outside
+                self.newest = index + 1, measured_ns
             if is_new:  # last, since the main thread may tick on it
                 stream.rate.add(time_ns)
                 if stream.rate is self.pace:
@@ -160,13 +166,6 @@ class SensorMonitor:
         except ValueError as error:
             self.problem = f"{self.label} is malformed: {error}"
             self._unusable = self.count, self.problem
-
-    def _store(self, row: Any, time_ns: int, digest: int) -> None:
-        newest = self.buffer.write(row, time_ns, digest) + 1, time_ns
-        for bound in self.bounds:
-            if bound.is_breached(row, time_ns):
-                self.breach = self.breach or bound.outside
-        self.newest = newest
 
     def _note_arrival(
         self, stream: _Stream, payload: bytes | memoryview, time_ns: int, ros_ns: int | None
@@ -180,7 +179,8 @@ class SensorMonitor:
                 if self._shares_clock:  # a late /clock would otherwise leave a lag for good
                     lag_ns = min(lag_ns, abs(ros_ns - stamp_ns))
         stream.arrived_ns = time_ns
-        stream.measured_ns = max(stream.measured_ns, time_ns - lag_ns if lag_ns > _JITTER_NS else time_ns)
+        if (measured_ns := time_ns - lag_ns if lag_ns > _JITTER_NS else time_ns) > stream.measured_ns:
+            stream.measured_ns = measured_ns
         if self._heard_at_ns is None:
             self._heard_at_ns = time_ns
         return is_new and time_ns - self._heard_at_ns >= self._history_ns
@@ -242,7 +242,7 @@ class SensorMonitor:
 
     def silence(self, now_ns: int, patient: bool = False) -> str:
         """What has had no new sample for too long, if anything. `patient` adds to a default time-out."""
-        if self.never_stale:
+        if self.never_stale or self._is_prompt(now_ns):
             return ""
         then_ns = now_ns - _PATIENCE_NS if patient and not self.spec.timeout else now_ns
         if not (late := self._find_late(lambda stream: self._is_stale(stream, then_ns))):
@@ -254,6 +254,13 @@ class SensorMonitor:
             return self._describe_lag(who, stream)
         silent_s = (now_ns - stream.arrived_ns) / SECOND
         return f"{who}: silent for {silent_s:.2f} s. Has its driver died, or the link?"
+
+    def _is_prompt(self, now_ns: int) -> bool:
+        """The usual case, which is quick to tell: no stream is near any time-out."""
+        for stream in self._streams.values():  # noqa: SIM110 (a generator costs more than the test)
+            if now_ns - stream.measured_ns > self._never_late_ns:
+                return False
+        return True
 
     def is_old(self, now_ns: int) -> bool:
         """Whether any part of the newest sample is too old or too doubtful for a `hold` stop."""

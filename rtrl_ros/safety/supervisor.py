@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from enum import Enum
-from itertools import chain
+from itertools import chain, count
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.backend import Snapshot
@@ -50,7 +50,8 @@ class Supervisor:
         self.actuators = [Actuator(config, name, layouts, buffers, outputs[name]) for name in outputs]
         self.on_stop: Callable[[Actuator], None] = lambda actuator: None
         """Is told of each stop that was sent."""
-        self._columns = list(actuator_columns(config).values())
+        self._shares = list(zip(count(), self.actuators, actuator_columns(config).values()))
+        self._monitors_by_name = {monitor.name: monitor for monitor in monitors}
         stoppable = [name for name, spec in config.actuators.items() if spec.stop != "keep"]
         self._timeout_ns = ns(min(map(config.actuator_timeout, stoppable or config.actuators)))
         self._takeovers = {a: Takeover(a) for a in self.actuators if a.spec.takeover}
@@ -63,6 +64,8 @@ class Supervisor:
         self.suspensions: dict[str, str] = {}
         """Why the robot is stopped for a moment, by what reported it: `sensors` or `commands`."""
         self.may_move = self.has_been_watched = False
+        self.is_watching = False
+        """A reset has found the robot ready, and nothing has failed since."""
         self.has_untold_stop = False
         """The emergency stop was pressed, and perhaps released, since the agent was last told of a fault."""
 
@@ -85,14 +88,10 @@ class Supervisor:
         else:
             state = State.OUT_OF_BOUNDS if self.breach else self._phase
         has_changed, self.state = state is not self.state, state
+        self.is_watching = self._phase is not State.CONNECTING and not self.fault
         self.may_move = state in (State.RESETTING, State.RUNNING)
         if has_changed and not self.may_move:
             self.stop_all(now_ns)
-
-    @property
-    def is_watching(self) -> bool:
-        """A reset has found the robot ready, and nothing has failed since."""
-        return self._phase is not State.CONNECTING and not self.fault
 
     @property
     def is_driven(self) -> bool:
@@ -127,7 +126,7 @@ class Supervisor:
 
     def begin_reset(self, now_ns: int) -> None:
         """From now on the robot is watched, and may be driven to its start."""
-        self._phase, self.has_been_watched = State.RESETTING, True
+        self._phase, self.has_been_watched, self.is_watching = State.RESETTING, True, not self.fault
         for requirement in self.requirements:
             requirement.lapse = ""
         self.check_samples(now_ns)
@@ -166,13 +165,14 @@ class Supervisor:
         """The agent's values for all actuators. One with a value that is not finite is stopped."""
         if self._frozen or self._kept_up or self._has_fallen:
             self._before_unusual_command(now_ns)
-        for index, actuator in enumerate(self.actuators):
+        is_finite = math.isfinite(sum(values))  # a quick test of all, which only huge values fail in vain
+        for index, actuator, columns in self._shares:
             if actuator in self._people:
                 self._taken_over = True
                 if (wanted := self._people[actuator].values) is not None:  # `max_rate` may have held it back
                     actuator.command(wanted, now_ns)
-            elif self.may_move and all(map(math.isfinite, packet := values[self._columns[index]])):
-                actuator.command(packet, now_ns)
+            elif self.may_move and (is_finite or all(map(math.isfinite, values[columns]))):
+                actuator.command(values[columns], now_ns)
             elif actuator.moving:
                 self.stop_actuator(actuator, now_ns)
             self._applied[index] = actuator.sent
@@ -242,7 +242,8 @@ class Supervisor:
             self.on_stop(actuator)
 
     def is_measurement_old(self, actuator: Actuator, now_ns: int) -> bool:
-        return any(m.name == actuator.held_sensor and m.is_old(now_ns) for m in self.monitors)
+        monitor = self._monitors_by_name.get(actuator.held_sensor or "")
+        return monitor is not None and monitor.is_old(now_ns)
 
     def sample_count(self) -> int:
         return sum(monitor.count for monitor in self.monitors)
@@ -308,7 +309,7 @@ class Supervisor:
 
     def check_samples(self, now_ns: int) -> None:
         """Act on what the monitors and the requirements found in the messages that they were just handed."""
-        if self._phase is State.CONNECTING or self.fault:
+        if not self.is_watching:
             return
         for monitor in self.monitors:
             if monitor.problem:

@@ -39,7 +39,7 @@ class Heard(Subscriber):
 
     def _note(self, payload: bytes | memoryview, time_ns: int) -> None:
         self.times_ns.append(time_ns)
-        self.senders.append(bytes(self._taker.info.publisher))
+        self.senders.append(self._taker.sender)
         try:
             seconds, nanoseconds = self._stamp.read(payload) if self._stamp else (0, 0)
         except Malformed:

@@ -33,7 +33,7 @@ class Decoder:
         if self.stamp_at is None or len(payload) < self.stamp_at + 8:
             return 0
         seconds, nanoseconds = _READ_STAMP[payload[1]](payload, self.stamp_at)
-        return int(seconds * 1_000_000_000 + nanoseconds)
+        return seconds * 1_000_000_000 + nanoseconds
 
     def forget(self) -> None:
         """Drop what earlier messages have left."""

@@ -21,6 +21,7 @@ _KINDS: dict[str, type[Middleware]] = {
 }
 RMW = _KINDS.get(rclpy.get_rmw_implementation_identifier(), Middleware)()
 """The middleware of this process."""
+_NO_WAIT = Duration()
 
 
 def acknowledged(publisher: Publisher, listeners: Sequence[Endpoint], wait_s: float = 0) -> bool | None:
@@ -29,7 +30,7 @@ def acknowledged(publisher: Publisher, listeners: Sequence[Endpoint], wait_s: fl
     No profile is needed for a prompt answer: at a depth of 1, each message asks for one.
     A listener that matches anew counts as having all that was sent before.
     """
-    all_acked = publisher.wait_for_all_acked(Duration(seconds=wait_s))
+    all_acked = publisher.wait_for_all_acked(Duration(seconds=wait_s) if wait_s else _NO_WAIT)
     if not all_acked or not publisher.get_subscription_count():  # with nobody there, DDS says yes
         return False
     answer = (listener.qos_profile.reliability == ReliabilityPolicy.RELIABLE for listener in listeners)
