@@ -206,7 +206,9 @@ class Communicators:
         pacer.plan(now_ns, period_ns, sync.paced_ns)
         self._owed, self._job, self._asked_ns = number, None, now_ns
         lead_ns = 0 if self._saves_wakes else _LEAD_NS + self._draining.ns + self._prefetch_ns
-        self._wake_ns = min(pacer.earliest_ns, (pacer.due_ns or 0) - lead_ns)
+        self._wake_ns = pacer.wake_ns(lead_ns)
+        if self._wiring.clocks.sim:  # it may stand still after the tick's sample
+            self._wake_ns = min(self._wake_ns, pacer.earliest_ns)
         if self._wake_ns - now_ns < _LEAST_NAP_NS and not self._cameras:
             self._wake_ns = NEVER  # the caches stay warm, and a timer would cost more than it saves
 

@@ -45,7 +45,8 @@ class Allowance:
 
     def add(self, took_ns: int) -> None:
         # Capped, since one pause of the machine says nothing about the job.
-        took_ns = min(took_ns, 2 * self.ns + 200_000)
+        if took_ns > (most_ns := 2 * self.ns + 200_000):
+            took_ns = most_ns
         self.ns += (took_ns - self.ns) // (2 if took_ns > self.ns else 16)
 
 
@@ -56,6 +57,8 @@ class Pacer:
         self._dt_ns, self._may_follow = dt_ns, may_follow
         self.due_ns: int | None = None
         self.earliest_ns = self.give_up_ns = NEVER
+        self._earliness_ns = 0
+        """The most by which a sample that ended a step has lately come before it was due."""
         self._fit(None)
 
     def restart(self) -> None:
@@ -71,6 +74,16 @@ class Pacer:
             if self._followed_period_ns:
                 self.due_ns -= _nearest_offset(self.due_ns - last_sample_ns, self._followed_period_ns)
         self.earliest_ns, self.give_up_ns = self.due_ns - self._early_ns, self.due_ns + self._late_ns
+
+    def wake_ns(self, lead_ns: int) -> int:
+        """When to begin what takes `lead_ns`, to be ready for the planned tick.
+
+        It is no sooner than the sensor's jitter needs, since the CPU's caches go cold meanwhile.
+        """
+        ahead_ns = self._early_ns if self._early_ns > lead_ns else lead_ns
+        if (enough_ns := lead_ns + 2 * self._earliness_ns) < ahead_ns:
+            ahead_ns = enough_ns
+        return (self.due_ns or 0) - ahead_ns
 
     def _fit(self, period_ns: float | None) -> None:
         """How long a step lasts with a sensor of this period, and how early or late it may end."""
@@ -97,9 +110,13 @@ class Pacer:
     def tick(self, last_sample_ns: int) -> None:
         if self.due_ns is None:
             return
-        if self._followed_period_ns and last_sample_ns >= self.earliest_ns:
-            # Lock on to the sensor's phase gently, so that one late sample cannot cause a slip.
-            self.due_ns += _nearest_offset(last_sample_ns - self.due_ns, self._followed_period_ns) // 4
+        if last_sample_ns >= self.earliest_ns:
+            late_ns = last_sample_ns - self.due_ns
+            faded_ns = self._earliness_ns * 31 // 32
+            self._earliness_ns = -late_ns if -late_ns > faded_ns else faded_ns
+            if self._followed_period_ns:
+                # Lock on to the sensor's phase gently, so that one late sample cannot cause a slip.
+                self.due_ns += _nearest_offset(late_ns, self._followed_period_ns) // 4
         self.due_ns += self._step_ns
 
 

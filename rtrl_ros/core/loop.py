@@ -216,7 +216,8 @@ class Loop:
             return result
         if self._refusal:
             raise self._refusal.with_traceback(None)
-        self._sensors.previous = None  # freeing them now delays nothing
+        # Older sensors are freed by this, now that it delays nothing.
+        self.task.sensors_before, self._sensors.previous = self._sensors, None
         return self._finish_step(self.backend.wait(self._prefetch))
 
     def _prefetch(self, snapshot: Snapshot) -> None:
@@ -229,7 +230,6 @@ class Loop:
         if not (sensors := self._windows.read_early(snapshot)):
             return
         if self._labels_early and self._asked is not None and not self._early_labels:
-            self.task.sensors_before = self._sensors
             self._early_labels = snapshot.applied, self._label_action(self.task, snapshot.applied, False)
         if self._observes_early:
             observation = self.task.observe(sensors)

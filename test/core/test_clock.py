@@ -57,6 +57,18 @@ def test_missed_ticks_are_skipped_and_reported(hz):
     assert overruns == pytest.approx([0] * 11 + [0.05] + [0] * 8, abs=1e-3)
 
 
+@pytest.mark.parametrize(("jitter_s", "longest_wait_s"), [(0, 0.0006), (0.0005, 0.0016), (0.003, 0.0056)])
+def test_the_wake_comes_as_late_as_the_sensors_jitter_allows(jitter_s, longest_wait_s):
+    noise, pacer, period, lead = random.Random(0), Pacer(ns(0.04)), ns(0.008), ns(0.0005)
+    sample, waits = 0, []
+    for step in range(1, 400):
+        pacer.plan(sample, period, sample)
+        sample = ns(step * 0.04 + noise.uniform(0, jitter_s))
+        waits.append((sample - pacer.wake_ns(lead)) / 1e9)
+        pacer.tick(sample)
+    assert min(waits[30:]) > 0 and max(waits) < longest_wait_s
+
+
 def test_a_pause_does_not_change_the_rate():
     rate = Rate()
     for index in range(200):
