@@ -25,10 +25,8 @@ from rtrl_ros.tools.bench import Scenario
 TURN_S, SETTLING_S = 0.6, 0.15
 RTRL = sys.executable, "-m", "rtrl_ros"
 SCRIPTED = *RTRL, "run", "task.yaml", "--agent", "scripted.py:act"
-AGENT = """import numpy as np
-
-def act(observation):
-    return np.clip(0.5 - (observation["state"] if type(observation) is dict else observation), -1, 1)
+AGENT = """def act(observation):
+    return 0.5 - (observation["state"] if type(observation) is dict else observation)
 """
 
 
@@ -130,10 +128,13 @@ def take_turns(subjects, turns):
 def print_reactions(subjects):
     """By name. What a subject adds to the first is the median of the differences between their turns."""
     reactions = {name: subject.reactions_us() for name, subject in subjects.items()}
-    medians = {name: np.array([np.median(turn) for turn in turns]) for name, turns in reactions.items()}
+    medians = {
+        name: np.array([np.median(turn) if len(turn) else np.nan for turn in turns])
+        for name, turns in reactions.items()
+    }
     first = next(iter(medians.values()))
     print(f"{'':<24}{'median µs':>10}{'p95 µs':>8}{'adds µs':>9}{'adds':>6}")
     for name, turns in reactions.items():
         median, p95 = np.percentile(np.concatenate(turns), [50, 95])
-        added, share = np.median(medians[name] - first), np.median(medians[name] / first - 1)
+        added, share = np.nanmedian([medians[name] - first, medians[name] / first - 1], axis=1)
         print(f"{name:<24}{median:>10.0f}{p95:>8.0f}{added:>+9.0f}{share:>+6.0%}")
