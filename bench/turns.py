@@ -11,7 +11,7 @@ import secrets
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -41,11 +41,11 @@ def parser(description, dt):
 class Subject(ExitStack):
     """A robot, and a folder with its `task.yaml` in which commands are started."""
 
-    def __init__(self, rate_hz, dt, cameras=0):
+    def __init__(self, rate_hz, dt, cameras=0, images=False):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        namespace = f"/bench_{secrets.token_hex(4)}"
-        scenario = Scenario(rate_hz, dt, cameras=cameras, echoes=False)
+        namespace = self.namespace = f"/bench_{secrets.token_hex(4)}"
+        scenario = Scenario(rate_hz, dt, cameras=cameras, images=images, echoes=False)
         task = scenario.task(namespace) | {"episode_steps": 1_000_000}
         task["actuators"]["arm"] |= {"low": [-1] * 6, "high": [2] * 6}  # so that no action is 0, like a stop
         (self.folder / "task.yaml").write_text(json.dumps(task))
@@ -59,8 +59,6 @@ class Subject(ExitStack):
             Child(f"rtrl_ros.tools.bench.{part}", settings, [self._answers.fileno()], env=LOCAL_DISCOVERY)
             for part in parts
         ]
-        for child in self._robot:
-            self.enter_context(closing(child))
         self.commands, self._processes, self._turns_ns = [], [], []
         self.callback(self.end)
 
@@ -89,10 +87,10 @@ class Subject(ExitStack):
             with suppress(psutil.NoSuchProcess):
                 process.resume()
 
-    def take_turn(self):
+    def take_turn(self, duration_s=TURN_S):
         self.resume()
         began_ns = time.time_ns() + SETTLING_S * 1e9
-        time.sleep(TURN_S)
+        time.sleep(duration_s)
         self._turns_ns.append((began_ns, time.time_ns()))
         self._check()
         self.suspend()
@@ -103,11 +101,12 @@ class Subject(ExitStack):
             if (command := self.commands.pop()).poll() is None:
                 command.terminate()
             command.wait()
+        for child in self._robot:
+            child.close()
 
     def reactions_us(self):
-        """For each turn. It ends the commands and the robot."""
+        """For each turn. The robot gives them only as it ends."""
         self.end()
-        self._robot[0].close()
         sent_ns, arrived_ns = np.array(json.loads((self.folder / "answers").read_text())).T
         reactions = (arrived_ns - sent_ns) / 1e3
         return [reactions[(sent_ns > began) & (arrived_ns < ended)] for began, ended in self._turns_ns]

@@ -13,13 +13,17 @@ from rtrl_ros.tools.bench.scenario import Scenario
 _FRAME_RATE_HZ = 29.97  # not 30, which would meet only a few phases of a step
 
 
-def main() -> None:
-    parent = adopt()
-    scenario = Scenario(**parent.settings["scenario"])
+def noise_image(scenario: Scenario) -> Image:
     height, width = scenario.frame
     image = Image(height=height, width=width, encoding="rgb8", step=3 * width)
     image.data.frombytes(os.urandom(3 * height * width))
-    frame = serialize_message(image)
+    return image
+
+
+def main() -> None:
+    parent = adopt()
+    scenario = Scenario(**parent.settings["scenario"])
+    frame = serialize_message(noise_image(scenario))
 
     with open_node("bench_cameras", parent.settings["namespace"], local=True) as node:
         cameras = [node.create_publisher(Image, f"camera_{index}", 2) for index in range(scenario.cameras)]

@@ -16,6 +16,7 @@ from rtrl_ros.ros.codec import Template
 from rtrl_ros.ros.context import open_node
 from rtrl_ros.ros.middleware import RMW
 from rtrl_ros.system.process import adopt, wait_readable
+from rtrl_ros.tools.bench.cameras import noise_image
 from rtrl_ros.tools.bench.scenario import Scenario
 
 
@@ -26,6 +27,8 @@ def main() -> None:
     numbered = Template(state, ["position[0]"])
     if scenario.odometry:
         numbered = Template(state := Odometry(child_frame_id="base_link"), ["pose.pose.position.x"])
+    if scenario.images:
+        numbered = Template(state := noise_image(scenario), ["data[0]"])
 
     with open_node("bench_robot", parent.settings["namespace"], local=True) as node:
         # The sensor that steps tick on comes last, so that the others' samples are there by then.
@@ -49,7 +52,7 @@ def main() -> None:
                         os.write(parent.fds[0], b" ")  # shows that the robot is driven
                     number = int(value) if scenario.echoes else bisect(sent_ns, arrived_ns) - 1
                     answers.append((sent_ns[number], arrived_ns))
-            payload = numbered.encode([len(sent_ns)], time.time_ns())
+            payload = numbered.encode([len(sent_ns) * scenario.echoes], time.time_ns())
             due = max(due + 1 / parent.settings["rate_hz"], time.monotonic())
             time.sleep(max(0.0, due - time.monotonic()))
             for publisher in others:

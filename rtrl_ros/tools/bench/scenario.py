@@ -17,6 +17,8 @@ class Scenario:
     window: int = 1
     odometry: bool = False
     """The sensors are nested messages, not joint states."""
+    images: bool = False
+    """The sensors are cameras, and not joint states. It needs `echoes` off."""
     cameras: int = 0
     frame: tuple[int, int] = (480, 640)
     observed_frame: tuple[int, int] | None = None
@@ -36,6 +38,8 @@ class Scenario:
         sensor: dict[str, Any] = {"type": JOINT_STATE, "joints": self.joint_names, "fields": ["position"]}
         if self.odometry:
             sensor = {"type": "nav_msgs/msg/Odometry", "fields": ["pose.pose", "twist.twist"]}
+        if self.images:
+            sensor = {"type": "sensor_msgs/msg/Image", "shape": [*self.frame, 3]}
         sensor |= {"window": self.window, "timeout": 5}
         sensors = {f"state_{index}": sensor | {"topic": f"state_{index}"} for index in range(self.sensors)}
         for index in range(self.cameras):
