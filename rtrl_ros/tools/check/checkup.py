@@ -44,6 +44,7 @@ def check(config: TaskConfig, seconds: float, ros_args: Sequence[str] = ()) -> R
                 prefix or config.namespace,
                 domain_id=config.domain_id,
                 local=config.simulated,
+                participant="watch",  # tuned as a run's is, or most of a camera's frames may be lost
                 ros_args=() if prefix else ros_args,
             )
         )

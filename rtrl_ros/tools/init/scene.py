@@ -89,7 +89,8 @@ def look_around(namespace: str, seconds: float) -> Scene:
     """Raises `RobotFault` if no robot is in sight."""
     scene = Scene(absolute_namespace(namespace))
     wall_clock = Clocks(TaskConfig.model_construct(use_sim_time=False))
-    with open_node("rtrl_init") as node, closing(Watch(node, wall_clock)) as watch:
+    # A participant that is tuned as a run's is: by default, most of a camera's frames may be lost.
+    with open_node("rtrl_init", participant="watch") as node, closing(Watch(node, wall_clock)) as watch:
         commands: dict[str, str] = {}
         began = time.monotonic()
         watch.run(_PATIENCE_S, lambda: _sort_topics(scene, watch, commands))
