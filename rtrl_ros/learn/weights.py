@@ -52,7 +52,7 @@ def load_format_1_weights(path: Path, into: Weights) -> None:
 
 def _texts_of_pickle(data: bytes) -> Iterator[str]:
     """In order. One that comes again is stored as a reference to the first."""
-    text, memo = None, {}
+    text, memo = None, dict[object, object]()
     for opcode, argument, _ in pickletools.genops(data):
         if opcode.name.endswith("BINPUT"):
             memo[argument] = text

@@ -35,7 +35,7 @@ from rtrl_ros.learn.learner.trainer import Trainer, make_algorithm
 from rtrl_ros.learn.policy import load_policy
 from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.tensors import save_tensors
-from rtrl_ros.learn.trained import make_policy
+from rtrl_ros.learn.trained import make_policy, warm_up_of
 from rtrl_ros.learn.training import Training
 from rtrl_ros.learn.weights import load_format_1_weights
 from rtrl_ros.system.files import replacing
@@ -469,6 +469,23 @@ def test_the_actor_draws_as_the_learner_would(name, actions):
             expected = network.evaluate_actions(batch, torch.tensor(np.array(drawn)))[1].numpy()
             assert log_probs == pytest.approx(expected, abs=1e-4)
     assert actions.contains(Interface(STATE, actions).to_robot(drawn[0]))
+
+
+@pytest.mark.parametrize(("name", "actions"), [("td3", STICKS), ("sac", STICKS), ("ppo", CHOICE)])
+def test_warming_a_policy_up_changes_no_action(name, actions):
+    interface, drawn = Interface(STATE, actions, switches={0: np.array([-1, 1])}), []
+    for is_warmed in False, True:
+        policy, rng = make_policy(interface, choose_settings(name, 0.1, {}), True), np.random.default_rng(0)
+        for values in policy.weights.values():
+            values[...] = rng.normal(size=values.shape) / np.sqrt(len(values))
+        policy.seed(0)
+        policy.begin_episode()
+        for state in rng.normal(size=(30, 3)):
+            if is_warmed:
+                warm_up_of(interface, policy)()
+            drawn.append(policy.draw(interface.inputs(state)).tolist())
+            policy.prepare()
+    assert drawn[:30] == drawn[30:] and drawn[:15] != drawn[15:30]
 
 
 def discarded(positions):
