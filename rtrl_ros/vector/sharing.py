@@ -28,7 +28,7 @@ def shared_processes(configs: Sequence[TaskConfig], robots_per_process: Any) -> 
     for index, config in enumerate(configs):
         if _may_share(config):
             alike[config.simulated, config.priority, tuple(config.cpus or ())].append(index)
-    processes = {}
+    processes: dict[int, SharedChild] = {}
     for robots in alike.values():
         most = min(robots_per_process, max(1, _MOST_FDS // max(_fds(configs[index]) for index in robots)))
         for group in np.array_split(robots, math.ceil(len(robots) / most)):
@@ -47,8 +47,8 @@ def _may_share(config: TaskConfig) -> bool:
     """Code of the user's may hang, keep the GIL or crash, and must then cost no other robot its watchdog."""
     sensors, actuators = config.sensors.values(), config.actuators.values()
     has_users_code = (
-        any(spec.communicator for spec in (*sensors, *actuators))
-        or any(spec.finish for spec in actuators)
+        any(spec.communicator for spec in sensors)
+        or any(spec.communicator or spec.finish for spec in actuators)
         or any(bound.function for spec in sensors for bound in spec.bounds.values())
         or bool(config.bounds and any(spec.code for spec in config.signals.values()))
     )
