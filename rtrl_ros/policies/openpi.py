@@ -23,6 +23,7 @@ from rtrl_ros.policies.policy import PolicyFault, action_size
 MAX_REPLY_BYTES = 4 << 20
 _TIME_OUTS_S = {"connect_timeout": 10.0, "first_timeout": 120.0, "timeout": 5.0}
 _LONGEST_TIME_OUT_S = 3600
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _CLOSED = "it has closed the connection"
 
 
@@ -70,7 +71,7 @@ class OpenpiPolicy(ChunkPolicy):
 
     def _infer(self, observation: Any) -> np.ndarray:
         chunk = self._chunk_for(observation, "timeout")
-        if not np.isfinite(chunk).all():
+        if not (np.abs(chunk) <= _LARGEST_FLOAT32).all():
             raise PolicyFault(f"{self._name} gave actions that are not finite")
         return chunk
 

@@ -154,7 +154,12 @@ def test_a_server_that_dies_stops_the_robot_with_actions_left_and_may_come_back(
 
 
 @pytest.mark.parametrize(
-    ("answer", "message"), [(None, "timeout of 1 s"), (reply([np.nan] * 4), "not finite")]
+    ("answer", "message"),
+    [
+        (None, "timeout of 1 s"),
+        (reply([np.nan] * 4), "not finite"),
+        (msgpack.packb({"actions": [1e308] * 4}), "not finite"),
+    ],
 )
 def test_a_server_that_fails_later_is_a_fault(env, fitting, answer, message):
     with load_policy(f"{fitting.url}?timeout=1", env) as policy, pytest.raises(RobotFault, match=message):

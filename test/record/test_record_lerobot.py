@@ -88,6 +88,7 @@ def test_without_rewards_only_a_sparse_task_can_learn(dataset):
         (lambda info: info.update(codebase_version="v2.1"), "version is 'v2.1'"),
         (lambda info: info.update(data_path="../{file_index}"), "outside its folder"),
         (lambda info: info.update(data_path="gone.parquet"), "damaged"),
+        (lambda info: info.update(fps=float("inf")), "damaged"),
         (lambda info: info.pop("features"), "it lacks 'features'"),
         (lambda info: info["features"]["action"]["names"].pop(), "its action lacks grip"),
         (

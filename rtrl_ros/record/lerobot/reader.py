@@ -42,6 +42,7 @@ def read_dataset(folder: Path, task: Task, max_bytes: float = math.inf) -> Itera
     except BagError:
         raise
     except (
+        ArithmeticError,
         LookupError,
         TypeError,
         ValueError,
