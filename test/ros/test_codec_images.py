@@ -243,6 +243,9 @@ def test_a_decompression_bomb_is_refused_before_it_is_unpacked():
     with pytest.raises(Malformed, match="60000 × 60000"):
         see(CompressedImage(format="png", data=png(png_header(60_000), BLACK_PIXELS)), [2, 2])
     jpeg = SCENES["jpeg"].data.tobytes()
+    size_at = jpeg.index(b"\xff\xc0") + 5
+    with pytest.raises(Malformed, match=r"pixels|65535"):
+        see(CompressedImage(format="jpeg", data=jpeg[:size_at] + b"\xff" * 4 + jpeg[size_at + 4 :]), [2, 2])
     scan = jpeg[jpeg.index(b"\xff\xda") : -2]
     with pytest.raises(Malformed, match="scans"):
         see(CompressedImage(format="jpeg", data=jpeg[:-2] + scan * 200 + jpeg[-2:]), [2, 2])

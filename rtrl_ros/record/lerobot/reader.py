@@ -49,6 +49,8 @@ def read_dataset(folder: Path, task: Task, max_bytes: float = math.inf) -> Itera
         AttributeError,
         OSError,
         RecursionError,
+        SyntaxError,  # of a broken PNG
+        Image.DecompressionBombError,
         pa.ArrowException,
     ) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -97,7 +97,7 @@ def _pixels(data: np.ndarray, least_size: tuple[int, int] | None) -> np.ndarray:
         return to_array(image if image.mode in ("L", "RGB") else image.convert("RGB"))
     except Malformed:
         raise
-    except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
+    except Exception as error:  # Pillow's have no common base
         raise Malformed(f"'data' is a broken image: {error}") from None
 
 
