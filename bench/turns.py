@@ -34,7 +34,7 @@ def parser(description, dt):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rate", type=float, default=125, help="of the robot's samples, in Hz")
     parser.add_argument("--dt", type=float, default=dt)
-    parser.add_argument("--turns", type=int, default=8, help=f"of {TURN_S} s, for each command")
+    parser.add_argument("--turns", type=int, default=12, help=f"of {TURN_S} s, for each command")
     return parser
 
 

@@ -53,7 +53,8 @@ def gather(job: Job, learner: Learner, call_person: Callable[[str], None]) -> No
     if replays and job.encoder and "record" not in job.config:  # the step file has every frame's features
         record |= {"compression": "zstd", "thin_after_mb": _FULLY_KEPT_FRAMES_MB}
     with RealTimeEnv(job.config, record=record) as env, contextlib.ExitStack() as stack:
-        base = stack.enter_context(load_base(folder, folder.read_manifest(), env)) if job.has_base else None
+        if base := load_base(folder, folder.read_manifest(), env) if job.has_base else None:
+            stack.enter_context(base)
         interface = Interface(
             env.observation_space, env.action_space, base, switches_of(env.task), job_encoder(job)
         )
