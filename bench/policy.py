@@ -17,13 +17,15 @@ if __name__ == "__main__":
     args = parser.parse_args()
     name = args.algorithm
     with ExitStack() as stack:
-        scripted, run, train = (stack.enter_context(Subject(args.rate, args.dt)) for _ in range(3))
+        scripted, recorded, run, train = (stack.enter_context(Subject(args.rate, args.dt)) for _ in range(4))
         hyper = "--hyper", "layers=[64, 64]", "--hyper", EAGER[name]
         train.start(*RTRL, "train", *TASK, "--algo", name, "--steps", 1_000_000, "--out", "run", *hyper)
         scripted.start(*SCRIPTED, *TASK[1:])
+        recorded.start(*SCRIPTED, *TASK[1:], "--record", "bag")
         train.wait_until_driven()
         run.start(*RTRL, "run", *TASK, "--policy", train.folder / "run")
-        subjects = {"scripted": scripted, f"rtrl run, {name}": run, f"rtrl train, {name}": train}
+        subjects = {"scripted": scripted, "scripted, recording": recorded}
+        subjects |= {f"rtrl run, {name}": run, f"rtrl train, {name}": train}
         turns.take_turns(subjects.values(), args.turns)
         for row, subject in subjects.items():
             has_torch = any("libtorch" in it.path for it in subject.commands[0].memory_maps())
