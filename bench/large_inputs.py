@@ -156,6 +156,8 @@ def cases(folder, scale, out):
     return {
         "episodes": lambda: measure("episodes", made(hour)),
         "console": lambda: measure("console", made(hour), "--port", 0, use=browse),
+        "episodes-night": lambda: measure("episodes", made(night.path)),
+        "console-night": lambda: measure("console", made(night.path), "--port", 0, "--sim", use=browse),
         "export": makers[dataset],
         "from-dataset": partial(learn, dataset),
         "from-bag": partial(learn, hour),

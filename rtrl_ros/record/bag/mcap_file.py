@@ -66,7 +66,8 @@ class _Messages:
         with suppress(*MALFORMED):
             for opcode, body, end in _split(data):
                 if opcode == _MESSAGE_OPCODE:
-                    self.spans.append((*_MESSAGE.unpack_from(data, body), body + _MESSAGE.size, end))
+                    channel, time_ns = _MESSAGE.unpack_from(data, body)
+                    self.spans.append((channel, time_ns, body + _MESSAGE.size, end))
             self.is_whole = True
 
 

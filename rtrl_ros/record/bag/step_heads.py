@@ -52,15 +52,13 @@ def _parse(data: bytes) -> StepHead:
     _, at = _sequence(data, at + _RESULT.size + _FLAGS.size, 8)  # the rewards, after the two ends
     _, at = _sequence(data, at, 1)  # the terminations
     cause, at = _sequence(data, at, 1)
-    flags = _FLAGS.unpack_from(data, at)
+    stalled, takeover = _FLAGS.unpack_from(data, at)
     at += _FLAGS.size
-    times = _TIMES.unpack_from(data, at := at + -at % 8)
+    duration, overrun = _TIMES.unpack_from(data, at := at + -at % 8)
     _, at = _sequence(data, at + _TIMES.size, 8)  # the ages
     (seed,) = _SEED.unpack_from(data, at + -at % 8)
-    texts = run[:-1].decode(), cause[:-1].decode()
-    return StepHead(
-        texts[0], episode, index, action, applied, applied_action, reward, texts[1], *flags, *times, seed
-    )
+    results = reward, cause[:-1].decode(), stalled, takeover, duration, overrun, seed
+    return StepHead(run[:-1].decode(), episode, index, action, applied, applied_action, *results)
 
 
 def _sequence(data: bytes, at: int, item_bytes: int) -> tuple[bytes, int]:

@@ -257,18 +257,17 @@ class _Dataset:
         self, picture: layout.Picture, entry: dict[str, Any], table: pa.Table
     ) -> Iterator[np.ndarray]:
         """It raises rather than ends."""
+        height, width = picture.shape[:2]
         if not picture.is_video:
             yield from _array(table[picture.key])
         elif picture.key in table.column_names:  # a dataset may have images in place of a video
             for cell in table[picture.key]:
                 file = Image.open(io.BytesIO(cell["bytes"].as_py()), formats=["PNG", "JPEG"])
-                yield np.asarray(file.convert("RGB").resize(picture.shape[1::-1], Image.Resampling.BOX))
+                yield np.asarray(file.convert("RGB").resize((width, height), Image.Resampling.BOX))
         else:
             prefix = f"videos/{picture.key}"
             path = self._path(self._info["video_path"], entry, prefix)
-            yield from read_frames(
-                path, entry[f"{prefix}/from_timestamp"], self._info["fps"], *picture.shape[:2]
-            )
+            yield from read_frames(path, entry[f"{prefix}/from_timestamp"], self._info["fps"], height, width)
         raise ValueError(f"{picture.key} ends before its last episode does")
 
 
