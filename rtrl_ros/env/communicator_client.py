@@ -114,6 +114,11 @@ class CommunicatorClient:
         """From any thread."""
         self._tell(protocol.HEADER.pack(protocol.STALL, 0))
 
+    def stall_if_possible(self) -> None:
+        """Like `stall`, but it never waits for room in the socket."""
+        with contextlib.suppress(OSError):
+            self._socket.send(protocol.HEADER.pack(protocol.STALL, 0), _SEND_FLAGS | socket.MSG_DONTWAIT)
+
     def end_episode(self) -> None:
         self._tell(protocol.HEADER.pack(protocol.END_EPISODE, 0))
 

@@ -156,6 +156,8 @@ class LiveBackend:
     def _communicators_froze(self, is_frozen: bool) -> None:
         """They may only be waiting for a CPU, so they are left to come back, and the step has stalled."""
         if is_frozen:
+            if self._client and self._heartbeat.read().owns_robot:
+                self._client.stall_if_possible()  # or a step could end after the stop, and not know of it
             self._stop_in_their_place()
             if self._client and self._backup_was_sent:
                 self._client.stall()

@@ -27,6 +27,7 @@ from waiting import has_ended, wait_for
 
 from rtrl_ros import Communicator, RealTimeEnv, RobotFault, Task
 from rtrl_ros.config import load_config
+from rtrl_ros.env.backup_stop import BackupStop
 from rtrl_ros.ros import names
 from rtrl_ros.ros.devices import Device, DeviceWriter
 from rtrl_ros.ros.middleware import RMW, FastDds
@@ -129,7 +130,10 @@ def test_the_communicators_die_while_the_agent_computes(arm, start_agent, mode):
     arm.wait_until_stopped()
 
 
-def test_the_communicators_freeze_while_the_agent_computes_and_the_step_has_stalled(arm, make):
+def test_the_communicators_freeze_while_the_agent_computes_and_the_step_has_stalled(arm, make, monkeypatch):
+    send, stepped = BackupStop.send, threading.Event()
+    # The thread that sends the stop may get no CPU again until the step is over.
+    monkeypatch.setattr(BackupStop, "send", lambda *arguments: (send(*arguments), stepped.wait(10)))
     env = make(arm.task())
     env.reset()
     env.step([1, 1])
@@ -137,6 +141,7 @@ def test_the_communicators_freeze_while_the_agent_computes_and_the_step_has_stal
     arm.wait_until_stopped()
     communicators.resume()
     assert env.step([0.5, 0.5])[4]["stalled"]
+    stepped.set()
     wait_for(lambda: env.step([0.5, 0.5]) and arm.velocity == [0.5, 0.5])
 
 
