@@ -55,7 +55,7 @@ class Outcomes:
         elif steps >= self._step_limit:  # it is passed if the last step raised an error
             info["cause"], truncated = "step limit", True
         if self._knows_success or verdict:
-            info["is_success"] = config.is_success(info["cause"])
+            info["is_success"] = config.is_success(info["cause"]) if info["cause"] else False
         return reward, terminated, truncated
 
 

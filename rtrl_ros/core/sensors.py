@@ -1,8 +1,7 @@
 """What a Task sees: each sensor as it stood at one instant."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -10,6 +9,21 @@ from rtrl_ros.core.layout import Layout, Sample
 from rtrl_ros.core.terms.scope import Rows, Scope
 from rtrl_ros.errors import did_you_mean
 from rtrl_ros.ipc.buffer import SharedBuffer
+
+_T = TypeVar("_T")
+
+
+class _computed_once(Generic[_T]):
+    """`functools.cached_property` without the lock that it takes until Python 3.12, here in every step."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, owner: Any, cls: object = None) -> _T:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        value = owner.__dict__[self._name] = self._compute(owner)
+        return value
 
 
 class Sensor(Sample):
@@ -37,19 +51,19 @@ class Sensor(Sample):
         end = self.new_range[1]
         return np.arange(end - len(self.window), end)
 
-    @cached_property
+    @_computed_once
     def times(self) -> np.ndarray:
         """When each sample of the window arrived, in seconds on the step clock."""
         end = self.new_range[1]
         packed = self._packed_times or self.buffer.marks(end - len(self.window), end)[0]
         return np.frombuffer(packed, np.int64) / 1e9
 
-    @cached_property
+    @_computed_once
     def stacked(self) -> np.ndarray:
         """A camera's window as one image, with the frames along the channels."""
         return self.window[0] if len(self.window) == 1 else np.concatenate(self.window, axis=2)
 
-    @cached_property
+    @_computed_once
     def since_last_step(self) -> np.ndarray:
         """Every sample since the last step, oldest first; maybe none. A camera gives at most its window."""
         start, end = self.new_range
@@ -96,12 +110,10 @@ class Sensors(dict[str, Sensor]):
             raise KeyError(f"no sensor '{name}'." + did_you_mean(str(name), known))
         return Sample(self.rows[name].copy(), self.scope.sources[name].parts)
 
-    @cached_property
+    @_computed_once
     def rows(self) -> Rows:
         """What values are read from. It must not refer to `self`, or frames would wait for the collector."""
-        rows = Rows(self.scope, {name: sensor.window[-1] for name, sensor in self.items()})
-        rows.update(self.given)
-        return rows
+        return Rows(self.scope, self.given, self.copy())
 
     @property
     def applied(self) -> np.ndarray:

@@ -38,7 +38,7 @@ class BackOff:
                     raise ConfigError(f"{number:g} is outside the action's limits, [{low:g}, {high:g}]")
 
     def drive(self, sensors: Sensors) -> Generator[Mapping[str, np.ndarray], Sensors, None]:
-        if not self._condition.holds(self._value.read(sensors.rows).tolist()):
+        if not self._condition.holds(sensors.rows.numbers(self._value)):
             return
         if self._terms:
             self._terms.restart(sensors)

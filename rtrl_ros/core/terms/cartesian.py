@@ -82,7 +82,7 @@ class Cartesian(ActionTerm):
         return [move[axis] / step for axis, step in self._axes]
 
     def _measured(self, sensors: Sensors) -> Vector:
-        pose = self._tool.read(sensors.rows).tolist()
+        pose = sensors.rows.numbers(self._tool)
         return *pose[:3], *unit(pose[3:])
 
     def _sent(self, sensors: Sensors) -> list[float]:

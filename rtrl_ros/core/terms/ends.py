@@ -1,6 +1,7 @@
 """The ends of a task file. They see every sample since the last step, not only the latest."""
 
 from collections.abc import Sequence
+from itertools import chain
 from operator import gt, lt
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class End:
         raise NotImplementedError
 
     def holds_over(self, history: History, value: Value) -> list[bool]:
+        """For each of the history's rows."""
         return [bool(self.holds(sample)) for sample in history.array(value)]
 
 
@@ -34,17 +36,21 @@ class Threshold(End):
         if any(map(gt, below, above)):
             raise ConfigError("every number is above `above` or below `below`, so this would always fire")
         self._below, self._above = below, above
+        self._safe = max(below), min(above)
         self._arrays = np.array(below), np.array(above)
 
     def holds(self, value: Vector) -> bool:  # type: ignore[override]
         return any(map(lt, value, self._below)) or any(map(gt, value, self._above))
 
     def holds_over(self, history: History, value: Value) -> list[bool]:
-        below, above = self._below[0], self._above[0]
+        below, above = self._safe
         if value.size == 1:
             return [number < below or number > above for (number,) in history.lists(value)]
-        if history.is_small([value]):
-            return list(map(self.holds, history.lists(value)))
+        if history.is_small(value.size):
+            numbers = list(chain(*(rows := history.lists(value))))
+            if below <= min(numbers) and max(numbers) <= above:
+                return [False] * len(rows)
+            return list(map(self.holds, rows))
         samples = history.array(value)
         return np.ravel(((samples < self._arrays[0]) | (samples > self._arrays[1])).any(axis=1)).tolist()
 
@@ -54,6 +60,8 @@ class _Watched(NamedTuple):
     spec: EndConfig
     end: End
     value: Value
+    sensors: tuple[str, ...]
+    """Those whose samples can change it."""
 
 
 class Ends:
@@ -63,15 +71,16 @@ class Ends:
 
     def fired(self, sensors: Sensors) -> str:
         """The name of the first end in the file that has fired since the last step, if any has."""
-        histories: dict[frozenset[str], History] = {}
+        histories: dict[tuple[str, ...], History] = {}
         held_since: dict[str, float] = {}
         sensors.held_since = held_since
-        for name, spec, end, value in self._ends:
-            if (watched := value.source.sensors) not in histories:
+        held_before = sensors.previous.held_since if sensors.previous else {}
+        for name, spec, end, value, watched in self._ends:
+            if watched not in histories:
                 histories[watched] = History(self._scope, sensors, watched)
             history = histories[watched]
             holds = end.holds_over(history, value)
-            since = sensors.previous.held_since.get(name) if sensors.previous else None
+            since = held_before.get(name)
             if since is None and True not in holds:
                 continue
             if spec.duration:
@@ -103,9 +112,9 @@ def _held_since(
 
 def _watched(scope: Scope, name: str, spec: EndConfig) -> _Watched:
     config, value = scope.config, scope.value(spec.value, "ends", name, "value")
-    if spec.code:
-        return _Watched(name, spec, own_term(config, spec, End, ("ends", name)), value)
-    return _Watched(name, spec, threshold(config, spec, value, "ends", name), value)
+    where = "ends", name
+    end = own_term(config, spec, End, where) if spec.code else threshold(config, spec, value, *where)
+    return _Watched(name, spec, end, value, tuple(sorted(value.source.sensors)))
 
 
 def threshold(config: TaskConfig, spec: EndConfig | BackOffConfig, value: Value, *keys: str) -> Threshold:

@@ -1,6 +1,6 @@
 """What a value was at each sample since the last step."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,9 @@ import numpy as np
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.geometry import Vector
 from rtrl_ros.core.terms.scope import Scope, computed
-from rtrl_ros.core.terms.signals import Formula
-from rtrl_ros.core.terms.values import Value
+from rtrl_ros.core.terms.values import FEW_NUMBERS, Value
 
-# Up to these, a loop over plain numbers is quicker than numpy.
-_FEW_SAMPLES, _FEW_NUMBERS = 16, 16
+_FEW_SAMPLES = 16  # up to here, a loop over plain numbers is quicker than numpy
 
 
 class History(dict[str, Any]):
@@ -21,9 +19,11 @@ class History(dict[str, Any]):
     If none had, there is one row, with the latest samples.
     """
 
-    def __init__(self, scope: Scope, sensors: Sensors, watched: Iterable[str]) -> None:
+    __slots__ = ("_changed", "_count", "_scope", "_sensors", "_times")
+
+    def __init__(self, scope: Scope, sensors: Sensors, watched: Sequence[str]) -> None:
         self._scope, self._sensors = scope, sensors
-        self._changed = changed = sorted([name for name in watched if len(sensors[name].since_last_step)])
+        self._changed = changed = [name for name in watched if len(sensors[name].since_last_step)]
         self._count, self._times = 1, None
         if len(changed) == 1:
             self[changed[0]] = samples = sensors[changed[0]].since_last_step
@@ -36,10 +36,12 @@ class History(dict[str, Any]):
 
     def lists(self, value: Value) -> Sequence[Vector]:
         rows, columns = self[value.source.name], value.columns
-        return [row[columns] for row in rows] if type(rows) is list else rows[:, columns].tolist()
+        if type(rows) is list:
+            return rows if value.is_whole else [row[columns] for row in rows]
+        return (rows if value.is_whole else rows[:, columns]).tolist()
 
-    def is_small(self, values: Sequence[Value]) -> bool:
-        return self._count <= _FEW_SAMPLES and max([value.size for value in values]) <= _FEW_NUMBERS
+    def is_small(self, size: int) -> bool:
+        return self._count <= _FEW_SAMPLES and size <= FEW_NUMBERS
 
     def times(self) -> list[float]:
         if self._times is not None:
@@ -63,12 +65,13 @@ class History(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         rows: Any
-        if self._count == 1 or self._scope.sources[name].sensors.isdisjoint(self._changed):
+        source = self._scope.sources[name]
+        if self._count == 1 or source.sensors.isdisjoint(self._changed):
             rows = self._repeated(name)
         else:
             signal, values = self._scope.signals[name]
-            if isinstance(signal, Formula) and self.is_small(values):
-                rows = list(map(signal.formula, *map(self.lists, values)))
+            if source.is_small_formula and self._count <= _FEW_SAMPLES:
+                rows = list(map(signal.formula, *map(self.lists, values)))  # type: ignore[attr-defined]
             elif signal.vectorized:
                 rows = np.array(signal.compute(*(self.array(it).T for it in values)), float, ndmin=2).T
             elif any(value.source.is_image for value in values):  # a camera is looked at once a step
@@ -81,6 +84,6 @@ class History(dict[str, Any]):
 
     def _repeated(self, name: str) -> Any:
         row = self._sensors.rows[name]
-        if len(row) > _FEW_NUMBERS or self._count > _FEW_SAMPLES:
+        if not self.is_small(len(row)):
             return np.broadcast_to(row, (self._count, len(row)))
         return [row.tolist()] * self._count

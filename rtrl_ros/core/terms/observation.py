@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Observation:
                 np.concatenate([np.tile(*part) for part in parts]) for parts in (offsets, scales)
             )
         first = self._values[0][0] if len(self._values) == 1 and not self._is_scaled else None
-        is_whole = first and first.source.name in config.sensors and first.size == first.source.size
+        is_whole = first and first.source.name in config.sensors and first.is_whole
         self._only_sensor = first.source.name if first and is_whole else ""
 
     def read(self, sensors: Sensors) -> np.ndarray:
@@ -75,10 +76,12 @@ def _joined(values: list[tuple[Value, int]]) -> list[Value]:
     return joined
 
 
-def _reader(value: Value, is_sensor: bool) -> Callable[[Sensors], np.ndarray]:
+def _reader(value: Value, is_sensor: bool) -> Callable[[Sensors], Any]:
     name, columns = value.source.name, value.columns
+    if value.source.is_small_formula:
+        return lambda sensors: sensors.rows.numbers(value)
     if not is_sensor:
         return lambda sensors: sensors.rows[name][columns]
-    if value.size == value.source.size:
+    if value.is_whole:
         return lambda sensors: sensors[name].window
     return lambda sensors: sensors[name].window[:, columns]

@@ -1,13 +1,13 @@
 """The reward terms of a task file."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.geometry import short_way
 from rtrl_ros.core.terms.scope import Scope
-from rtrl_ros.core.terms.values import Value, one_each
+from rtrl_ros.core.terms.values import one_each
 from rtrl_ros.errors import did_you_mean
 
 Reward = Callable[[Sensors], float]
@@ -40,7 +40,10 @@ def _compile_term(name: str, scope: Scope) -> Reward:
         return lambda sensors: sum(value * value for value in sensors.applied_values[sent])
 
     value = scope.value(subject, "reward", name, kind)
-    read = _reader(value, value.source.name in config.sensors)
+
+    def read(sensors: Sensors) -> Sequence[float]:
+        return sensors.rows.numbers(value)
+
     if kind == "progress":
         if value.size != 1:
             message = f"needs one number, but {subject} has {value.size}: use a `norm` signal, or an index"
@@ -60,10 +63,3 @@ def _compile_term(name: str, scope: Scope) -> Reward:
             for a, b, wrap in zip(read(sensors), target, wraps, strict=True)
         )
     )
-
-
-def _reader(value: Value, is_sensor: bool) -> Callable[[Sensors], list[float]]:
-    name, columns = value.source.name, value.columns
-    if is_sensor:
-        return lambda sensors: sensors[name].window[-1, columns].tolist()
-    return lambda sensors: sensors.rows[name][columns].tolist()

@@ -12,7 +12,15 @@ from rtrl_ros.config.terms import SignalConfig, Term
 from rtrl_ros.core.layout import Layout
 from rtrl_ros.core.terms import signals
 from rtrl_ros.core.terms.signals import Signal
-from rtrl_ros.core.terms.values import LAST_ACTION, Source, Value, labelled, select, sensor_source
+from rtrl_ros.core.terms.values import (
+    FEW_NUMBERS,
+    LAST_ACTION,
+    Source,
+    Value,
+    labelled,
+    select,
+    sensor_source,
+)
 from rtrl_ros.errors import ConfigError, did_you_mean
 from rtrl_ros.vision import Camera
 
@@ -69,7 +77,7 @@ class Scope:
 
     def rows(self, samples: Mapping[str, Any]) -> "Rows":
         """From a sample of each sensor that is needed. `value.read(rows)` then gives a value's numbers."""
-        return Rows(self, {name: np.asarray(sample, float) for name, sample in samples.items()})
+        return Rows(self, {name: np.asarray(sample, float) for name, sample in samples.items()}, {})
 
     def _source(self, name: str, keys: Sequence[str | int]) -> Source:
         if name in self.sources:
@@ -101,6 +109,8 @@ class Scope:
             isinstance(signal, signals.Random) or any(value.source.needs_episode for value in inputs),
             runs_own_code=type(signal).__module__ != signals.__name__
             or any(value.source.runs_own_code for value in inputs),
+            is_small_formula=isinstance(signal, signals.Formula)
+            and all(it.size <= FEW_NUMBERS for it in inputs),
         )
 
     def _make_signal(self, name: str, spec: SignalConfig) -> tuple[Signal, list[Value]]:
@@ -152,17 +162,36 @@ def cameras_of(config: TaskConfig, layouts: Mapping[str, Layout]) -> dict[str, C
 
 
 class Rows(dict[str, np.ndarray]):
-    """The numbers of each source at one instant. A signal is computed once, when it is first read."""
+    """The numbers of each source at one instant. Those that are not `known` are found when first read."""
 
-    def __init__(self, scope: Scope, samples: Mapping[str, np.ndarray]) -> None:
-        self.update(samples)
-        self._signals = scope.signals
+    __slots__ = ("_plain", "_scope", "_sensors")
+
+    def __init__(self, scope: Scope, known: Mapping[str, np.ndarray], sensors: Mapping[str, Any]) -> None:
+        self.update(known)
+        self._scope, self._sensors = scope, sensors
+        self._plain: dict[str, Sequence[float]] = {}
+
+    def numbers(self, value: Value) -> Sequence[float]:
+        """`value.read(self)` as plain numbers."""
+        if value.source.is_small_formula:
+            return self._formula(value.source.name)[value.columns]
+        return self[value.source.name][value.columns].tolist()
+
+    def _formula(self, name: str) -> Sequence[float]:
+        if name not in self._plain:
+            signal, inputs = self._scope.signals[name]
+            self._plain[name] = signal.formula(*map(self.numbers, inputs))  # type: ignore[attr-defined]
+        return self._plain[name]
 
     def __missing__(self, name: str) -> np.ndarray:
-        signal, inputs = self._signals[name]
-        row = self[name] = computed(
-            name, signal, [self[value.source.name][value.columns] for value in inputs]
-        )
+        if name in self._sensors:
+            row = self._sensors[name].window[-1]
+        elif self._scope.sources[name].is_small_formula:
+            row = np.array(self._formula(name))
+        else:
+            signal, inputs = self._scope.signals[name]
+            row = computed(name, signal, [value.read(self) for value in inputs])
+        self[name] = row
         return row
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from rtrl_ros import vision
 from rtrl_ros.config.urdf import Urdf
-from rtrl_ros.core.terms.geometry import Vector, inverse, multiply, rotate, short_way, unit
+from rtrl_ros.core.terms.geometry import Vector, inverse, multiply, rotate_back, short_way, unit
 from rtrl_ros.core.terms.kinematics import Chain
 from rtrl_ros.core.terms.values import POINT, POSE, Value
 from rtrl_ros.errors import ConfigError, did_you_mean
@@ -81,10 +81,10 @@ class Relative(Formula):
         self.size, self.labels = of.size, POSE if of.size == 7 else POINT[: of.size]
 
     def formula(self, it: Vector, frame: Vector) -> Vector:
-        x, y, z, *orientation = frame
-        back = inverse(unit(orientation))
-        point = rotate(back, (it[0] - x, it[1] - y, it[2] - z if self.size > 2 else 0.0))
-        return (*point, *multiply(back, unit(it[3:]))) if self.size == 7 else point[: self.size]
+        size, orientation = self.size, frame[3:]
+        way = it[0] - frame[0], it[1] - frame[1], it[2] - frame[2] if size > 2 else 0.0
+        point = rotate_back(orientation, way)
+        return (*point, *multiply(inverse(unit(orientation)), unit(it[3:]))) if size == 7 else point[:size]
 
 
 class Difference(Formula):

@@ -12,6 +12,7 @@ from rtrl_ros.core.layout import Layout
 from rtrl_ros.errors import ConfigError, did_you_mean
 
 LAST_ACTION = "last_action"
+FEW_NUMBERS = 16  # up to here, a loop over plain numbers is quicker than numpy
 POINT = ("x", "y", "z")
 POSE = (*(f"position.{axis}" for axis in POINT), *(f"orientation.{axis}" for axis in (*POINT, "w")))
 
@@ -32,6 +33,8 @@ class Source:
     """By column, where that is a joint's position."""
     is_image: bool = False
     runs_own_code: bool = False
+    is_small_formula: bool = False
+    """It is a signal that is quicker to compute on plain numbers than in numpy."""
 
     @cached_property
     def parts(self) -> dict[str, slice]:
@@ -66,6 +69,10 @@ class Value:
     @cached_property
     def size(self) -> int:
         return self.columns.stop - self.columns.start
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return self.size == self.source.size
 
     @property
     def names(self) -> list[str]:
