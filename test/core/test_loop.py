@@ -6,6 +6,7 @@ from gymnasium.error import ResetNeeded
 from hand_backend import hand_loop
 
 import rtrl_ros
+from rtrl_ros.core.contract import finite_values
 
 ARRAY = "std_msgs/msg/Float64MultiArray"
 CONFIG = {
@@ -142,3 +143,43 @@ def test_an_episode_keeps_only_the_last_two_steps_in_memory():
     for _ in range(2):
         loop.step([0])
     assert loop.task.sensors_before.previous is None
+
+
+@pytest.mark.parametrize(("late", "person"), [([4.0], None), ([0.0], None), ([4.0], [4.0])])
+def test_what_happens_between_the_prefetch_and_the_tick_is_in_the_step(late, person):
+    loop, robot = hand_loop(
+        CONFIG, observation=["last_action"], action={"it": {"actuator": "slide", "scale": 2}}
+    )
+    loop.reset(0, {})
+
+    def wait(prefetch):
+        prefetch(robot.peek())
+        robot.applied, robot.person = late, person
+        return robot.peek()
+
+    robot.wait = wait
+    observation, *_, info = loop.step([2.0])
+    assert (info["applied"], info["applied_action"], info["takeover"]) == (late, late[0] / 2, bool(person))
+    assert observation == [2] and np.frombuffer(robot.steps[-1].applied_action) == late[0] / 2
+
+
+def test_a_prefetch_warms_the_policy_up_but_runs_none_of_the_task():
+    calls = []
+
+    class Counted(Doubling):
+        def applied_action(self, action, applied):
+            calls.append("way back")
+            return applied / 2
+
+    loop, robot = begun(Counted)
+    loop.warm_up = lambda: calls.append("warm")
+    tick = robot.wait
+    robot.wait = lambda prefetch: (tick(prefetch), calls.append("tick"))[0]
+    loop.step(np.ones(1))
+    assert calls == ["warm", "tick", "way back"]
+
+
+def test_finite_values_are_accepted_although_their_sum_is_not():
+    assert finite_values([1e308, 1e308], (2,), "it") == [1e308, 1e308]
+    with pytest.raises(ValueError, match="finite"):
+        finite_values([np.inf, -np.inf], (2,), "it")

@@ -1,6 +1,7 @@
 """What a value was at each sample since the last step."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,9 @@ class History(dict[str, Any]):
         else:
             signal, values = self._scope.signals[name]
             if source.is_small_formula and self._count <= _FEW_SAMPLES:
-                rows = list(map(signal.formula, *map(self.lists, values)))  # type: ignore[attr-defined]
+                computing = map(signal.formula, *map(self.lists, values))  # type: ignore[attr-defined]
+                # The observation or the reward has mostly asked for the last already.
+                rows = [*islice(computing, self._count - 1), self._sensors.rows.formula(name)]
             elif signal.vectorized:
                 rows = np.array(signal.compute(*(self.array(it).T for it in values)), float, ndmin=2).T
             elif any(value.source.is_image for value in values):  # a camera is looked at once a step

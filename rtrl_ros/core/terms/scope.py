@@ -174,10 +174,11 @@ class Rows(dict[str, np.ndarray]):
     def numbers(self, value: Value) -> Sequence[float]:
         """`value.read(self)` as plain numbers."""
         if value.source.is_small_formula:
-            return self._formula(value.source.name)[value.columns]
+            return self.formula(value.source.name)[value.columns]
         return self[value.source.name][value.columns].tolist()
 
-    def _formula(self, name: str) -> Sequence[float]:
+    def formula(self, name: str) -> Sequence[float]:
+        """All numbers of a source that `is_small_formula`."""
         if name not in self._plain:
             signal, inputs = self._scope.signals[name]
             self._plain[name] = signal.formula(*map(self.numbers, inputs))  # type: ignore[attr-defined]
@@ -187,7 +188,7 @@ class Rows(dict[str, np.ndarray]):
         if name in self._sensors:
             row = self._sensors[name].window[-1]
         elif self._scope.sources[name].is_small_formula:
-            row = np.array(self._formula(name))
+            row = np.array(self.formula(name))
         else:
             signal, inputs = self._scope.signals[name]
             row = computed(name, signal, [value.read(self) for value in inputs])
