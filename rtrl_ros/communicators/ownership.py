@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rclpy.node import Node
 
+from rtrl_ros.errors import Hopeless
 from rtrl_ros.ros import graph
 
 _NODE = "rtrl_communicators_"
@@ -29,7 +30,7 @@ class CommandOwnership:
         for target in self._targets:
             if rival := self._rival_on_another_host(target) or self._rival_on_this_host(target):
                 self.release()
-                return graph.Hopeless(f"{target} is already commanded by another environment: {rival}")
+                return Hopeless(f"{target} is already commanded by another environment: {rival}")
         return ""
 
     def relieve_predecessor(self) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from std_srvs.srv import Empty, Trigger
@@ -149,7 +150,9 @@ class Resetter(ResetSequence):
     def _find_robot(self) -> Job:
         began = time.monotonic()
         deadline = began + self._config.connect_timeout
-        yield from self._until(self._why_unconnected, deadline, _GRAPH_POLL_S, self._with_suggestions)
+        topics = {getattr(end, "topic", ""): getattr(end, "type_name", "") for end in self._wiring.ends}
+        explain = partial(graph.with_nearest_topics, node=self._wiring.node, types_by_topic=topics)
+        yield from self._until(self._why_unconnected, deadline, _GRAPH_POLL_S, explain)
         has_events = any(sensor.event for sensor in self._config.sensors.values())
         if has_events and time.monotonic() - began > _GRAPH_POLL_S:
             yield from self._sleep(_LATCHED_DELIVERY_S)  # a latched value must come before `initial` is shown
@@ -162,13 +165,6 @@ class Resetter(ResetSequence):
             return [rival]
         problems = [problem for end in self._wiring.ends if (problem := end.follow_graph())]
         return [*problems, *self._wiring.preflight.problems()]
-
-    def _with_suggestions(self, problem: str) -> str:
-        for end in self._wiring.ends:
-            topic, type_name = getattr(end, "topic", ""), getattr(end, "type_name", "")
-            if topic and problem.endswith(f" {topic}"):
-                return graph.with_nearest_topics(problem, self._wiring.node, topic, type_name)
-        return problem
 
     def _why_not_fresh(self) -> list[str]:
         clock = self._wiring.clocks.sim

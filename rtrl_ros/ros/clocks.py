@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.core.clock import SECOND, SimClock, ns
-from rtrl_ros.ros import graph
+from rtrl_ros.errors import Hopeless
 from rtrl_ros.ros.codec import FieldReader
 from rtrl_ros.ros.middleware import RMW
 
@@ -40,5 +40,5 @@ def why_clock_is_unfit(clock: SimClock, dt: float) -> str:
     if not clock.now() or time.monotonic_ns() - clock.advanced_at_ns > SECOND:
         return "use_sim_time is set, but /clock does not advance. Is the simulator paused?"
     if (step_s := clock.finest_step_ns / SECOND) > 1.01 * dt:
-        return graph.Hopeless(f"/clock ticks every {step_s:g} s, which is longer than dt: raise its rate")
+        return Hopeless(f"/clock ticks every {step_s:g} s, which is longer than dt: raise its rate")
     return ""

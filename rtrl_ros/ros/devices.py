@@ -15,7 +15,7 @@ from rclpy.node import Node
 from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.code import load_code
 from rtrl_ros.core.communicator import Communicator
-from rtrl_ros.errors import ConfigError
+from rtrl_ros.errors import ConfigError, Hopeless
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.capture import Capture
 from rtrl_ros.ros.clocks import Clocks
@@ -176,7 +176,7 @@ class DeviceEnd:
     def follow_graph(self) -> str:
         error = self.device.error
         self.device.start()
-        return graph.Hopeless(error) if error else self.device.why_not_open()
+        return Hopeless(error) if error else self.device.why_not_open()
 
     def remember_peers(self) -> None:
         pass

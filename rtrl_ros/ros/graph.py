@@ -1,7 +1,7 @@
 """Questions to the ROS graph, and the sentences that explain a missing topic."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from rclpy.node import Node
@@ -74,9 +74,10 @@ def _of_type(
     return [], f"nobody {verb} {topic}"
 
 
-def with_nearest_topics(problem: str, node: Node, topic: str, type_name: str) -> str:
-    """Where the problem is that nobody is there, the name may be mistyped."""
-    if not problem.startswith("nobody"):
+def with_nearest_topics(problem: str, node: Node, types_by_topic: Mapping[str, str]) -> str:
+    """Where the problem is that nobody is at one of these topics, its name may be mistyped. This is slow."""
+    topic = problem.rpartition(" ")[2]
+    if not problem.startswith("nobody") or topic not in types_by_topic:
         return problem
     types = {name: kinds for name, kinds in node.get_topic_names_and_types() if name != topic}
 
@@ -84,7 +85,7 @@ def with_nearest_topics(problem: str, node: Node, topic: str, type_name: str) ->
         same_end = name.rpartition("/")[2] == topic.rpartition("/")[2]
         return (
             difflib.SequenceMatcher(None, topic, name).ratio()
-            + 0.3 * (type_name in types[name])
+            + 0.3 * (types_by_topic[topic] in types[name])
             + 0.3 * same_end
         )
 

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
 from rtrl_ros.config import ActuatorConfig, TaskConfig
-from rtrl_ros.errors import did_you_mean
+from rtrl_ros.errors import Hopeless, did_you_mean
 from rtrl_ros.ros import activity, graph
 from rtrl_ros.ros.controllers import ControllerQuery, misfits, owner_of
 
@@ -51,13 +51,6 @@ class Preflight:
             found.append(why_unserved(node, config.reset.service, RESET_TYPES))
         return list(filter(None, [*found, *self._why_inactive_now()]))
 
-    def explain(self, problem: str) -> str:
-        """With the nearest topics, where nobody listens. That is too slow to do at every look."""
-        for spec in self._config.actuators.values():
-            if spec.topic and problem.endswith(f" {spec.topic}"):
-                return graph.with_nearest_topics(problem, self._node, spec.topic, spec.type or "")
-        return problem
-
     def _misfits(self, name: str, servers: graph.Endpoints) -> list[str]:
         spec, endpoints = self._config.actuators[name], {bytes(each.endpoint_gid) for each in servers}
         if name in self._queries and not endpoints <= self._queries[name][0]:  # it may be another by now
@@ -76,7 +69,7 @@ class Preflight:
             self.doubts.append(silence)
         if found := misfits(self._config, name, controller):
             query.is_over(again=True)  # a person may be mending them
-        return list(map(graph.Hopeless, found))
+        return list(map(Hopeless, found))
 
     def _why_inactive_now(self) -> Iterator[str]:
         namespaces = {name.rpartition("/")[0] for nodes in self._nodes.values() for name in nodes}
@@ -138,5 +131,5 @@ def why_unserved(node: Node, service: str, types: Sequence[str]) -> str:
         others = (other for other in services if "parameter" not in other and "/rtrl" not in other)
         return f"nobody serves {service}." + did_you_mean(service, others)
     if not set(services[service]) & set(types):
-        return graph.Hopeless(f"{service} is a {services[service][0]}, not a {' or '.join(types)}")
+        return Hopeless(f"{service} is a {services[service][0]}, not a {' or '.join(types)}")
     return ""

@@ -9,6 +9,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.subscription import Subscription
 
+from rtrl_ros.errors import Hopeless
 from rtrl_ros.ros import graph
 from rtrl_ros.ros.capture import Capture, Gaps
 from rtrl_ros.ros.clocks import Clocks
@@ -181,7 +182,7 @@ class TakeoverSubscriber(Subscriber):
         if not self._subscription:
             self.subscribe(reliable=False, latched=False)
         problem = graph.publishers(self._node, self.topic, self.type_name)[1]
-        return problem if isinstance(problem, graph.Hopeless) else ""
+        return problem if isinstance(problem, Hopeless) else ""
 
     def trouble(self) -> str:
         return self.follow_graph()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 
 from gymnasium.spaces import Dict, Space
 from rclpy.serialization import deserialize_message
@@ -12,6 +13,7 @@ from rtrl_ros.core.clock import SECOND
 from rtrl_ros.core.rings import make_buffer
 from rtrl_ros.core.task import Task
 from rtrl_ros.env.build import build_task
+from rtrl_ros.errors import Hopeless
 from rtrl_ros.ros import graph, names
 from rtrl_ros.ros.clocks import CLOCK_TYPE, Clocks, why_clock_is_unfit
 from rtrl_ros.ros.codec import interface_class, make_decoder, make_requirement
@@ -149,15 +151,16 @@ class _Checkup:
 
     def _is_decided(self) -> bool:
         problems = self._why_not_ready()
-        if not all(isinstance(problem, graph.Hopeless) for problem in problems):
+        if not all(isinstance(problem, Hopeless) for problem in problems):
             self._hopeful_at = time.monotonic()
         return not problems or time.monotonic() > self._hopeful_at + _HOPELESS_S
 
     def _why_not_ready(self) -> list[str]:
         config, node = self._config, self._node
-        problems = [
-            graph.with_nearest_topics(h.problem, node, h.topic, h.type_name) for h in self._heard.values()
-        ]
+        topics = {spec.topic: spec.type or "" for spec in config.actuators.values() if spec.topic}
+        topics |= {heard.topic: heard.type_name for heard in self._heard.values()}
+        explain = partial(graph.with_nearest_topics, node=node, types_by_topic=topics)
+        problems = [explain(heard.problem) for heard in self._heard.values()]
         clock = self._watch.clocks.sim
         if clock and (problem := why_clock_is_unfit(clock, config.dt)):
             problems.append(problem)
@@ -168,7 +171,7 @@ class _Checkup:
                     problems.append(monitor.why_not_fresh(self._now()))
         problems += [requirement.problem(self._now()) for requirement in self._requirements]
         problems += [
-            *map(self._preflight.explain, self._preflight.problems()),
+            *map(explain, self._preflight.problems()),
             *why_no_takeover(node, config),
         ]
         return list(filter(None, problems))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rclpy.node import Node
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.errors import Hopeless
 from rtrl_ros.ros import graph
 from rtrl_ros.tools.check.report import Report, Row
 from rtrl_ros.tools.watch import describe_qos
@@ -14,7 +15,7 @@ def why_no_takeover(node: Node, config: TaskConfig) -> Iterator[str]:
     """Nobody need publish a takeover or teleop topic, but whoever does must use the task's type."""
     inputs = [(it.takeover.topic, it.type) for it in config.actuators.values() if it.takeover and it.type]
     for topic, type_name in inputs + ([(config.teleop.topic, config.teleop.type)] if config.teleop else []):
-        if isinstance(problem := graph.publishers(node, topic, type_name)[1], graph.Hopeless):
+        if isinstance(problem := graph.publishers(node, topic, type_name)[1], Hopeless):
             yield problem
 
 
