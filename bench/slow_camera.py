@@ -5,7 +5,7 @@ import sys
 
 from turns import RTRL, Subject, print_reactions
 
-SECONDS = 5
+SECONDS = 4
 AGENT = "def act(observation):\n    return [0.5] * 6\n"
 
 

@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import secrets
+import signal
 import sys
 import tempfile
 import time
@@ -34,7 +35,7 @@ def parser(description, dt):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rate", type=float, default=125, help="of the robot's samples, in Hz")
     parser.add_argument("--dt", type=float, default=dt)
-    parser.add_argument("--turns", type=int, default=12, help=f"of {TURN_S} s, for each command")
+    parser.add_argument("--turns", type=int, default=8, help=f"of {TURN_S} s, for each command")
     return parser
 
 
@@ -43,6 +44,7 @@ class Subject(ExitStack):
 
     def __init__(self, rate_hz, dt, cameras=0, images=False):
         super().__init__()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that nothing is left suspended
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         namespace = self.namespace = f"/bench_{secrets.token_hex(4)}"
         scenario = Scenario(rate_hz, dt, cameras=cameras, images=images, echoes=False)
