@@ -54,7 +54,7 @@ class _Block(NamedTuple):
     end: int
     latest_ns: int
     channels: Mapping[int, int]
-    """Empty if unknown. Each with the place of its index, if that leads straight to its messages, or 0."""
+    """Empty if unknown. Each with the place of its index, or 0."""
 
 
 class _Messages:
@@ -124,7 +124,7 @@ class McapFile:
                 since_ns = 0  # time may go back later
                 try:
                     if unchecked and len(indexes) == 1 and indexes[0]:
-                        block = _Messages(_indexed_records(file, start, indexes[0]))
+                        block = _Messages(_indexed_records(file, start, end, indexes[0]))
                     else:
                         block = _latest_blocks.get(self, file, start, end)
                 except MALFORMED:
@@ -171,8 +171,7 @@ class McapFile:
                 chunk_end = index.chunk_start_offset + index.chunk_length
                 if chunk_end > footer_start:
                     raise ValueError("a chunk beyond the end")
-                offsets = index.message_index_offsets
-                channels = dict.fromkeys(offsets, 0) if index.compression else offsets
+                channels = index.message_index_offsets
                 self._blocks.append(
                     _Block(index.chunk_start_offset, chunk_end, index.message_end_time, channels)
                 )
@@ -292,10 +291,12 @@ def _record_at(file: BinaryIO, start: int) -> bytes:
     return _read(file, start, start + _RECORD.size + length)
 
 
-def _indexed_records(file: BinaryIO, chunk_start: int, index_start: int) -> bytes:
-    """One channel's messages out of a chunk that is not compressed."""
+def _indexed_records(file: BinaryIO, chunk_start: int, chunk_end: int, index_start: int) -> bytes:
+    """One channel's messages out of a chunk. Unless that is compressed, the rest is not even read."""
     entries = _record_at(file, index_start)[_RECORD.size + 6 :]  # after the channel and the length
     first = chunk_start + _RECORD.size + _CHUNK.size + 8
+    if _CHUNK.unpack_from(_read(file, chunk_start, first), _RECORD.size)[2]:  # it names a compression
+        file, first = io.BytesIO(_decompressed(_read(file, chunk_start, chunk_end))), 0
     found, end = [], 0
     for (offset,) in sorted(_INDEX_ENTRY.iter_unpack(entries)):
         if not end <= offset < MAX_RECORD_BYTES:
