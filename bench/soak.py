@@ -1,6 +1,6 @@
 """Break a recording agent again and again under CPU load, and see that the robot stops and nothing leaks.
 
-python bench/soak.py [--seconds 3600] [--cycles 1000] [--seed 0] [--no-load]
+python bench/soak.py [--seconds 3600] [--cycles 1000] [--seed 0] [--faults NAME ...] [--no-load]
 
 It runs in a network namespace of its own, whose loopback is the link that it cuts. It exits with status 1 at
 the first robot that is not stopped, bag that is not whole, or leak. However it ends, it prints its table.
@@ -312,7 +312,7 @@ DEADLY = [
 def soak(seconds, kinds, rng, folder, stops_s):
     end, due, samples = time.monotonic() + seconds, [], []
     with contextlib.closing(Faults(folder, rng)) as faults:
-        while time.monotonic() < end or due:
+        while time.monotonic() < end or due or not samples:
             due = due or rng.sample(kinds, len(kinds))
             faults.await_motion()
             time.sleep(rng.uniform(0.3, 3 if seconds > 100 else 0.5))
@@ -320,7 +320,7 @@ def soak(seconds, kinds, rng, folder, stops_s):
             samples.append(usage(faults.agent.family()))
             faults.await_motion()
             fault, faults.state["hold"] = due.pop(), True
-            print(time.strftime("%X"), fault.__name__, file=sys.stderr)
+            print(time.strftime("%X"), fault.__name__, f"at {samples[-1]['MB']:.0f} MB", file=sys.stderr)
             stop_s = fault(faults)
             stops_s[fault.__name__].append(stop_s)
             faults.state["hold"] = False
@@ -367,7 +367,8 @@ def run(args):
         try:
             # A leak shows only in processes that live long.
             for kinds in (SURVIVABLE + DEADLY, SURVIVABLE) if args.seconds else ():
-                soak(args.seconds / 2, kinds, random.Random(args.seed), Path(folder), stops_s)
+                if kinds := [kind for kind in kinds if kind.__name__ in args.faults]:
+                    soak(args.seconds / 2, kinds, random.Random(args.seed), Path(folder), stops_s)
         finally:
             print_table(stops_s)
         if args.cycles:
@@ -379,6 +380,10 @@ def main():
     parser.add_argument("--seconds", type=float, default=3600, help="of faults")
     parser.add_argument("--cycles", type=int, default=1000, help="of opening and closing an environment")
     parser.add_argument("--seed", type=int, default=0)
+    names = [kind.__name__ for kind in SURVIVABLE + DEADLY]
+    parser.add_argument(
+        "--faults", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names)
+    )
     parser.add_argument("--no-load", action="store_true", help="start no busy processes")
     parser.add_argument("--role", help=argparse.SUPPRESS)
     parser.add_argument("--folder", help=argparse.SUPPRESS)

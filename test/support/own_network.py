@@ -21,9 +21,13 @@ ip("link set lo up multicast on")
 """
 
 
-def run_in_own_network(script, folder=None, profile_errors=False, **variables):
+def require_own_network():
     if subprocess.run([*UNSHARE, "ip", "link"], capture_output=True).returncode:
         pytest.skip("needs network namespaces and iproute2")
+
+
+def run_in_own_network(script, folder=None, profile_errors=False, **variables):
+    require_own_network()
     support = str(Path(__file__).parent)
     code = f"import sys; sys.path.append({support!r})\n{_PRELUDE}{script}"
     command = [*UNSHARE, sys.executable, "-c", code]

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from own_network import require_own_network
+
 from rtrl_ros.tools.bench import Figures, Scenario
 from rtrl_ros.tools.bench.advice import advise
 
@@ -26,8 +28,10 @@ def test_unsteady_steps_get_advice_on_priority():
 
 
 def test_a_short_soak():
+    require_own_network()
     script = Path(__file__).parents[2] / "bench/soak.py"
     command = [sys.executable, script, "--seconds=1", "--cycles=4", "--no-load"]
+    command += ["--faults", "agent_frozen", "emergency_stop", "link_cut_and_agent_killed"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert "agent killed: 1 times" in result.stdout
+    assert "| Link cut and agent killed | 1 |" in result.stdout
