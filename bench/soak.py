@@ -8,6 +8,7 @@ the first robot that is not stopped, bag that is not whole, or leak. However it 
 
 import argparse
 import contextlib
+import gc
 import json
 import os
 import random
@@ -349,6 +350,7 @@ def cycle(count):
                 env.step([1, 1])
             arm.wait_until_stopped()
             arm.commands.clear()
+            gc.collect()  # an environment keeps its rings until it is collected
             samples.append(usage([psutil.Process(), *psutil.Process().children()]))
     check_flat(f"{count} cycles", samples)
 
