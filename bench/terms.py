@@ -15,7 +15,7 @@ NO_TERMS = {"signals": {}, "observation": None, "ends": {}, "reward": {}}
 class Navigate(rtrl_ros.Task):
     """`base_navigate`."""
 
-    observation_space = gymnasium.spaces.Box(-99, 99, (40,), np.float32)
+    observation_space = gymnasium.spaces.Box(-99, 99, (16,), np.float32)
 
     def reset(self, sensors, rng, options):
         self.goal = rng.uniform(-1.6, 1.6, 2)

@@ -12,7 +12,8 @@ sensors:
   lidar:
     topic: scan
     type: sensor_msgs/msg/LaserScan
-    shape: [36]  # the nearest return in each 10°
+    shape: [12]  # the nearest return in each 30°
+    range_max: 1  # what lies farther only distracts a learner
   bumper:
     topic: bumper
     type: std_msgs/msg/UInt16MultiArray

@@ -98,6 +98,9 @@ class SensorConfig(Section):
     depth: bool | None = Field(
         None, description="The image is depth in metres. By default it is if its name or topic says `depth`."
     )
+    range_max: Annotated[Number, Field(gt=0)] | None = Field(
+        None, description="For a scan: whatever is farther counts as this many metres away."
+    )
     window: Count = Field(1, le=100_000, description="How many of the last samples are observed.")
     timeout: Seconds | None = Field(
         None,

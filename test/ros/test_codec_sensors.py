@@ -161,6 +161,14 @@ def sectors(count, ranges, first=-1.0, last=1.0, increment=None, **limits):
     return decoder("sensor_msgs/LaserScan", shape=[count]).decode(serialize(scan)).tolist()
 
 
+def test_a_task_can_look_less_far_than_its_scanner():
+    ranges = [0.5, 3.0, inf, nan]
+    scan = LaserScan(angle_max=3.0, angle_increment=1.0, range_min=0.25, range_max=8.0, ranges=ranges)
+    for range_max, expected in (2, [0.5, 2, 2, 2]), (20, [0.5, 3, 8, 8]):
+        lidar = decoder("sensor_msgs/LaserScan", shape=[4], range_max=range_max)
+        assert lidar.decode(serialize(scan)).tolist() == expected
+
+
 def test_a_sector_is_its_nearest_return():
     pairs = [(3, 2), (inf, inf), (4, -inf), (nan, 5), (0, 6), (nan, 0), (99, 99), (-1, 0.125), (0.125, 7)]
     assert sectors(9, np.ravel(pairs)) == [2, 8, 0.25, 5, 6, 8, 8, 0.25, 7]
@@ -313,6 +321,7 @@ def test_a_rangers_infinities_are_its_limits(reading, nearest, distance):
         ("sensor_msgs/PointCloud2", {"fields": ["width", "data[0]"]}, "bytes, not metres"),
         ("sensor_msgs/Image", {"fields": ["width", "data"], "shape": 9}, "a sensor of its own"),
         ("std_msgs/Bool", {"crop": [0, 0, 1, 1]}, "crop.*image only"),
+        ("sensor_msgs/LaserScan", {"fields": "scan_time", "range_max": 1}, "range_max.*sectors"),
         ("std_msgs/Bool", {"event": {"initial": [0, 0]}}, "initial.*a sample has 1"),
         (None, {"communicator": "a:B", "shape": 3, "fields": ["a", "b"]}, "split evenly"),
     ],

@@ -17,7 +17,7 @@ from rtrl_ros.ros.codec.paths import resolve
 from rtrl_ros.ros.codec.pattern import assign
 from rtrl_ros.ros.codec.readers import FieldReader, value_reader
 from rtrl_ros.ros.codec.schema import MESSAGE, WSTRING, begins_with_stamp, message_class
-from rtrl_ros.ros.codec.sensor_types import image
+from rtrl_ros.ros.codec.sensor_types import image, laser_scan
 
 IMAGE_TYPES = image.TYPES
 MAX_WINDOW_VALUES = 1 << 27  # an observation space takes up to ten bytes for each
@@ -42,6 +42,8 @@ def make_decoder(config: TaskConfig, name: str) -> Decoder:
     for key in ("crop", "depth"):
         if getattr(sensor, key) is not None and not decoder.layout.is_image:
             raise config.error("goes with an image only", *where, key)
+    if sensor.range_max and not laser_scan.gives_sectors(sensor):
+        raise config.error("goes with the sectors of a LaserScan only", *where, "range_max")
     if sensor.joints and not isinstance(decoder, JointDecoder) and not sensor.communicator:
         raise config.error(f"{sensor.type} has no joint names", *where, "joints")
     size = prod(decoder.layout.shape)

@@ -6,6 +6,7 @@ from math import inf, isfinite
 import numpy as np
 
 from rtrl_ros.config import TaskConfig
+from rtrl_ros.config.sensor import SensorConfig
 from rtrl_ros.ros.codec.cdr import Blind, Malformed, Payload
 from rtrl_ros.ros.codec.decoder import Decoder, row_layout
 from rtrl_ros.ros.codec.paths import MAX_VALUES
@@ -15,22 +16,28 @@ TYPES = ("sensor_msgs/msg/LaserScan",)
 MAX_SECTORS = 100_000
 
 
+def gives_sectors(sensor: SensorConfig) -> bool:
+    return sensor.type in TYPES and sensor.fields in ([], ["ranges"])
+
+
 def make(config: TaskConfig, name: str) -> Decoder | None:
     sensor = config.sensors[name]
-    if sensor.fields not in ([], ["ranges"]):
+    if not gives_sectors(sensor):
         return None
     if not sensor.shape or len(sensor.shape) > 1 or sensor.shape[0] > MAX_SECTORS:
         message = f"a scan needs shape: [sectors], with at most {MAX_SECTORS}"
         raise config.error(message, "sensors", name, "shape")
-    return Decoder(row_layout(["ranges"], sensor.shape), ScanReader(sensor.shape[0]).read)
+    reader = ScanReader(sensor.shape[0], sensor.range_max or inf)
+    return Decoder(row_layout(["ranges"], sensor.shape), reader.read)
 
 
 class ScanReader:
     """Sectors divide `angle_min` to `angle_max` evenly, and go from the lowest angle to the highest."""
 
-    def __init__(self, sectors: int) -> None:
+    def __init__(self, sectors: int, range_max: float = inf) -> None:
         fields = ["angle_min", "angle_max", "angle_increment", "range_min", "range_max", "ranges"]
         self._read, self._sectors = BulkReader(TYPES[0], fields).read, sectors
+        self._range_max = range_max
         self._divide = lru_cache(maxsize=32)(self._division)
 
     def read(self, payload: Payload) -> np.ndarray:
@@ -48,6 +55,7 @@ class ScanReader:
             raise Blind("every beam is zero, NaN or below range_min, as from a covered or resting scanner")
         if is_empty.any():  # with no other reading to go by, one that is too near is no free space
             by_run[is_empty & np.logical_or.reduceat(ranges > 0, starts)] = nearest
+        farthest = min(farthest, self._range_max)
         row = np.full(self._sectors, farthest)
         row[sectors] = np.fmin(by_run, farthest)[nearest_run]
         return row
