@@ -120,7 +120,7 @@ def demonstrate(env, interface, person, count, seed):
 
 class Learning:
     def __init__(self, env, interface, algorithm, hyper, seed, demonstrations, person=None):
-        settings = choose_settings(algorithm, env.unwrapped.dt, hyper, env.unwrapped.config.knows_success)
+        settings = choose_settings(algorithm, env.unwrapped.dt, hyper, env.unwrapped.config.has_sparse_reward)
         self._env, self._interface, self._seed, self._person = env, interface, seed, person
         self._patience = np.median([sum(map(len, it)) for it in demonstrations]) if person else np.inf
         self.algorithm = make_algorithm(interface, settings, seed, lockstep=False)

@@ -13,7 +13,7 @@ sensors:
     topic: scan
     type: sensor_msgs/msg/LaserScan
     shape: [12]  # the nearest return in each 30°
-    range_max: 1  # what lies farther only distracts a learner
+    range_max: 0.8  # what lies farther only distracts a learner
   bumper:
     topic: bumper
     type: std_msgs/msg/UInt16MultiArray

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from rtrl_ros.vision.encoder import Encoder
 
 _log = logging.getLogger("rtrl_ros")
-_FIXED_SETTINGS = "layers", "image_features", "correction"
+_FIXED_SETTINGS = "layers", "image_features", "correction", "whiten"
 _BY_PREFERENCE = "td3", "sac", "ppo"
 
 
@@ -197,7 +197,7 @@ def _new_manifest(plan: Plan, interface: Interface) -> Manifest:
         task=plan.name,
         dt=plan.config.dt,
         interface=interface.describe(),
-        settings=choose_settings(algorithm, plan.config.dt, hyper, plan.config.knows_success),
+        settings=choose_settings(algorithm, plan.config.dt, hyper, plan.config.has_sparse_reward),
         steps=DEFAULT_STEPS,
         sources=[],
         base=base_name(plan.base) if plan.base else None,

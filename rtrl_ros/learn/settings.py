@@ -31,8 +31,8 @@ class Settings(Section):
     device: Literal["cpu", "cuda"] = "cpu"
 
     @classmethod
-    def defaults(cls, dt: float, has_goal: bool) -> dict[str, Any]:
-        """Those that depend on the length of a step, or on whether an episode can end in success."""
+    def defaults(cls, dt: float, is_sparse: bool) -> dict[str, Any]:
+        """Those that depend on the length of a step, or on whether only an episode's end is rewarded."""
         return {"gamma": round(min(max(1 - dt / _HORIZON_S, 0.95), 0.995), 4)}
 
 
@@ -46,9 +46,11 @@ AnySettings = SerializeAsAny[Annotated[Settings, BeforeValidator(_of_their_algor
 """A field that holds the settings of whichever algorithm they name."""
 
 
-def choose_settings(algorithm: str, dt: float, chosen: Mapping[str, Any], has_goal: bool = False) -> Settings:
+def choose_settings(
+    algorithm: str, dt: float, chosen: Mapping[str, Any], is_sparse: bool = False
+) -> Settings:
     """The defaults for steps of `dt`, with `chosen` in their place."""
-    defaults = algorithm_named(algorithm).settings_class.defaults(dt, has_goal)
+    defaults = algorithm_named(algorithm).settings_class.defaults(dt, is_sparse)
     try:
         return _of_their_algorithm({**defaults, **chosen, "algorithm": algorithm})
     except ValidationError as error:

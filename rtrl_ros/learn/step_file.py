@@ -15,7 +15,18 @@ from rtrl_ros.learn.segment import Segment
 
 _READ_BYTES = 4 << 20
 _FLAGS = "stalled", "takeover", "action_known"
-_SHAPING_SAMPLES = {"type", "communicator", "options", "fields", "joints", "shape", "crop", "depth", "range_max", "window"}
+_SHAPING_SAMPLES = {
+    "type",
+    "communicator",
+    "options",
+    "fields",
+    "joints",
+    "shape",
+    "crop",
+    "depth",
+    "range_max",
+    "window",
+}
 
 
 def row_type(state_size: int, action_size: int) -> np.dtype:

@@ -30,7 +30,9 @@ LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
 
 
 def td3(interface=LINE, **hyper):
-    return make_algorithm(interface, choose_settings("td3", 0.1, hyper), seed=0, lockstep=True)
+    return make_algorithm(
+        interface, choose_settings("td3", 0.1, hyper, is_sparse=True), seed=0, lockstep=True
+    )
 
 
 def acting(algorithm, interface=LINE, explore=False):
@@ -230,6 +232,34 @@ def test_units_do_not_change_what_is_learned(scale, shift, reward_scale):
     usual = learned_actions(1, 0, 1)
     assert usual[0] < -0.1 and usual[1] > 0.1
     assert learned_actions(scale, shift, reward_scale) == pytest.approx(usual, abs=0.03)
+
+
+def test_a_pause_is_hardly_imitated_but_its_gripper_is():
+    interface = Interface(LINE.input_space["state"], spaces.Box(-1, 1, (2,)), switches={1: np.array([-1, 1])})
+    learner = td3(interface, pretraining=400, reinforcement=0)
+    for positions, action in ([0, 1], [0.5, -0.5]), ([0, 1], [0, 0.5]), ([2, 3], [0, 0.5]):
+        shown = demonstration(positions, 0, is_success=True)
+        shown.actions = np.float32([action])
+        for _ in range(50):
+            learner.add(shown, "demonstration")
+    learner.pretrain()
+    mixed, always_still = (acting(learner, interface).draw({"state": np.float32([it])}) for it in (0, 2))
+    assert mixed == pytest.approx([0.5, 0], abs=0.08)
+    assert always_still == pytest.approx([0, 0.5], abs=0.08)
+
+
+def test_a_small_difference_of_two_numbers_is_made_large_also_for_acting():
+    interface = Interface(spaces.Box(-9, 9, (2,)), spaces.Box(-1, 1, (1,)))
+    hand, gap = np.random.default_rng(0).uniform(-1, 1, (2, 201)) * [[5], [0.1]]
+    shown = demonstration(hand, 5 * gap[:-1, None], is_success=True)
+    shown.inputs["state"] = np.float32([hand, hand + gap]).T
+    errors = []
+    for whiten in True, False:
+        learner = td3(interface, pretraining=200, reinforcement=0, whiten=whiten)
+        learner.add(shown, "demonstration")
+        learner.pretrain()
+        errors.append(abs(acting(learner, interface).draw({"state": np.float32([2, 2.08])})[0] - 0.4))
+    assert errors[0] < 0.1 < errors[1]
 
 
 def test_exploration_drifts_and_a_gripper_dwells():

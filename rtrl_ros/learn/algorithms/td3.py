@@ -14,7 +14,7 @@ from rtrl_ros.learn.segment import Pace, Segment, Weights
 from rtrl_ros.learn.settings import MAX_BUFFER_BYTES
 
 _UPDATES_AT_ONCE = 2
-_FIRST_NOISE_FACTOR, _NOISE_DECAY_STEPS = 3.0, 500
+_FIRST_NOISE_FACTOR, _NOISE_DECAY_STEPS = 2.0, 2000
 _FIRST_TRUST, _TRUSTED_STEPS = 0.1, 1000
 
 
@@ -30,7 +30,8 @@ class Td3(Algorithm):
 
         sizes = interface.state_size, interface.action_size
         self._interface, self._settings, self._rng = interface, settings, np.random.default_rng(seed)
-        self._networks, self._units = Networks(interface, settings, seed), Units(sizes[0], settings.gamma)
+        self._networks = Networks(interface, settings, seed)
+        self._units = Units(sizes[0], settings.gamma, settings.whiten)
         self.own = Replay(*sizes, capacity=min(settings.buffer_size, MAX_BUFFER_BYTES // (4 * sum(sizes))))
         self.shown = Replay(*sizes)
         self._unjudged: list[Segment] = []
@@ -81,11 +82,10 @@ class Td3(Algorithm):
             else np.interp(self.own.steps, [0, _NOISE_DECAY_STEPS], [_FIRST_NOISE_FACTOR, 1])
         )
         noise = np.full(1, self._settings.noise * factor, np.float32)
-        return self._networks.actor_weights() | {
-            "mean": self._units.mean,
-            "scale": self._units.scale,
-            "noise": noise,
-        }
+        weights, units = self._networks.actor_weights(), self._units
+        if units.whitening is not None:  # so that acting pays nothing for it
+            weights["weight0"] = units.whitening @ weights["weight0"]
+        return weights | {"mean": units.mean, "scale": units.scale, "noise": noise}
 
     def figures(self) -> dict[str, float]:
         return dict(self._networks.figures)

@@ -20,6 +20,7 @@ from rtrl_ros.learn.segment import Report, Segment, Weights
 from rtrl_ros.learn.settings import Settings
 from rtrl_ros.learn.tensors import loaded_tensors, save_tensors
 from rtrl_ros.learn.weights import are_finite, save_weights
+from rtrl_ros.policies.switches import switches_of
 
 _CHECKPOINT_S, _CURVE_S = 5.0, 60.0
 
@@ -38,7 +39,11 @@ class Trainer:
         )  # moves nothing
         with base or contextlib.nullcontext():
             interface = Interface(
-                task.observation_space, task.action_space, base, encoder=kept_encoder(folder, manifest)
+                task.observation_space,
+                task.action_space,
+                base,
+                switches_of(task),
+                kept_encoder(folder, manifest),
             )
             self.algorithm = make_algorithm(interface, manifest.settings, manifest.seed, task.config.lockstep)
             if folder.checkpoint_file.exists():

@@ -47,7 +47,7 @@ def navigate(observation: np.ndarray) -> np.ndarray:
         ahead, aside = ranges * np.cos(off), ranges * np.sin(off)
         return np.where((ahead > 0) & (abs(aside) < half_width), ahead, np.inf).min(axis=1)
 
-    needed = min(np.hypot(*goal) - 0.1, 0.9)
+    needed = min(np.hypot(*goal) - 0.1, 0.7)
     turns = np.arctan2(np.sin(headings), np.cos(headings))
     blocked = np.maximum(1 - room(headings, 0.28) / needed, 0)
     turn = turns[np.argmin(abs(np.linspace(-np.pi, np.pi, 73)) + 0.3 * abs(turns) + 10 * blocked)]

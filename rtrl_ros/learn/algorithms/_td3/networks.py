@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from rtrl_ros.learn.algorithms._td3.replay import Batch
 from rtrl_ros.learn.algorithms._td3.settings import Td3Settings
@@ -20,6 +21,7 @@ from rtrl_ros.learn.segment import Weights
 _CRITICS = 2
 _TARGET_NOISE = 0.2
 _SATURATION_COST = 3e-3  # a saturated tanh has no gradient to come back by
+_STILL = 0.01
 _CRITIC_GAIN = 0.1  # values lie within ±1, and a network resolves them better as ±10
 
 
@@ -58,6 +60,11 @@ class Mlps(nn.Module):
         weight, bias = self.layers[-1]
         return torch.baddbmm(bias, x, weight)
 
+    def follow(self, other: "Mlps", rate: float) -> None:
+        """Move the weights by this share of the way to the other's."""
+        own, others = ([it for layer in mlps.layers for it in layer] for mlps in (self, other))
+        get_ema_multi_avg_fn(1 - rate)(own, others, None)
+
 
 class Networks:
     """Layer norm keeps the critics from promising much for actions that nobody has tried."""
@@ -68,20 +75,27 @@ class Networks:
         torch.manual_seed(seed)
         self._settings, hidden, device = settings, settings.layers, settings.device
         self._is_switch = self._tensor(np.isin(np.arange(action_size), list(interface.switches)))
+        self._still_action = self._tensor(interface.to_unit(np.zeros(action_size, np.float32)))
         self._actor = Mlps(1, [state_size, *hidden, action_size], layer_norm=False).to(device)
         self._critics = Mlps(_CRITICS, [state_size + action_size, *hidden, 1], layer_norm=True).to(device)
         self._targets = copy.deepcopy(self._critics).requires_grad_(False)
+        self._average_actor = copy.deepcopy(self._actor).requires_grad_(False)
+        """The one that drives the robot. The actor itself jitters with each batch."""
         self._actor_optimizer, self._critic_optimizer = (
-            torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+            torch.optim.AdamW(
+                network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+            )
             for network in (self._actor, self._critics)
         )
         self._parts: dict[str, Any] = {
             "actor": self._actor,
+            "average_actor": self._average_actor,
             "critics": self._critics,
             "targets": self._targets,
             "actor_optimizer": self._actor_optimizer,
             "critic_optimizer": self._critic_optimizer,
         }
+        self._actor_steps = 0
         self.figures: dict[str, float] = {}
 
     @_without_denormals()
@@ -101,29 +115,32 @@ class Networks:
                 goals = returns + discounts * later_values
             for half in slice(0, None, 2), slice(1, None, 2):
                 self._update_critics(states[half], actions[half], goals[half])
-            with torch.no_grad():
-                for target, weight in zip(
-                    self._targets.parameters(), self._critics.parameters(), strict=True
-                ):
-                    target.lerp_(weight, 2 * self._settings.tau)
+            self._targets.follow(self._critics, 2 * self._settings.tau)
         self._update_actor(
             states[::2], actions[::2], imitate[::2], None if base is None else base[::2], trust
         )
+        self._actor_steps += 1  # at first there is little to average over
+        self._average_actor.follow(self._actor, max(self._settings.averaging, 10 / (9 + self._actor_steps)))
 
     def actor_weights(self) -> Weights:
         return {
             name: tensor.cpu().numpy()[(0, 0) if name.startswith("bias") else 0]
-            for name, tensor in self._actor.state_dict().items()
+            for name, tensor in self._average_actor.state_dict().items()
         }
 
     def state(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts.items()}
+        return {name: part.state_dict() for name, part in self._parts.items()} | {
+            "actor_steps": self._actor_steps
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts.items():
             part.load_state_dict(copy.deepcopy(state[name]))
-        for optimizer in self._actor_optimizer, self._critic_optimizer:  # `--hyper` may have changed it
-            optimizer.param_groups[0]["lr"] = self._settings.learning_rate
+        self._actor_steps = int(state["actor_steps"])
+        for optimizer in self._actor_optimizer, self._critic_optimizer:  # `--hyper` may have changed these
+            optimizer.param_groups[0].update(
+                lr=self._settings.learning_rate, weight_decay=self._settings.weight_decay
+            )
 
     def _update_critics(self, states: Tensor, actions: Tensor, goals: Tensor) -> None:
         loss = functional.mse_loss(self._values(self._critics, states, actions), goals.expand(_CRITICS, -1))
@@ -137,7 +154,7 @@ class Networks:
         actions = self._squashed(output, base)
         loss = _SATURATION_COST * output.square().mean()
         if imitate.any():
-            cloning_loss = functional.mse_loss(actions[imitate], shown[imitate])
+            cloning_loss = self._cloning_loss(actions[imitate], shown[imitate])
             loss = loss + settings.cloning * cloning_loss
             self.figures["train/cloning_loss"] = cloning_loss.item()
             # Wherever a gripper's position hardly matters, the critics' noise would make it flap.
@@ -147,6 +164,12 @@ class Networks:
             loss = loss - trust * settings.reinforcement * value
             self.figures["train/value"] = value.item()
         _descend(self._actor_optimizer, loss)
+
+    def _cloning_loss(self, actions: Tensor, shown: Tensor) -> Tensor:
+        """A pause counts little, but for its switches. A policy that copies pauses stays still once it is."""
+        pauses = (((shown - self._still_action).abs() < _STILL) | self._is_switch).all(1, keepdim=True)
+        weights = torch.where(pauses & ~self._is_switch, self._settings.pause_weight, 1.0)
+        return (weights * (actions - shown).square()).mean()
 
     def _squashed(self, output: Tensor, base: Tensor | None) -> Tensor:
         if base is None:

@@ -7,34 +7,41 @@ from pydantic import Field
 
 from rtrl_ros.learn.settings import MAX_STEPS, Settings
 
-_UPDATES_PER_SECOND = 100  # of robot time; they take a part of one core
-_MOST_UPDATES_PER_STEP = 4
+_UPDATES_PER_SECOND = 150  # of robot time; they take a part of one core
+_MOST_UPDATES_PER_STEP = 6
 _NOISE_MEMORY_S = 0.1
-_HORIZON_S = 1.0
-_GOAL_HORIZON_S = 5.0  # with a shorter one, it would risk failing to be a little quicker
+_HORIZON_S = 0.7
+_SPARSE_HORIZON_S = 10.0  # with a shorter one, it would risk failing to be a little quicker
 _DWELL_S = 0.5
 
 
 class Td3Settings(Settings):
     tau: float = Field(0.02, gt=0, le=1)
-    return_steps: int = Field(3, ge=1, le=100)
+    return_steps: int = Field(ge=1, le=100)
     buffer_size: int = Field(1_000_000, ge=1000, le=MAX_STEPS)
-    learning_starts: int = Field(200, ge=1, le=MAX_STEPS)
+    learning_starts: int = Field(100, ge=1, le=MAX_STEPS)
     updates_per_step: float = Field(gt=0, le=1000)
     pretraining: int = Field(2000, ge=0, le=MAX_STEPS)
     cloning: float = Field(1.0, ge=0)
-    reinforcement: float = Field(1.0, ge=0)
-    noise: float = Field(0.1, ge=0, le=2)
+    pause_weight: float = Field(0.05, ge=0, le=1)
+    reinforcement: float = Field(2.0, ge=0)
+    noise: float = Field(0.2, ge=0, le=2)
     noise_correlation: float = Field(ge=0, lt=1)
     dwell_steps: int = Field(ge=0)
+    weight_decay: float = Field(0.3, ge=0, le=10)
+    averaging: float = Field(0.01, gt=0, le=1)
+    whiten: bool = True
     correction: float = Field(0.5, gt=0, le=2)
 
     @classmethod
-    def defaults(cls, dt: float, has_goal: bool) -> dict[str, Any]:
+    def defaults(cls, dt: float, is_sparse: bool) -> dict[str, Any]:
         return {
             "layers": [128, 128],
             "batch_size": 64,
-            "gamma": round(min(max(1 - dt / (_GOAL_HORIZON_S if has_goal else _HORIZON_S), 0.96), 0.995), 4),
+            "gamma": round(
+                min(max(1 - dt / (_SPARSE_HORIZON_S if is_sparse else _HORIZON_S), 0.94), 0.995), 4
+            ),
+            "return_steps": 3 if is_sparse else 2,
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
             "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
