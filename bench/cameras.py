@@ -29,7 +29,7 @@ from rtrl_ros.record import episodes
 from rtrl_ros.vision.encoder import load_encoder
 
 TASK, CAMERAS = "arm_pick_camera", ("wrist", "front")
-DEMONSTRATIONS, NEAR_MISSES = 20, 24
+DEMONSTRATIONS, NEAR_MISSES, STEPS = 20, 24, 3000
 FIRST_TRIAL_SEED = 1_000_000
 CONFIG = load_config(TASK).as_plain()
 HEIGHT = "cube.pose.position[2]"
@@ -155,10 +155,14 @@ def detector(folder, seed, args):
     print(f"{len(heights)} of {args.trials // 4} demonstrations were detected, {spread(heights)}", flush=True)
 
 
-def learning(folder, seed, args):
+def rewarded_by_the_detector(folder, seed):
     keys = {"signals": signals(folder, seed), "ends": detected()}
+    return [f"--set={key}={json.dumps(value)}" for key, value in keys.items()]
+
+
+def learning(folder, seed, args):
     common = [TASK, "--lockstep", "--seed", seed, "--from", demonstrations(folder, seed)]
-    common += [f"--set={key}={json.dumps(value)}" for key, value in keys.items()]
+    common += rewarded_by_the_detector(folder, seed)
     runs = {"cloning": ["--steps", 0, "--hyper", "reinforcement=0"], "learning": ["--steps", args.steps]}
     for name, options in runs.items():
         rtrl(list(map(str, ["train", *common, *options, "--out", folder / name])))
@@ -185,9 +189,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[22, 23, 24])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[40, 41, 42])
     parser.add_argument("--trials", type=int, default=100)
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=STEPS)
     args = parser.parse_args()
     torch.set_num_threads(1)
     for seed in args.seeds:
