@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rtrl_ros.core.sensors import Sensors
-from rtrl_ros.core.task import Task, overrides
+from rtrl_ros.core.task import Task
 from rtrl_ros.errors import ConfigError
 
 
@@ -15,8 +15,6 @@ class Outcomes:
 
     def __init__(self, task: Task) -> None:
         self._config, self._ends = task.config, task._file_terms.ends
-        self._file_reward = None if overrides(task, "evaluate") else task._file_terms.reward
-        """It needs no checks, and it never ends an episode."""
         self._knows_success = task.config.knows_success
         self._step_limit = task.config.episode_steps or math.inf
 
@@ -28,12 +26,7 @@ class Outcomes:
     ) -> tuple[Any, Any, bool]:
         """The reward, `terminated` and `truncated`. `info` gets its `cause` and `is_success`."""
         config, truncated = self._config, False
-        reward: Any
-        terminated: Any
-        if self._file_reward:
-            reward, terminated, ended = self._file_reward(sensors), False, False
-        else:
-            reward, terminated, ended = _evaluate(task, sensors)
+        reward, terminated, ended = _evaluate(task, sensors)
 
         if verdict == "discard":
             info["cause"], truncated = verdict, not ended

@@ -241,6 +241,13 @@ def test_progress_is_the_fall_since_the_last_step():
     assert loop.step([0, 0, 0]).reward == 0
 
 
+@pytest.mark.parametrize(("signal", "expected"), SIGNALS)
+def test_a_reward_from_any_signal_is_one_plain_number(signal, expected):
+    loop, robot, _ = begun(signals={"it": signal}, reward={"it": {"value": "it"}})
+    assert type(loop.step([0, 0, 0]).reward) is float
+    assert robot.steps[-1].reward == pytest.approx(sum(expected), abs=1e-6)
+
+
 class Mixed(rtrl_ros.Task):
     def evaluate(self, sensors):
         return sensors["seen"].position[0], False
