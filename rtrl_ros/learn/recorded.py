@@ -19,6 +19,7 @@ from rtrl_ros.learn.segment import Segment, stack, sum_objectives
 from rtrl_ros.learn.step_file import StepFile
 from rtrl_ros.record import BagError, Catalog, Episode, episodes
 from rtrl_ros.record.lerobot import layout
+from rtrl_ros.record.summary import CUT_OFF
 
 _log = logging.getLogger("rtrl_ros")
 _MAX_SEGMENT_BYTES = 4 << 20
@@ -103,7 +104,8 @@ def _segments(
 
 def _ended(segment: Segment, cause: str, success: bool | None, config: TaskConfig) -> Segment:
     """As the last of its episode. A label gives or takes back a success's reward."""
-    segment.episode = asdict(StepStats(cause=cause, is_success=success))
+    # Dropped episodes are never read, so a person has brought this one back if it was discarded.
+    segment.episode = asdict(StepStats(cause=CUT_OFF if cause == "discard" else cause, is_success=success))
     if bool(success) != bool(config.is_success(cause)):
         segment.rewards[-1] -= (
             config.ends[cause].reward if cause in config.ends else config.verdict_reward(cause)

@@ -33,11 +33,13 @@ from rtrl_ros.learn.halt import call_person
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.learner.trainer import Trainer, make_algorithm
 from rtrl_ros.learn.policy import load_policy
+from rtrl_ros.learn.recorded import own_segments
 from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.tensors import save_tensors
 from rtrl_ros.learn.trained import make_policy, warm_up_of
 from rtrl_ros.learn.training import Training
 from rtrl_ros.learn.weights import load_format_1_weights
+from rtrl_ros.record import Catalog
 from rtrl_ros.system.files import replacing
 
 LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
@@ -518,6 +520,16 @@ def test_ppo_forgets_a_discarded_episode_among_those_of_other_robots():
         ppo.add(steps, "fresh")
     ppo.update()
     assert sorted(ppo.model.rollout_buffer.observations["state"].ravel()) == [10, 11, 12, 13]
+
+
+def test_a_discarded_episode_is_learned_from_once_it_is_kept():
+    with RealTimeEnv("dxl_reacher", lockstep=True, record="bag") as env:
+        env.reset()
+        env.give_verdict("discard")
+        env.step([0.0])
+    Catalog("bag").drop([1], False)
+    (kept,) = own_segments(Path("bag"), env.task)
+    assert kept.episode and not kept.is_discarded
 
 
 @pytest.mark.parametrize("name", ["sac", "ppo"])
