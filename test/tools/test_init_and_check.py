@@ -181,6 +181,32 @@ def test_the_manuals_first_move(arm, tmp_path):
     assert arm.position[0] > 0 == arm.position[1]
 
 
+SEGMENTS_AT_FIRST_LISTEN = """
+import os, sys
+from rtrl_ros.cli import main
+from rtrl_ros.system.dds_files import held_by
+from rtrl_ros.tools.watch import Watch
+
+Watch.run = lambda *_: print(len(held_by(os.getpid()))) or sys.exit()
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.parametrize("command", [("init", "new.yaml"), ("check", "task.yaml")])
+def test_cameras_are_heard_without_the_shared_memory_that_loses_large_frames(command, tmp_path):
+    """In a process of their own, since Fast DDS chooses its transports only once."""
+    task = {
+        "dt": 0.1,
+        "sensors": {"eye": {"topic": "eye", "type": "sensor_msgs/Image", "shape": [480, 640, 3]}},
+        "actuators": {
+            "base": {"topic": "base", "type": "std_msgs/Float64", "low": -1, "high": 1, "stop": "zero"}
+        },
+    }
+    (tmp_path / "task.yaml").write_text(json.dumps(task))
+    program = [sys.executable, "-c", SEGMENTS_AT_FIRST_LISTEN, *command]
+    assert subprocess.check_output(program, cwd=tmp_path, text=True) == "0\n"
+
+
 def test_init_never_overwrites(tmp_path, capsys):
     (path := tmp_path / "task.yaml").write_text("mine")
     assert main(["init", str(path)]) == 1
