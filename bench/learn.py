@@ -45,6 +45,7 @@ def measure(name, row, folder, seed):
     minutes = (last.unix_time - first.unix_time) / 60 * last.step / (last.step - first.step)
     trial_options += ["--lockstep", "--json", "--episodes", 100, "--seed", FIRST_TRIAL_SEED]
     result = json.loads(rtrl("eval", row.task, "--policy", run, *trial_options))
+    del result["trials"]
     print(f"{name}: after {minutes:.1f} minutes, with resets: {result}", flush=True)
 
 

@@ -1,6 +1,6 @@
 """What the default learner makes of twenty scripted demonstrations, or of none, in lock-step.
 
-    python bench/learn_targets.py [ROW ...] [--seeds 40 41 42] [--trials 100] [--hyper KEY=VALUE]
+    python bench/learn_targets.py [ROW ...] [--seeds 60 61 62] [--trials 100] [--hyper KEY=VALUE]
 
 The learner makes the updates a step that it makes live. Nobody takes over, unless --takeovers is given.
 Trials are unaided and without exploration, from seeds that no training meets.
@@ -237,7 +237,7 @@ def measure(name, row, robot, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[40, 41, 42])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[60, 61, 62])
     parser.add_argument("--steps", nargs="+", type=int, help="in place of the row's own")
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--hyper", action="append", default=[], metavar="KEY=VALUE")

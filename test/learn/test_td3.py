@@ -172,6 +172,17 @@ def test_returns_span_segments_but_no_gap_takeover_or_end():
     assert rows_of(learner.shown) == {(6, 1, 7, 0.5)}
 
 
+def test_coming_actions_end_with_their_episode():
+    replay = Replay(1, 1)
+    for positions in [0, 1, 2, 3, 4], [10, 11]:
+        steps = segment(positions)
+        steps.actions[:, 0] = 3 * np.array(positions[:-1])
+        replay.add(steps, np.ones(len(steps), bool))
+    batch = replay.sample(1000, np.random.default_rng(0), gamma=0.5, return_steps=1, lookahead=2)
+    coming = dict(zip(batch.states[:, 0].tolist(), batch.coming_actions[:, 0].tolist(), strict=True))
+    assert coming == {0: 3, 1: 6, 2: 8, 3: 9, 10: 30}
+
+
 def test_a_discarded_episode_is_forgotten():
     learner, last = td3(), segment([12, 13])
     last.episode = {"cause": "discard"}
@@ -236,7 +247,7 @@ def test_units_do_not_change_what_is_learned(scale, shift, reward_scale):
 
 def test_a_pause_is_hardly_imitated_but_its_gripper_is():
     interface = Interface(LINE.input_space["state"], spaces.Box(-1, 1, (2,)), switches={1: np.array([-1, 1])})
-    learner = td3(interface, pretraining=400, reinforcement=0)
+    learner = td3(interface, pretraining=400, reinforcement=0, switch_lookahead=0)
     for positions, action in ([0, 1], [0.5, -0.5]), ([0, 1], [0, 0.5]), ([2, 3], [0, 0.5]):
         shown = demonstration(positions, 0, is_success=True)
         shown.actions = np.float32([action])

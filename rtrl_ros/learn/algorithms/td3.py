@@ -142,8 +142,9 @@ class Td3(Algorithm):
         # A buffer with a handful of steps must not fill half of every batch.
         own, shown = (min(replay.steps, size) for replay in (self.own, self.shown))
         shown_rows = size * shown // (own + shown)
+        lookahead = settings.switch_lookahead if self._interface.switches else 0
         parts = [
-            replay.sample(rows, self._rng, settings.gamma, settings.return_steps)
+            replay.sample(rows, self._rng, settings.gamma, settings.return_steps, lookahead)
             for replay, rows in [(self.own, size - shown_rows), (self.shown, shown_rows)]
             if rows
         ]

@@ -105,7 +105,7 @@ class Networks:
         `bases` are the base policy's actions in the batch's states and later states. `trust`, up to 1, is
         how far the actor follows the critics.
         """
-        states, actions, returns, later_states, discounts, imitate = map(self._tensor, batch)
+        states, actions, returns, later_states, discounts, imitate, coming = map(self._tensor, batch)
         base, later_base = map(self._tensor, bases) if bases else (None, None)
         if self._settings.reinforcement:
             with torch.no_grad():
@@ -116,9 +116,9 @@ class Networks:
             for half in slice(0, None, 2), slice(1, None, 2):
                 self._update_critics(states[half], actions[half], goals[half])
             self._targets.follow(self._critics, 2 * self._settings.tau)
-        self._update_actor(
-            states[::2], actions[::2], imitate[::2], None if base is None else base[::2], trust
-        )
+        # A person's button comes late, and at no sure step. Copied as it is, it would never seem due.
+        shown = torch.where(self._is_switch, coming, actions)
+        self._update_actor(states[::2], shown[::2], imitate[::2], None if base is None else base[::2], trust)
         self._actor_steps += 1  # at first there is little to average over
         self._average_actor.follow(self._actor, max(self._settings.averaging, 10 / (9 + self._actor_steps)))
 

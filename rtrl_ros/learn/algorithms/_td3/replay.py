@@ -17,6 +17,8 @@ class Batch(NamedTuple):
     discounts: np.ndarray
     """Of the later state's value: 0 after a termination."""
     imitate: np.ndarray
+    coming_actions: np.ndarray
+    """The mean of this action and the next few."""
 
 
 class Replay:
@@ -64,7 +66,9 @@ class Replay:
             self._rows["has_step"][forgotten] = self._rows["reward"][forgotten] = 0
             self.steps = int(self._rows["has_step"].sum())
 
-    def sample(self, count: int, rng: np.random.Generator, gamma: float, return_steps: int) -> Batch:
+    def sample(
+        self, count: int, rng: np.random.Generator, gamma: float, return_steps: int, lookahead: int = 0
+    ) -> Batch:
         rows, size = self._rows, min(self._written, self._capacity)
         first = rng.integers(size, size=count)
         while (ends := np.flatnonzero(~rows["has_step"][first])).size:
@@ -76,9 +80,12 @@ class Replay:
             discounts[goes_on] *= gamma
             discounts[rows["terminates"][later]] = 0
             later = (later + goes_on) % size
-        states = rows["state"]
+        ahead = first[:, None] + np.arange(lookahead + 1)
+        last = first + rows["has_step"][ahead % size].cumprod(axis=1).sum(axis=1) - 1
+        states, actions = rows["state"], rows["action"]
+        coming = actions[np.minimum(ahead, last[:, None]) % size].mean(axis=1)
         return Batch(
-            states[first], rows["action"][first], returns, states[later], discounts, rows["imitate"][first]
+            states[first], actions[first], returns, states[later], discounts, rows["imitate"][first], coming
         )
 
     def _append(self, rows: np.ndarray) -> None:

@@ -13,6 +13,7 @@ _NOISE_MEMORY_S = 0.1
 _HORIZON_S = 0.7
 _SPARSE_HORIZON_S = 10.0  # with a shorter one, it would risk failing to be a little quicker
 _DWELL_S = 0.5
+_LOOKAHEAD_S, _MOST_LOOKAHEAD = 0.4, 100
 
 
 class Td3Settings(Settings):
@@ -28,6 +29,7 @@ class Td3Settings(Settings):
     noise: float = Field(0.2, ge=0, le=2)
     noise_correlation: float = Field(ge=0, lt=1)
     dwell_steps: int = Field(ge=0)
+    switch_lookahead: int = Field(ge=0, le=_MOST_LOOKAHEAD)
     weight_decay: float = Field(0.3, ge=0, le=10)
     averaging: float = Field(0.01, gt=0, le=1)
     whiten: bool = True
@@ -45,4 +47,5 @@ class Td3Settings(Settings):
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
             "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
+            "switch_lookahead": min(round(_LOOKAHEAD_S / dt), _MOST_LOOKAHEAD),
         }
