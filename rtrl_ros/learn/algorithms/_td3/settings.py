@@ -17,7 +17,7 @@ _LOOKAHEAD_S, _MOST_LOOKAHEAD = 0.4, 100
 
 
 class Td3Settings(Settings):
-    tau: float = Field(0.02, gt=0, le=1)
+    tau: float = Field(0.02, gt=0, le=0.5)
     return_steps: int = Field(ge=1, le=100)
     buffer_size: int = Field(1_000_000, ge=1000, le=MAX_STEPS)
     learning_starts: int = Field(100, ge=1, le=MAX_STEPS)
