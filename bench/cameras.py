@@ -189,7 +189,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[60, 61, 62])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[70, 71, 72])
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--steps", type=int, default=STEPS)
     args = parser.parse_args()

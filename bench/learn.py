@@ -1,6 +1,6 @@
 """The rows of `learn_targets.py` and `cameras.py` once more, live and through the commands that users type.
 
-    python bench/learn.py FOLDER [ROW ...] [--seed 50]
+    python bench/learn.py FOLDER [ROW ...] [--seed 80]
 
 Demonstrations and training run in real time, and nobody takes over. The 100 trials run in lock-step.
 """
@@ -18,11 +18,7 @@ from rtrl_ros.learn.folder import RunFolder
 
 LIVE_ROWS = {name: ROWS[name] for name in ("pick", "insert", "base", "navigate", "servo", "arm")}
 LIVE_ROWS["camera"] = Row(cameras.TASK, (cameras.STEPS,), cameras.DEMONSTRATIONS)
-
-
-class Base(Drifting):
-    def __init__(self, env):
-        super().__init__(env, ROWS["base"].base_drift)
+base = Drifting(ROWS["base"].base_drift)
 
 
 def rtrl(*arguments):
@@ -36,8 +32,8 @@ def measure(name, row, folder, seed):
         rtrl("collect", row.task, "--agent", "scripted", "--episodes", row.demonstrations, "--out", demos)
         options += ["--from", demos]
     if row.base_drift:
-        options += ["--base", f"{__file__}:Base"]
-        trial_options += ["--set", f"agent={__file__}:Base"]
+        options += ["--base", f"{__file__}:base"]
+        trial_options += ["--set", f"agent={__file__}:base"]
     if name == "camera":
         options += cameras.rewarded_by_the_detector(folder, seed)
     print(rtrl("train", row.task, "--steps", row.steps[-1], "--seed", seed, "--out", run, *options))
@@ -53,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="keeps the demonstrations and the runs")
     parser.add_argument("rows", nargs="*", default=list(LIVE_ROWS), help=", ".join(LIVE_ROWS))
-    parser.add_argument("--seed", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=80)
     args = parser.parse_args()
     for name in args.rows:
         measure(name, LIVE_ROWS[name], args.folder.absolute() / f"{name}-{args.seed}", args.seed)

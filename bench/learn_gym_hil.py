@@ -33,7 +33,7 @@ class PandaPick(gymnasium.Env):
 
     dt = 0.1
     _gripper = SimpleNamespace(values=[OPEN, STAY, CLOSE], low=[OPEN], high=[CLOSE])
-    config = SimpleNamespace(dt=dt, has_sparse_reward=True, action={}, actuators={"gripper": _gripper})
+    config = SimpleNamespace(dt=dt, knows_success=True, reward={}, action={}, actuators={"gripper": _gripper})
     task = SimpleNamespace(config=config, action_names=["x", "y", "z", "gripper"])
 
     def __init__(self):

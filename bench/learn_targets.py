@@ -1,6 +1,6 @@
 """What the default learner makes of twenty scripted demonstrations, or of none, in lock-step.
 
-    python bench/learn_targets.py [ROW ...] [--seeds 60 61 62] [--trials 100] [--hyper KEY=VALUE]
+    python bench/learn_targets.py [ROW ...] [--seeds 70 71 72] [--trials 100] [--hyper KEY=VALUE]
 
 The learner makes the updates a step that it makes live. Nobody takes over, unless --takeovers is given.
 Trials are unaided and without exploration, from seeds that no training meets.
@@ -18,11 +18,12 @@ from rtrl_ros.cli.options import yaml_settings
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.learner.trainer import make_algorithm
 from rtrl_ros.learn.segment import Segment, stack
-from rtrl_ros.learn.settings import choose_settings
+from rtrl_ros.learn.settings import choose_settings, rewards_of
 from rtrl_ros.learn.trained import make_policy
 from rtrl_ros.policies.agents import Random, load_agent
 from rtrl_ros.policies.demonstrator import Demonstrator
 from rtrl_ros.policies.switches import switches_of
+from rtrl_ros.robots.ur5e.controller import insert
 
 SEGMENT_STEPS = 5
 FIRST_TRIAL_SEED = 1_000_000
@@ -74,13 +75,13 @@ class OtherUnits(gymnasium.Wrapper):
 
 
 class Drifting:
-    """A policy with a steady error, as one has that was made for another cell."""
+    """The controller of `arm_insert` with a steady error, as a policy has that was made for another cell."""
 
-    def __init__(self, env, drift):
-        self._controller, self._drift = load_agent(env.config.agent, env), np.float32([drift, -drift, 0])
+    def __init__(self, drift):
+        self._drift = np.float32([drift, -drift, 0])
 
     def __call__(self, observation):
-        return (self._controller(observation) + self._drift).clip(-1, 1)
+        return (insert(observation) + self._drift).clip(-1, 1)
 
 
 def segments(env, interface, choose, seed):
@@ -120,7 +121,7 @@ def demonstrate(env, interface, person, count, seed):
 
 class Learning:
     def __init__(self, env, interface, algorithm, hyper, seed, demonstrations, person=None):
-        settings = choose_settings(algorithm, env.unwrapped.dt, hyper, env.unwrapped.config.has_sparse_reward)
+        settings = choose_settings(algorithm, env.unwrapped.dt, hyper, rewards_of(env.unwrapped.config))
         self._env, self._interface, self._seed, self._person = env, interface, seed, person
         self._patience = np.median([sum(map(len, it)) for it in demonstrations]) if person else np.inf
         self.algorithm = make_algorithm(interface, settings, seed, lockstep=False)
@@ -198,7 +199,7 @@ def learned_at(history, goal):
 
 def measure(name, row, robot, args):
     env = OtherUnits(robot) if row.other_units else robot
-    base = Drifting(robot, row.base_drift) if row.base_drift else None
+    base = Drifting(row.base_drift) if row.base_drift else None
     interface = Interface(env.observation_space, env.action_space, base, switches_of(robot.task))
     hyper, goal = row.hyper | yaml_settings("--hyper", args.hyper), None
 
@@ -237,7 +238,7 @@ def measure(name, row, robot, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[60, 61, 62])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[70, 71, 72])
     parser.add_argument("--steps", nargs="+", type=int, help="in place of the row's own")
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--hyper", action="append", default=[], metavar="KEY=VALUE")

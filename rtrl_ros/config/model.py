@@ -215,10 +215,6 @@ class TaskConfig(Section):
     def knows_success(self) -> bool:
         return any(end.success for end in self.ends.values()) or bool(self.teleop and self.teleop.success)
 
-    @property
-    def has_sparse_reward(self) -> bool:
-        return self.knows_success and not self.reward
-
     def verdict_reward(self, verdict: str) -> float:
         """What a person's verdict adds to the last step's reward. A success is worth the task's own, or 1."""
         if verdict in self.ends:

@@ -27,7 +27,7 @@ from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.learner.client import LearnerProcess
 from rtrl_ros.learn.policy import load_policy
 from rtrl_ros.learn.resolved_task import ResolvedTask, meaning_of_steps
-from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings
+from rtrl_ros.learn.settings import DEFAULT_STEPS, IMAGE_BATCH_SIZE, choose_settings, rewards_of
 from rtrl_ros.learn.training import Training
 from rtrl_ros.vision import DEFAULT_ENCODER
 
@@ -197,7 +197,7 @@ def _new_manifest(plan: Plan, interface: Interface) -> Manifest:
         task=plan.name,
         dt=plan.config.dt,
         interface=interface.describe(),
-        settings=choose_settings(algorithm, plan.config.dt, hyper, plan.config.has_sparse_reward),
+        settings=choose_settings(algorithm, plan.config.dt, hyper, rewards_of(plan.config)),
         steps=DEFAULT_STEPS,
         sources=[],
         base=base_name(plan.base) if plan.base else None,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError
 
+from rtrl_ros.config import TaskConfig
 from rtrl_ros.config.values import Section
 from rtrl_ros.learn.algorithms import algorithm_named
 
@@ -16,6 +17,13 @@ MAX_STEPS = 100_000_000
 MAX_BUFFER_BYTES = 4 << 30
 
 _HORIZON_S = 1.0
+
+Rewards = Literal["dense", "shaped", "sparse"]
+"""A task has no success to reach; or it has, and rewards the way there; or it rewards only its ends."""
+
+
+def rewards_of(config: TaskConfig) -> Rewards:
+    return "dense" if not config.knows_success else "shaped" if config.reward else "sparse"
 
 
 class Settings(Section):
@@ -31,8 +39,8 @@ class Settings(Section):
     device: Literal["cpu", "cuda"] = "cpu"
 
     @classmethod
-    def defaults(cls, dt: float, is_sparse: bool) -> dict[str, Any]:
-        """Those that depend on the length of a step, or on whether only an episode's end is rewarded."""
+    def defaults(cls, dt: float, rewards: Rewards) -> dict[str, Any]:
+        """Those that depend on the length of a step, or on how the task rewards."""
         return {"gamma": round(min(max(1 - dt / _HORIZON_S, 0.95), 0.995), 4)}
 
 
@@ -47,10 +55,10 @@ AnySettings = SerializeAsAny[Annotated[Settings, BeforeValidator(_of_their_algor
 
 
 def choose_settings(
-    algorithm: str, dt: float, chosen: Mapping[str, Any], is_sparse: bool = False
+    algorithm: str, dt: float, chosen: Mapping[str, Any], rewards: Rewards = "dense"
 ) -> Settings:
     """The defaults for steps of `dt`, with `chosen` in their place."""
-    defaults = algorithm_named(algorithm).settings_class.defaults(dt, is_sparse)
+    defaults = algorithm_named(algorithm).settings_class.defaults(dt, rewards)
     try:
         return _of_their_algorithm({**defaults, **chosen, "algorithm": algorithm})
     except ValidationError as error:

@@ -30,9 +30,7 @@ LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
 
 
 def td3(interface=LINE, **hyper):
-    return make_algorithm(
-        interface, choose_settings("td3", 0.1, hyper, is_sparse=True), seed=0, lockstep=True
-    )
+    return make_algorithm(interface, choose_settings("td3", 0.1, hyper, "sparse"), seed=0, lockstep=True)
 
 
 def acting(algorithm, interface=LINE, explore=False):

@@ -20,7 +20,7 @@ from rtrl_ros.learn.segment import Weights
 
 _CRITICS = 2
 _TARGET_NOISE = 0.2
-_SATURATION_COST = 3e-3  # a saturated tanh has no gradient to come back by
+_SATURATION_COST = 1.5e-3  # a saturated tanh has no gradient to come back by
 _STILL = 0.01
 _CRITIC_GAIN = 0.1  # values lie within ±1, and a network resolves them better as ±10
 

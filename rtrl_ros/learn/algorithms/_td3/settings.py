@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import Field
 
-from rtrl_ros.learn.settings import MAX_STEPS, Settings
+from rtrl_ros.learn.settings import MAX_STEPS, Rewards, Settings
 
 _UPDATES_PER_SECOND = 150  # of robot time; they take a part of one core
 _MOST_UPDATES_PER_STEP = 6
 _NOISE_MEMORY_S = 0.1
-_HORIZON_S = 0.7
-_SPARSE_HORIZON_S = 10.0  # with a shorter one, it would risk failing to be a little quicker
+_HORIZON_S = {"dense": 0.7, "shaped": 5.0, "sparse": 10.0}
+"""A short one is learned sooner. But with it, a policy would risk its success to be a little quicker."""
 _DWELL_S = 0.5
 _LOOKAHEAD_S, _MOST_LOOKAHEAD = 0.4, 100
 
@@ -25,7 +25,7 @@ class Td3Settings(Settings):
     pretraining: int = Field(2000, ge=0, le=MAX_STEPS)
     cloning: float = Field(1.0, ge=0)
     pause_weight: float = Field(0.05, ge=0, le=1)
-    reinforcement: float = Field(2.0, ge=0)
+    reinforcement: float = Field(1.0, ge=0)
     noise: float = Field(0.2, ge=0, le=2)
     noise_correlation: float = Field(ge=0, lt=1)
     dwell_steps: int = Field(ge=0)
@@ -36,14 +36,12 @@ class Td3Settings(Settings):
     correction: float = Field(0.5, gt=0, le=2)
 
     @classmethod
-    def defaults(cls, dt: float, is_sparse: bool) -> dict[str, Any]:
+    def defaults(cls, dt: float, rewards: Rewards) -> dict[str, Any]:
         return {
             "layers": [128, 128],
             "batch_size": 64,
-            "gamma": round(
-                min(max(1 - dt / (_SPARSE_HORIZON_S if is_sparse else _HORIZON_S), 0.94), 0.995), 4
-            ),
-            "return_steps": 3 if is_sparse else 2,
+            "gamma": round(min(max(1 - dt / _HORIZON_S[rewards], 0.94), 0.995), 4),
+            "return_steps": 2 if rewards == "dense" else 3,
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
             "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
