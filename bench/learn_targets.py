@@ -48,7 +48,7 @@ ROWS = {
     "pick": Row("arm_pick", (1000,), 20),
     "insert": Row("arm_insert", (4000,), 20),
     "base": Row("arm_insert", (2500,), 20, base_drift=0.4),
-    "navigate": Row("base_navigate", (10_000,)),
+    "navigate": Row("base_navigate", (11_500,)),
     "servo": Row("dxl_reacher", (1400,)),
     "servo_units": Row("dxl_reacher", (1400,), other_units=True),
     "servo_sac": Row("dxl_reacher", (1400,), algorithm="sac", hyper=SAC_LIVE),

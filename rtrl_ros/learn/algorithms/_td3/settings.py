@@ -31,7 +31,7 @@ class Td3Settings(Settings):
     dwell_steps: int = Field(ge=0)
     switch_lookahead: int = Field(ge=0, le=_MOST_LOOKAHEAD)
     weight_decay: float = Field(0.3, ge=0, le=10)
-    averaging: float = Field(0.01, gt=0, le=1)
+    averaging: float = Field(0.002, gt=0, le=1)
     whiten: bool = True
     correction: float = Field(0.5, gt=0, le=2)
 
