@@ -30,6 +30,8 @@ _JUDGING_STEPS = (
     "ends",
     "urdf",
 )
+_SHAPING_SAMPLES = {"type", "communicator", "options", "fields", "joints", "bounds", "window"}
+_SHAPING_SAMPLES |= {"shape", "crop", "depth", "range_max"}
 _CODE_REFERENCE = re.compile(r':\w[\w.]*"')
 
 
@@ -77,14 +79,16 @@ def task_of_bags(bags: Sequence[Path]) -> ResolvedTask | None:
 
 
 def meaning_of_steps(task: Task) -> str:
-    """A digest of what turns samples into observations, actions and rewards: keys, and the user's code."""
+    """A digest of what turns messages into observations, actions and rewards: keys, and the user's code."""
     config, classes = task.config.as_plain(), list(map(load_code, task.config.task_code))
     names = [kind.__name__ for kind in classes]
     for signal in config.get("signals", {}).values():
         if "detector" in signal:  # it is the same wherever it lies, and another once it is trained again
             files = sorted(Path(signal["detector"]).glob("*.safetensors"))
             signal["detector"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
-    digest = hashlib.sha256(json.dumps([*names, *map(config.get, _JUDGING_STEPS)]).encode())
+    sensors = {name: it.model_dump_json(include=_SHAPING_SAMPLES) for name, it in task.config.sensors.items()}
+    joints = {name: it.joints for name, it in task.config.actuators.items()}
+    digest = hashlib.sha256(json.dumps([*names, sensors, joints, *map(config.get, _JUDGING_STEPS)]).encode())
     for base in (base for kind in classes for base in kind.__mro__):
         if not base.__module__.startswith("rtrl_ros."):
             with contextlib.suppress(TypeError, OSError):  # it is built in, or has no file

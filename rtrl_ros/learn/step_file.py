@@ -1,4 +1,4 @@
-"""A bag's steps as the learner took them, in a file beside it. To resume, nothing is replayed or encoded."""
+"""A bag's steps in the learner's form, in a file beside it. To resume, nothing is replayed or encoded."""
 
 import hashlib
 import json
@@ -15,18 +15,6 @@ from rtrl_ros.learn.segment import Segment
 
 _READ_BYTES = 4 << 20
 _FLAGS = "stalled", "takeover", "action_known"
-_SHAPING_SAMPLES = {
-    "type",
-    "communicator",
-    "options",
-    "fields",
-    "joints",
-    "shape",
-    "crop",
-    "depth",
-    "range_max",
-    "window",
-}
 
 
 def row_type(state_size: int, action_size: int) -> np.dtype:
@@ -47,15 +35,8 @@ class StepFile:
     """Its name is a digest of all that its numbers depend on, so another task or encoder finds none."""
 
     def __init__(self, bag: Path, task: Task, interface: Interface) -> None:
-        config, encoder = task.config, interface.encoder
-        meaning = [
-            meaning_of_steps(task),
-            config.dt,
-            {name: spec.model_dump_json(include=_SHAPING_SAMPLES) for name, spec in config.sensors.items()},
-            {name: spec.joints for name, spec in config.actuators.items()},
-            interface.describe(),
-            encoder and encoder.digest,
-        ]
+        encoder = interface.encoder
+        meaning = [meaning_of_steps(task), task.config.dt, interface.describe(), encoder and encoder.digest]
         self.path = bag / f"steps-{hashlib.sha256(json.dumps(meaning).encode()).hexdigest()[:16]}.bin"
         self.row_type = row_type(interface.state_size, interface.action_size)
 

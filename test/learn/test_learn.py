@@ -25,7 +25,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rtrl_ros import RealTimeEnv
 from rtrl_ros.cli import main
-from rtrl_ros.config.load import bundled_tasks
+from rtrl_ros.config.load import bundled_tasks, load_config
 from rtrl_ros.core.run_stats import StepStats
 from rtrl_ros.learn import algorithms
 from rtrl_ros.learn.folder import RunFolder
@@ -169,6 +169,18 @@ def test_steps_from_before_a_change_of_reward_are_judged_anew():
     run = RunFolder("run")
     trainer = Trainer(run, run.read_manifest(), RealTimeEnv("dxl_reacher", task="reward20.py:Mine").task)
     assert trainer.algorithm.model.replay_buffer.rewards[:4].ravel().tolist() == [20, 20, 20, 0]
+
+
+def test_steps_from_before_a_change_of_a_sensor_are_observed_anew():
+    sensors = load_config("base_navigate").as_plain()["sensors"]
+    for range_max in 9, 0.2:
+        sensors["lidar"]["range_max"] = range_max
+        options = ["--resume"] * (range_max < 1) + ["--set", f"sensors={json.dumps(sensors)}"]
+        assert train("--out", "run", "--steps", 3, *options, task="base_navigate") == 0
+    run = RunFolder("run")
+    trainer = Trainer(run, run.read_manifest(), RealTimeEnv("base_navigate", sensors=sensors).task)
+    states = trainer.algorithm.own.sample(9, np.random.default_rng(0), gamma=1, return_steps=1).states
+    assert states[:, -12:] == pytest.approx(0.2)
 
 
 def test_a_run_of_release_0_1_resumes_on_its_own_robot(capsys):
