@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,24 @@ class Segment:
                 self.terminated and index == len(self) - 1,
                 0.0 if self.log_probs is None else float(self.log_probs[index]),
             )
+
+
+class EpisodeNumbers:
+    """Tells which segments are of one episode, since those of a fleet's robots come mixed.
+
+    A segment begins with the inputs that the last one of its episode ended in.
+    """
+
+    def __init__(self) -> None:
+        self._new_numbers, self._by_last_inputs = count(), dict[int, int]()
+
+    def of(self, segment: Segment) -> int:
+        """Call it once for each segment, in order."""
+        first, last = (hash(tuple(it[row].tobytes() for it in segment.inputs.values())) for row in (0, -1))
+        number = self._by_last_inputs.pop(first, next(self._new_numbers))
+        if not segment.episode:
+            self._by_last_inputs[last] = number
+        return number
 
 
 def stack(inputs: Sequence[Inputs]) -> Inputs:

@@ -181,10 +181,10 @@ def test_coming_actions_end_with_their_episode():
     assert coming == {0: 3, 1: 6, 2: 8, 3: 9, 10: 30}
 
 
-def test_a_discarded_episode_is_forgotten():
+def test_a_discarded_episode_is_forgotten_among_those_of_other_robots():
     learner, last = td3(), segment([12, 13])
     last.episode = {"cause": "discard"}
-    for piece in segment([0, 1, 2], takeover=[1]), segment([10, 11, 12], takeover=[1]), last:
+    for piece in segment([10, 11, 12], takeover=[1]), segment([0, 1, 2], takeover=[1]), last:
         learner.add(piece, "fresh")
     assert (rows_of(learner.own), rows_of(learner.shown)) == ({(0, 1, 1, 0.5)}, {(1, 1, 2, 0.5)})
 

@@ -3,7 +3,6 @@
 torch is imported only where it is needed: by the learner, and by a policy that is given whole images.
 """
 
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -12,7 +11,7 @@ import numpy as np
 from rtrl_ros.learn.algorithm import Algorithm, Policy
 from rtrl_ros.learn.algorithms._mlp import Layer, Mlp, finite_state
 from rtrl_ros.learn.interface import Inputs, Interface
-from rtrl_ros.learn.segment import Segment, Weights
+from rtrl_ros.learn.segment import EpisodeNumbers, Weights
 from rtrl_ros.learn.settings import Settings
 
 if TYPE_CHECKING:
@@ -91,15 +90,7 @@ class Sb3Algorithm(Algorithm):
             **own,
         )
         self.model.set_logger(Logger(None, []))
-        self._episode_numbers, self._open_episodes = count(), dict[int, int]()
-
-    def _episode_of(self, segment: Segment) -> int:
-        """A fleet's segments come mixed. Each begins with the inputs that its episode's last one ended in."""
-        first, last = (hash(tuple(it[row].tobytes() for it in segment.inputs.values())) for row in (0, -1))
-        episode = self._open_episodes.pop(first, next(self._episode_numbers))
-        if not segment.episode:
-            self._open_episodes[last] = episode
-        return episode
+        self._episodes = EpisodeNumbers()
 
     def weights(self) -> Weights:
         network = getattr(self.model.policy, "actor", self.model.policy)  # SAC acts without its critics

@@ -74,7 +74,7 @@ class Ppo(Sb3Algorithm):
     def add(self, segment: Segment, origin: Origin) -> None:
         if origin != "fresh":
             return
-        episode, rollout = self._episode_of(segment), self._rollout
+        episode, rollout = self._episodes.of(segment), self._rollout
         if segment.is_discarded:
             self._rollout = deque((it for it in rollout if it[0] != episode), rollout.maxlen)
         else:

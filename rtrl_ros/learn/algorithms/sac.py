@@ -50,8 +50,7 @@ class Sac(Sb3Algorithm):
         capacity = min(settings.buffer_size, MAX_BUFFER_BYTES // step_bytes)
         own = {"tau": settings.tau, "buffer_size": capacity, "ent_coef": "auto_0.1"}
         self._build("SAC", interface, settings, seed, **own)
-        self._episodes = np.zeros(capacity, np.int64)
-        """For each row of the buffer."""
+        self._episode_by_row = np.zeros(capacity, np.int64)
         default_rate = _LOCKSTEP_UPDATES_PER_STEP if lockstep else _LIVE_UPDATES_PER_STEP
         self._steps_per_update = 1 / (settings.updates_per_step or default_rate)
         self._learning_starts = settings.learning_starts
@@ -62,9 +61,9 @@ class Sac(Sb3Algorithm):
     def add(self, segment: Segment, origin: Origin) -> None:
         if origin == "fresh":
             self._steps_spent = min(self._steps_spent, self._steps)  # a resumed run may have lost bags
-        buffer, episode = self.model.replay_buffer, self._episode_of(segment)
+        buffer, episode = self.model.replay_buffer, self._episodes.of(segment)
         for step in segment.steps(with_takeovers=True):
-            self._episodes[buffer.pos] = episode
+            self._episode_by_row[buffer.pos] = episode
             buffer.add(step.inputs, step.next_inputs, step.action, step.reward, step.terminated, [{}])
             self._steps += 1
         if segment.is_discarded:
@@ -73,12 +72,12 @@ class Sac(Sb3Algorithm):
     def _forget(self, episode: int) -> None:
         """The buffer's last rows take the place of its steps."""
         buffer = self.model.replay_buffer
-        is_kept = self._episodes[: buffer.size()] != episode
+        is_kept = self._episode_by_row[: buffer.size()] != episode
         if (kept := int(is_kept.sum())) == len(is_kept):
             return
         holes, last_rows = np.flatnonzero(~is_kept[:kept]), kept + np.flatnonzero(is_kept[kept:])
         inputs = *buffer.observations.values(), *buffer.next_observations.values()
-        for column in *inputs, buffer.actions, buffer.rewards, buffer.dones, self._episodes:
+        for column in *inputs, buffer.actions, buffer.rewards, buffer.dones, self._episode_by_row:
             column[holes] = column[last_rows]
         buffer.pos, buffer.full = kept, False
         self._steps = self._steps - (len(is_kept) - kept) if kept else 0

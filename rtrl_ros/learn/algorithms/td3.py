@@ -10,7 +10,7 @@ from rtrl_ros.learn.algorithms._td3.replay import Batch, Replay
 from rtrl_ros.learn.algorithms._td3.settings import Td3Settings
 from rtrl_ros.learn.algorithms._td3.units import Units
 from rtrl_ros.learn.interface import Interface
-from rtrl_ros.learn.segment import Pace, Segment, Weights
+from rtrl_ros.learn.segment import EpisodeNumbers, Pace, Segment, Weights
 from rtrl_ros.learn.settings import MAX_BUFFER_BYTES
 
 _UPDATES_AT_ONCE = 2
@@ -40,16 +40,16 @@ class Td3(Algorithm):
         """Of `--from`."""
         self._is_guided = bool(interface.base)
         """Whether it starts from demonstrations or a base policy."""
-        self._last_state = np.empty(0)
+        self._episodes = EpisodeNumbers()
         self._owed_updates = 0.0
 
     def add(self, segment: Segment, origin: Origin) -> None:
-        usable = segment.usable()
+        usable, episode = segment.usable(), self._episodes.of(segment)
         self._units.add(segment, usable)
         if origin == "demonstration":
-            self._add_demonstration(segment)
+            self._add_demonstration(segment, episode)
         else:
-            self._add_experience(segment)
+            self._add_experience(segment, usable, episode)
         if origin == "fresh":
             self._owed_updates += usable.sum() * self._settings.updates_per_step
         elif origin != "recorded":
@@ -101,24 +101,20 @@ class Td3(Algorithm):
         self._units.restore(state["units"])
         self._pretrained_steps = int(state["pretrained_steps"])
 
-    def _add_experience(self, segment: Segment) -> None:
-        states, usable = segment.inputs["state"], segment.usable()
+    def _add_experience(self, segment: Segment, usable: np.ndarray, episode: int) -> None:
         for replay, is_persons in (self.own, False), (self.shown, True):
-            if not np.array_equal(states[0], self._last_state):
-                replay.begin_episode()
-            replay.add(segment, usable & (segment.takeover == is_persons), imitate=is_persons)
-            if segment.episode and segment.episode.get("cause") == "discard":
-                replay.forget_episode()
-        self._last_state = np.empty(0) if segment.episode else states[-1]
+            replay.add(segment, usable & (segment.takeover == is_persons), episode, imitate=is_persons)
+            if segment.is_discarded:
+                replay.forget(episode)
 
-    def _add_demonstration(self, segment: Segment) -> None:
+    def _add_demonstration(self, segment: Segment, episode: int) -> None:
         """One that failed shows the critics what not to do, and is not imitated."""
         self._unjudged.append(segment)
         if segment.episode:
             imitate = segment.episode["is_success"] is not False
             self._is_guided |= imitate
             for piece in self._unjudged:
-                self.shown.add(piece, piece.usable(), imitate)
+                self.shown.add(piece, piece.usable(), episode, imitate)
             self._unjudged = []
 
     def _learn(self) -> None:
@@ -135,6 +131,8 @@ class Td3(Algorithm):
         trust = np.interp(self.own.steps, [0, _TRUSTED_STEPS], [_FIRST_TRUST, 1]) if self._is_guided else 1
         self._networks.update(normalized, bases, float(trust))
         self.updates += _UPDATES_AT_ONCE
+        actor_steps = self.updates // _UPDATES_AT_ONCE  # at first there is little to average over
+        self._networks.average_actor(max(self._settings.averaging, 10 / (9 + actor_steps)))
 
     def _sample(self) -> Batch:
         settings = self._settings

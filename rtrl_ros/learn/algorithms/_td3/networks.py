@@ -21,7 +21,7 @@ from rtrl_ros.learn.segment import Weights
 _CRITICS = 2
 _TARGET_NOISE = 0.2
 _SATURATION_COST = 1.5e-3  # a saturated tanh has no gradient to come back by
-_STILL = 0.01
+_STILL = 0.01  # an action that is this near to zero is a pause
 _CRITIC_GAIN = 0.1  # values lie within ±1, and a network resolves them better as ±10
 
 
@@ -95,7 +95,6 @@ class Networks:
             "actor_optimizer": self._actor_optimizer,
             "critic_optimizer": self._critic_optimizer,
         }
-        self._actor_steps = 0
         self.figures: dict[str, float] = {}
 
     @_without_denormals()
@@ -119,8 +118,10 @@ class Networks:
         # A person's button comes late, and at no sure step. Copied as it is, it would never seem due.
         shown = torch.where(self._is_switch, coming, actions)
         self._update_actor(states[::2], shown[::2], imitate[::2], None if base is None else base[::2], trust)
-        self._actor_steps += 1  # at first there is little to average over
-        self._average_actor.follow(self._actor, max(self._settings.averaging, 10 / (9 + self._actor_steps)))
+
+    @_without_denormals()
+    def average_actor(self, rate: float) -> None:
+        self._average_actor.follow(self._actor, rate)
 
     def actor_weights(self) -> Weights:
         return {
@@ -129,14 +130,11 @@ class Networks:
         }
 
     def state(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts.items()} | {
-            "actor_steps": self._actor_steps
-        }
+        return {name: part.state_dict() for name, part in self._parts.items()}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts.items():
             part.load_state_dict(copy.deepcopy(state[name]))
-        self._actor_steps = int(state["actor_steps"])
         for optimizer in self._actor_optimizer, self._critic_optimizer:  # `--hyper` may have changed these
             optimizer.param_groups[0].update(
                 lr=self._settings.learning_rate, weight_decay=self._settings.weight_decay

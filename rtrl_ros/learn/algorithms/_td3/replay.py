@@ -35,34 +35,31 @@ class Replay:
                 ("state", np.float32, (state_size,)),
                 ("action", np.float32, (action_size,)),
                 ("reward", np.float32),
+                ("episode", np.int32),
                 ("has_step", bool),
                 ("terminates", bool),
                 ("imitate", bool),
                 ("padding", bool),  # keeps the floats aligned
             ],
         )
-        self._written = self._episode_start = 0
+        self._written = 0
         self.steps = 0
         """How many were added, overwritten or not."""
 
-    def add(self, segment: Segment, chosen: np.ndarray, imitate: bool = False) -> None:
+    def add(self, segment: Segment, chosen: np.ndarray, episode: int = 0, imitate: bool = False) -> None:
         """The steps where `chosen` is true. No return reaches across a gap between them."""
         states = segment.inputs["state"]
         for start, stop in np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2):
             rows = np.zeros(stop - start + 1, self._rows.dtype)
-            rows["state"], steps = states[start : stop + 1], rows[:-1]
+            rows["state"], rows["episode"], steps = states[start : stop + 1], episode, rows[:-1]
             steps["action"], steps["reward"] = segment.actions[start:stop], segment.rewards[start:stop]
             steps["has_step"], steps["imitate"] = True, imitate
             steps["terminates"][-1] = segment.terminated and stop == len(segment)
             self._append(rows[-self._capacity :])
             self.steps += len(steps)
 
-    def begin_episode(self) -> None:
-        self._episode_start = self._written
-
-    def forget_episode(self) -> None:
-        if self._written > self._episode_start:
-            forgotten = np.arange(self._episode_start, self._written) % self._capacity
+    def forget(self, episode: int) -> None:
+        if (forgotten := self._rows["has_step"] & (self._rows["episode"] == episode)).any():
             self._rows["has_step"][forgotten] = self._rows["reward"][forgotten] = 0
             self.steps = int(self._rows["has_step"].sum())
 
@@ -89,9 +86,10 @@ class Replay:
         )
 
     def _append(self, rows: np.ndarray) -> None:
-        if self._written > self._episode_start:
-            last_state = self._rows["state"][(self._written - 1) % self._capacity]
-            self._written -= np.array_equal(last_state, rows["state"][0])  # the same episode goes on
+        if self._written:
+            last, first = self._rows[(self._written - 1) % self._capacity], rows[0]
+            if last["episode"] == first["episode"] and np.array_equal(last["state"], first["state"]):
+                self._written -= 1  # the new rows go on from that state
         end = self._written + len(rows)
         if len(self._rows) < min(end, self._capacity):
             self._rows.resize(min(end + end // 8, self._capacity), refcheck=False)  # in place, with no copy

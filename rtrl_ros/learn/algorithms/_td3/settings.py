@@ -11,7 +11,7 @@ _UPDATES_PER_SECOND = 150  # of robot time; they take a part of one core
 _MOST_UPDATES_PER_STEP = 6
 _NOISE_MEMORY_S = 0.1
 _HORIZON_S = {"dense": 0.7, "shaped": 5.0, "sparse": 10.0}
-"""A short one is learned sooner. But with it, a policy would risk its success to be a little quicker."""
+"""A short horizon is learned sooner, but a policy would then risk its success to be a little quicker."""
 _DWELL_S = 0.5
 _LOOKAHEAD_S, _MOST_LOOKAHEAD = 0.4, 100
 

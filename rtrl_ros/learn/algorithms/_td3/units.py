@@ -21,8 +21,9 @@ class Units:
 
     def __init__(self, state_size: int, gamma: float, whiten: bool) -> None:
         self._gamma, self._count, self._restored_count = gamma, 0, 0
-        self._mean, self._squares = np.zeros(state_size), np.zeros(state_size)
-        self._products = np.zeros((state_size,) * 2) if whiten and state_size <= _MOST_WHITENED else None
+        self._mean, self._whitens = np.zeros(state_size), whiten and state_size <= _MOST_WHITENED
+        self._products = np.zeros((state_size, state_size) if self._whitens else state_size)
+        """Sums of products of deviations from the mean: of all pairs to whiten, or else only the squares."""
         self._return = self._largest_return = 0.0
         self._return_unit = 1.0
         self.mean, self.scale = np.zeros(state_size, np.float32), np.zeros(state_size, np.float32)
@@ -34,17 +35,16 @@ class Units:
         before = states - self._mean
         self._count += len(states)
         self._mean += before.sum(axis=0) / self._count
-        after = states - self._mean
-        self._squares += (before * after).sum(axis=0)  # Welford's method
-        if self._products is not None:
-            self._products += before.T @ after
+        after = states - self._mean  # Welford's method
+        self._products += before.T @ after if self._whitens else (before * after).sum(axis=0)
         for reward in segment.rewards[usable].tolist():
             self._return = self._gamma * self._return + reward
             self._largest_return = max(self._largest_return, abs(self._return))
         if segment.terminated or segment.episode:
             self._return = 0.0
         if self._count >= self._restored_count:
-            deviation = np.sqrt(np.maximum(self._squares, 0) / self._count)
+            squares = self._products.diagonal() if self._whitens else self._products
+            deviation = np.sqrt(np.maximum(squares, 0) / self._count)
             self.mean, self._return_unit = self._mean.astype(np.float32), self._largest_return or 1.0
             varies = deviation > np.maximum(np.abs(np.spacing(self.mean)), 1e-30)  # more than by rounding
             self.scale = (varies / np.where(varies, deviation, 1)).astype(np.float32)
@@ -57,7 +57,7 @@ class Units:
         What matters is often a small difference of numbers that go together, such as the places of a hand and
         of a cube. This makes it as large as they are.
         """
-        if self._products is None or not self.scale.any():
+        if not (self._whitens and self.scale.any()):
             return None
         variances, axes = np.linalg.eigh(self._products / self._count * self.scale * self.scale[:, None])
         return (axes / np.sqrt(variances + _LEAST_VARIANCE * variances.max()) @ axes.T).astype(np.float32)
@@ -71,9 +71,8 @@ class Units:
         return raw / self._return_unit
 
     def state(self) -> dict[str, Any]:
-        count = max(self._count, self._restored_count)
         return {
-            "count": count,
+            "count": max(self._count, self._restored_count),
             "mean": self.mean.tolist(),
             "scale": self.scale.tolist(),
             "whitening": None if self.whitening is None else self.whitening.tolist(),
