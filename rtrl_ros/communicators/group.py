@@ -21,6 +21,8 @@ _SWITCH_INTERVAL_S = 0.0005  # how long the thread that opens and closes robots 
 
 
 class Served(Protocol):
+    """One robot's `Communicators`."""
+
     is_running: bool
 
     def awaited(self) -> tuple[list[int], int]: ...
@@ -32,6 +34,8 @@ Opener = Callable[[Parent], contextlib.AbstractContextManager[Served]]
 
 
 class _Robot:
+    """`finished_fd` is signalled once it has been closed."""
+
     def __init__(self, open_robot: Opener, member: Parent, finished_fd: int) -> None:
         self._stack = contextlib.ExitStack()
         self._stack.callback(os.eventfd_write, finished_fd, 1)
@@ -43,14 +47,14 @@ class _Robot:
 
 
 class Group:
-    """Making and destroying nodes is slow, so another thread does that, while this one keeps every watch.
+    """Making and destroying nodes is slow, so another thread does that, while this one serves the robots.
 
-    An error that is no robot's fault stops all, and ends the process. The agent's then takes over.
+    An unexpected error stops them all and ends the process. The agent's process then sends the stops again.
     """
 
     def __init__(self, parent: Parent, open_robot: Opener, end_fds: list[int]) -> None:
         self._parent, self._open_robot = parent, open_robot
-        self._control_fds = [parent.socket.fileno(), *end_fds]
+        self._end_fds, self._control_fds = end_fds, [parent.socket.fileno(), *end_fds]
         self._helper = ThreadPoolExecutor(1)
         self._opening: list[Future[_Robot]] = []
         self._closing: list[Future[None]] = []
@@ -82,7 +86,7 @@ class Group:
             if now_ns >= robot.until_ns or not readable.isdisjoint(robot.fds):
                 self._serve(robot, [fd for fd in robot.fds if fd in readable])
         if not readable.isdisjoint(self._control_fds):
-            self._accept(is_ending=not readable.isdisjoint(self._control_fds[1:]))
+            self._accept(is_ending=not readable.isdisjoint(self._end_fds))
         elif self._opening and all(opening.done() for opening in self._opening):
             self._admit()
 

@@ -31,7 +31,7 @@ def own_segments(
     """The steps of one of the run's own bags: as they were recorded, unless the task has changed since."""
     try:
         if interface and (file := StepFile(bag, task, interface)).path.exists():
-            yield from _kept_segments(file, task, interface)
+            yield from _stored_segments(file, task, interface)
             return
         given = task if _has_images(task) or bag.name < changed_at else None
         yield from _segments(episodes(bag, given, max_bytes=_MAX_SEGMENT_BYTES), task.config, interface)
@@ -45,7 +45,7 @@ def foreign_segments(source: Path, task: Task, interface: Interface | None = Non
         if (source / layout.INFO).exists():
             yield from _segments(_dataset_episodes(source, task), task.config, interface)
         elif interface and not interface.base and (file := StepFile(source, task, interface)).path.exists():
-            yield from _kept_segments(file, task, interface)
+            yield from _stored_segments(file, task, interface)
         else:
             yield from _segments(episodes(source, task, max_bytes=_MAX_SEGMENT_BYTES), task.config, interface)
     except ValueError as error:
@@ -65,8 +65,8 @@ def _dataset_episodes(folder: Path, task: Task) -> Iterator[Episode]:
     return read_dataset(folder, task, _MAX_SEGMENT_BYTES)
 
 
-def _kept_segments(file: StepFile, task: Task, interface: Interface) -> Iterator[Segment]:
-    """The bag says which episodes there are, and how they are labelled."""
+def _stored_segments(file: StepFile, task: Task, interface: Interface) -> Iterator[Segment]:
+    """Those of a step file. Its bag says which episodes there are, and how they are labelled."""
     catalog, config, read_to = Catalog(file.path.parent), task.config, Counter[int]()
     summaries = {summary.seed: summary for summary in catalog.select()}
     for seed, last_index, segment in file.read():

@@ -19,7 +19,7 @@ MAX_BUFFER_BYTES = 4 << 30
 _HORIZON_S = 1.0
 
 Rewards = Literal["dense", "shaped", "sparse"]
-"""A task has no success to reach; or it has, and rewards the way there; or it rewards only its ends."""
+"""Dense: a task has no success to reach. Shaped: it has, and rewards the way there. Sparse: only the end."""
 
 
 def rewards_of(config: TaskConfig) -> Rewards:

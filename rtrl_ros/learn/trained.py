@@ -78,10 +78,8 @@ def make_policy(interface: Interface, settings: Settings, explore: bool) -> Poli
 
 def warm_up_of(interface: Interface, network: Policy) -> Callable[[], None]:
     """For `set_warm_up`. After a few idle ms, acting takes several times as long."""
-    zeros, unit_action = (
-        zero_observation(interface.input_space),
-        np.zeros(interface.unit_space.shape or (), "f"),
-    )
+    zeros = zero_observation(interface.input_space)
+    unit_action = np.zeros(interface.unit_space.shape or (), np.float32)
 
     def warm_up() -> None:
         network.warm_up(interface.inputs(zeros["state"]) if interface.is_state_alone else zeros)

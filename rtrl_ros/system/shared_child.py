@@ -20,9 +20,9 @@ from rtrl_ros.system.process import (
 
 
 class SharedChild:
-    """Starts `python -m module` with the first of `size` members, and anew if it has ended or has had all.
+    """The first member to join starts `python -m module`. So does one that finds it ended, or full at `size`.
 
-    The child gets that member's settings and `"shared": True`, and calls `accept_member` for each.
+    The child gets that member's settings and `"shared": True`, and calls `accept_member` for each member.
     """
 
     def __init__(self, size: int) -> None:
@@ -112,7 +112,7 @@ class Member:
         if not wait_readable([self.pidfd], patience_s):
             self.note_dds_files()
             self.kill()
-        self.has_failed()
+        self.has_failed()  # to keep the answer, which `_leave` would take away
         self._leave()
 
     def _leave(self) -> None:

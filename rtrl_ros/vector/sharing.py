@@ -14,7 +14,7 @@ from rtrl_ros.system.shared_child import SharedChild
 
 _PARALLEL_PROCESSES = 4
 _MOST_ROBOTS = 16
-_DT_A_ROBOT_S = 0.0025  # they take turns on one thread, for some 0.3 ms of each step
+_DT_PER_ROBOT_S = 0.0025  # they take turns on one thread, for some 0.3 ms of each step
 _MOST_FDS = 900  # select() takes none above 1023
 
 
@@ -38,9 +38,9 @@ def shared_processes(configs: Sequence[TaskConfig], robots_per_process: Any) -> 
 
 
 def _default_size(robots: int, dt: float) -> int:
-    """A few processes come first, as long as each has a CPU to run on."""
+    """Robots are spread over a few processes, each with a CPU, before any process gets many."""
     processes = min(_PARALLEL_PROCESSES, len(os.sched_getaffinity(0)))
-    return min(math.ceil(robots / processes), _MOST_ROBOTS, max(1, round(dt / _DT_A_ROBOT_S)))
+    return min(math.ceil(robots / processes), _MOST_ROBOTS, max(1, round(dt / _DT_PER_ROBOT_S)))
 
 
 def _may_share(config: TaskConfig) -> bool:

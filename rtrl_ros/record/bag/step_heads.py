@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rtrl_ros.record.bag.reader import STEP_TYPE, Bag
 
 _COUNT, _NUMBERS, _RESULT, _FLAGS = map(struct.Struct, ("<I", "<QQ", "<d", "<??"))
-_TIMES, _SEED = map(struct.Struct, ("<dd8x", "<Q"))
+_TIMES, _SEED = struct.Struct("<dd8x"), struct.Struct("<Q")  # the third time, the reaction, is skipped
 
 
 class StepHead(NamedTuple):

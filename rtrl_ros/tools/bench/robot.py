@@ -49,7 +49,7 @@ def main() -> None:
                 value, arrived_ns = taken[0].data[0], taken[1][stamp]
                 if value:  # not a stop
                     if not answers:
-                        os.write(parent.fds[0], b" ")  # shows that the robot is driven
+                        os.write(parent.fds[0], b" ")  # by the file's size, a benchmark sees the start
                     number = int(value) if scenario.echoes else bisect(sent_ns, arrived_ns) - 1
                     answers.append((sent_ns[number], arrived_ns))
             payload = numbered.encode([len(sent_ns) * scenario.echoes], time.time_ns())
