@@ -6,6 +6,12 @@ PIP := $(BIN)/python -m pip install --quiet
 requirements = $$($(BIN)/python scripts/requirements.py $(1))
 BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml $(wildcard msg/* launch/*.py config/* scripts/* rtrl_ros/system/ros_wheels.*)
 
+# A file's tests stay together and in order, so that its fixtures are made once.
+PYTEST = $(RUN) $(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder
+
+# Containers often set this. Each of the tests' hundreds of processes would then compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 # PyPI's torch for Linux brings several GB of CUDA, which nothing here needs. A torch that is installed is kept.
 CPU_TORCH := torch==2.13.0+cpu
 
@@ -23,13 +29,13 @@ train: $(VENV)/.installed-train
 	$(RUN) $(BIN)/rtrl train dxl_reacher
 
 test: $(VENV)/.installed-test
-	$(RUN) $(BIN)/python -m pytest -n 3 $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
 
 # The tests that depend most on the release of ROS and on the middleware. They need no torch.
-ROS_TESTS := test/ros test/communicators/test_lossy_link.py test/cli/test_stop_command.py test/core/test_loop_live.py \
+ROS_TESTS := test/communicators/test_lossy_link.py test/cli/test_stop_command.py test/ros test/core/test_loop_live.py \
 	test/sim/test_sim_node.py test/test_packaging.py
 test-ros: $(VENV)/.installed-pytest
-	$(RUN) $(BIN)/python -m pytest -n 3 $(ROS_TESTS) $(PYTEST_ARGS)
+	$(PYTEST) $(ROS_TESTS) $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

@@ -38,6 +38,8 @@ from rtrl_ros.system import dds_files
 
 NAMESPACE = "/soak"
 STOP_LIMIT_S = 5
+SHORT_S = 100  # a soak up to this long has one round, and short pauses
+LEAST_SAMPLES = 30  # with fewer, a warm-up looks like a leak
 OUTAGE_S, LONG_OUTAGE_S = (2.5, 5), (22, 28)  # the long one outlasts DDS's patience with a silent peer
 SHARED = np.dtype(
     [
@@ -107,7 +109,9 @@ def usage(processes):
 
 def check_flat(name, samples):
     """The last third against the middle one: the first is the warm-up."""
-    third = max(1, len(samples) // 3)
+    if len(samples) < LEAST_SAMPLES:
+        return print(f"{name}: too few samples to show a leak")
+    third = len(samples) // 3
     for key, slack in (("MB", 10), ("descriptors", 2), ("threads", 2), ("shm files", 2)):
         early, late = (
             np.median([s[key] for s in part]) for part in (samples[-2 * third :][:third], samples[-third:])
@@ -138,8 +142,11 @@ class Agent:
             self.process.kill()
             self.process.wait()
 
-    def check_remains(self):
+    def await_end(self):
         wait_for(lambda: all(map(has_ended, self.children)), 70)
+
+    def check_remains(self):
+        self.await_end()
         assert not any(file.exists() for file in self.segments), "shared memory was left behind"
         assert (self.bag / "metadata.yaml").exists(), "the bag was not closed"
         recorded, returned = sum(len(e.rewards) for e in episodes(self.bag)), int(self.state["steps"])
@@ -191,8 +198,8 @@ class Faults:
     def close(self):
         self.agent.kill()
         self.operator.close()
-        with contextlib.suppress(AssertionError):  # its communicators would wait a minute for this driver
-            self.await_stop(time.monotonic())
+        with contextlib.suppress(AssertionError):  # without the driver, its communicators would wait a minute
+            self.agent.await_end()
         self.driver.communicate()
 
     def await_motion(self):
@@ -208,12 +215,11 @@ class Faults:
         return state["stopped_at"] - since
 
     def outage(self, span_s, meanwhile=lambda: None):
+        assert not dds_files.held_by(self.driver.pid), "commands would pass the cut, through shared memory"
         with link_down():
             time.sleep(0.1)
-            commands = self.state["commands"]
             meanwhile()
             time.sleep(self.rng.uniform(*span_s))
-            assert self.state["commands"] == commands, "commands pass the cut: is DDS on shared memory?"
             ended = time.monotonic()
         return self.await_stop(ended)
 
@@ -316,7 +322,7 @@ def soak(seconds, kinds, rng, folder, stops_s):
         while time.monotonic() < end or due or not samples:
             due = due or rng.sample(kinds, len(kinds))
             faults.await_motion()
-            time.sleep(rng.uniform(0.3, 3 if seconds > 100 else 0.5))
+            time.sleep(rng.uniform(0.3, 3 if seconds > SHORT_S else 0.5))
             faults.agent.note_segments()
             samples.append(usage(faults.agent.family()))
             faults.await_motion()
@@ -368,9 +374,10 @@ def run(args):
             stack.callback(subprocess.Popen([sys.executable, "-c", spin]).kill)
         try:
             # A leak shows only in processes that live long.
-            for kinds in (SURVIVABLE + DEADLY, SURVIVABLE) if args.seconds else ():
+            rounds = [SURVIVABLE + DEADLY, SURVIVABLE] if args.seconds > SHORT_S else [SURVIVABLE + DEADLY]
+            for kinds in rounds if args.seconds else ():
                 if kinds := [kind for kind in kinds if kind.__name__ in args.faults]:
-                    soak(args.seconds / 2, kinds, random.Random(args.seed), Path(folder), stops_s)
+                    soak(args.seconds / len(rounds), kinds, random.Random(args.seed), Path(folder), stops_s)
         finally:
             print_table(stops_s)
         if args.cycles:

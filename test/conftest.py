@@ -3,9 +3,11 @@ import gc
 import os
 import socket
 import tempfile
+from multiprocessing import resource_tracker
 
 import pytest
 from hypothesis import HealthCheck, settings
+from isolation import isolated
 
 from rtrl_ros.ros.middleware import RMW
 
@@ -39,6 +41,7 @@ os.environ.update(
     ROS_DOMAIN_ID=str(DOMAIN),
     ROS_LOG_DIR=_state.name,
     XDG_STATE_HOME=_state.name,  # where emergency stops are latched
+    OMP_NUM_THREADS="1",  # the pools of numpy and torch spin, on cores that other tests need
 )
 
 
@@ -53,6 +56,24 @@ def quick_discovery():
             os.path.join(os.path.dirname(__file__), "support/quick_discovery.xml"),
         )
         Rig().close()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unrelated_child():
+    """multiprocessing starts one that stays. Since it is always there, no test can expect to have none."""
+    resource_tracker.ensure_running()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def isolated_module(tmp_path_factory):
+    with isolated(tmp_path_factory.getbasetemp()):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def isolated_test(tmp_path_factory):
+    with isolated(tmp_path_factory.getbasetemp()):
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)  # training unfreezes

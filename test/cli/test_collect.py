@@ -9,20 +9,11 @@ import termios
 import tty
 from pathlib import Path
 
-import pytest
 from gamepad import Gamepad
 from waiting import wait_for
 
 from rtrl_ros.cli import main
 from rtrl_ros.record import Catalog, episodes
-
-
-@pytest.fixture(autouse=True)
-def signal_handlers_restored():
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    yield
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
 
 
 def test_scripted_demonstrations_resume_and_refuse_another_task(tmp_path, capsys):

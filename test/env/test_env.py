@@ -1,5 +1,6 @@
 """What the agent sees of a healthy robot."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -64,6 +65,22 @@ def test_every_mode_keeps_the_contract_and_draws_the_same(arm, make, mode):
     check_contract(env)
     assert set(psutil.Process().children()) <= children
     arm.wait_until_stopped()
+
+
+def test_environments_that_come_and_go_leave_no_descriptor_or_thread(arm):
+    def drive():
+        with gymnasium.make("rtrl_ros/Task-v0", config=arm.task()) as env:
+            env.reset()
+            env.step(GO)
+
+    def counts():
+        gc.collect()  # an environment keeps its rings until it is collected
+        return np.array([psutil.Process().num_fds(), psutil.Process().num_threads()])
+
+    drive()
+    before = counts()
+    drive()
+    wait_for(lambda: all(counts() <= before), poll_s=0.1)
 
 
 @pytest.mark.filterwarnings("error")

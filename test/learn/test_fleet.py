@@ -34,9 +34,11 @@ def test_a_lost_host_costs_only_its_robot_which_stops_and_rejoins(tmp_path, clos
     hosts = closing(TwoHosts({"near": 1}, {"far": 1}))
     task = task_file(tmp_path, left.task(episode_steps=1_000_000))  # so only a fault stops an arm
     fleet = ("--fleet", f"near{left.namespace}", f"far{right.namespace}", "--ray-address", hosts.address)
-    hyper = ("--hyper", "learning_starts=2", "--hyper", "batch_size=2")
+    # SAC updates for a bag's steps too. Those of the endless episodes are held back for 50 s.
+    hyper = ("--algo", "sac", "--hyper", "learning_starts=2", "--hyper", "layers=[8]")
     training = closing(Training(tmp_path, task, *fleet, *hyper, "--steps", 100_000, env=hosts.env))
     wait_until_moving(training, left, right)
+    training.hurry_learner()
 
     hosts.order("kill")
     right.wait_until_stopped()

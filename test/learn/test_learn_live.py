@@ -182,6 +182,8 @@ def test_ppo_learns_while_the_robot_goes_on_and_sigterm_saves_the_run(arm, tmp_p
     hyper = ("--hyper", "n_steps=16", "--hyper", "batch_size=16", "--hyper", "n_epochs=1")
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     training = closing(Training(tmp_path, task, "--algo", "ppo", *hyper, env=env))
+    training.wait_for(arm.moves)
+    training.hurry_learner()
     training.wait_for_an_update()
     assert not any("libtorch" in it.path for it in training.process.memory_maps())
     (learner := training.learner()).suspend()  # it is far behind

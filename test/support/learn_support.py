@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from waiting import wait_for
 
 from rtrl_ros.learn.folder import RunFolder
+from rtrl_ros.learn.learner.priority import set_session_nice
 from rtrl_ros.learn.segment import Pace, Segment
 
 PATIENCE_S = 90
@@ -99,6 +100,10 @@ class Training:
     def learner(self):
         (learner,) = children_called("rtrl_ros.learn.learner.main", self.process)
         return learner
+
+    def hurry_learner(self):
+        """Once a robot has moved. The learner gives way to all other work, which here is other tests."""
+        set_session_nice(self.learner().pid, 0)
 
     def status(self):
         return self.process.wait(PATIENCE_S)

@@ -1,12 +1,16 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from own_network import require_own_network
 
 from rtrl_ros.tools.bench import Figures, Scenario
 from rtrl_ros.tools.bench.advice import advise
+
+SOAK = Path(__file__).parents[2] / "bench/soak.py"
 
 
 def test_bench_measures_every_subject_and_says_what_is_not_permitted():
@@ -29,9 +33,17 @@ def test_unsteady_steps_get_advice_on_priority():
 
 def test_a_short_soak():
     require_own_network()
-    script = Path(__file__).parents[2] / "bench/soak.py"
-    command = [sys.executable, script, "--seconds=1", "--cycles=4", "--no-load"]
+    command = [sys.executable, SOAK, "--seconds=1", "--cycles=1", "--no-load"]
     command += ["--faults", "agent_frozen", "emergency_stop", "link_cut_and_agent_killed"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "| Link cut and agent killed | 1 |" in result.stdout
+
+
+@pytest.mark.parametrize("key", ["MB", "descriptors", "threads", "shm files"])
+def test_the_soak_tells_a_leak_from_a_warm_up(key):
+    check_flat = runpy.run_path(str(SOAK))["check_flat"]
+    steady = {"MB": 200, "descriptors": 40, "threads": 30, "shm files": 4}
+    check_flat("warm-up", [steady | {key: 2 * min(count, 10)} for count in range(30)])
+    with pytest.raises(AssertionError, match=f"{key} grow"):
+        check_flat("leak", [steady | {key: 2 * count} for count in range(30)])

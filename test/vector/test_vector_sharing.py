@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from own_network import run_in_own_network
+from record_support import children_called
 from remote_support import python
 from rig import Arm
 from std_srvs.srv import Trigger
@@ -40,7 +41,7 @@ def moving(arm):
 
 
 def communicators(parent=None):
-    (process,) = psutil.Process(parent).children()
+    (process,) = children_called("communicators", parent)
     return process
 
 
@@ -53,6 +54,7 @@ def test_all_are_stopped_when_their_process_freezes_dies_or_is_told_to_end(arms,
         communicators().send_signal(number)
         wait_for(lambda: not any(map(moving, arms)), 10)  # long before a watchdog would
 
+    children = psutil.Process().children()
     envs.reset()
     drive_then(signal.SIGSTOP)
     communicators().resume()
@@ -64,7 +66,7 @@ def test_all_are_stopped_when_their_process_freezes_dies_or_is_told_to_end(arms,
             envs.step(FORWARD)
         envs.reset()
     envs.close()
-    assert not psutil.Process().children()
+    assert psutil.Process().children() == children
 
 
 def test_a_robot_keeps_its_watch_whatever_its_neighbour_does(arms, closing):
@@ -109,7 +111,7 @@ while True:
 """
     with python(code, json.dumps([arms[0].task(), arms[1].task(actuator={"timeout": 0.5})])) as agent:
         wait_for(lambda: all(map(moving, arms)), 60)
-        process = communicators(agent.pid)
+        process = communicators(psutil.Process(agent.pid))
         agent.send_signal(signal.SIGSTOP)
         wait_for(lambda: not moving(arms[1]), 10)
         agent.kill()
