@@ -1,6 +1,7 @@
 """How a Step holds the values of a space, and how a bag or a server describes the space."""
 
 import math
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -114,20 +115,28 @@ def _plain_limit(limit: np.ndarray) -> list[float | str]:
     return [value if math.isfinite(value) else str(value) for value in values.tolist()]
 
 
+def number_dtype(name: Any) -> np.dtype:
+    """From a name that a file gives. numpy would take far more, such as texts of gigabytes each."""
+    if not re.fullmatch("bool|u?int(8|16|32|64)|float(16|32|64|128)", str(name)):
+        raise ValueError(f"{name!r:.40} is no type of number")
+    return np.dtype(name)
+
+
 def space_from_plain(plain: dict[str, Any]) -> Space:
     """The inverse of `space_as_plain`. An unknown kind is a space of no shape."""
+    dtype: Any = number_dtype(dict(plain).get("dtype", "int64"))
     match plain:
-        case {"kind": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}:
+        case {"kind": "Box", "shape": shape, "dtype": _, "low": low, "high": high}:
             if math.prod(map(int, shape)) > _MAX_VALUES:
                 raise ValueError(f"a space has more than {_MAX_VALUES} values")
             low, high = (np.resize(np.array(limit, object).astype(dtype), shape) for limit in (low, high))
             return spaces.Box(low, high, dtype=dtype)
         case {"kind": "Discrete", "n": n, "start": start}:
             # Gymnasium 1.1 has no such keyword, and needs none for its one dtype.
-            keywords = {} if plain.get("dtype", "int64") == "int64" else {"dtype": plain["dtype"]}
+            keywords = {} if dtype == np.int64 else {"dtype": dtype}
             return spaces.Discrete(n, start=start, **keywords)
         case {"kind": "MultiDiscrete", "n": n, "start": start}:
-            return spaces.MultiDiscrete(n, plain.get("dtype", "int64"), start=start)
+            return spaces.MultiDiscrete(n, dtype, start=start)
         case {"kind": "MultiBinary", "n": n}:
             return spaces.MultiBinary(n)
         case {"kind": "Dict", "parts": parts}:  # as pairs, since Gymnasium would sort a dict

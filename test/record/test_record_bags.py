@@ -276,6 +276,29 @@ def holding(name, content):
     return lambda path: (path.mkdir(), (path / name).write_bytes(content))
 
 
+def database_after(script):
+    def make(path):
+        without(storage="sqlite3")(path)
+        with contextlib.closing(sqlite3.connect(next(path.glob("*.db3")))) as database:
+            database.executescript(script)
+
+    return make
+
+
+ENDLESS = """DROP TABLE topics; CREATE VIEW topics(id, name, type) AS
+    WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n FROM t) SELECT n, n, n FROM t WHERE n = 0"""
+
+
+def observing(dtype):
+    def make(path):
+        old, new = b'"dtype": "float32"', f'"dtype": "{dtype}"'.encode().ljust(18)
+        write_with_rosbags(
+            path, [(*it[:3], bytes(it[3]).replace(old, new)) for it in read_with_rosbags(KEPT)]
+        )
+
+    return make
+
+
 def half_a_database(path):
     without(storage="sqlite3")(path)
     (file,) = path.glob("*.db3")
@@ -294,6 +317,10 @@ def half_a_database(path):
         (holding("bag_0.db3", b"x" * 200), "no rosbag2 file"),
         (holding("bag_0.mcap.zstd", b"no zstd"), "is damaged"),
         (half_a_database, "cut short"),
+        (database_after("UPDATE messages SET data = 0.5"), "wrong type"),
+        (database_after("UPDATE messages SET timestamp = 'noon'"), "wrong type"),
+        (database_after(ENDLESS), "lacks the table"),
+        (observing(","), "',' is no type of number"),
         (without("rtrl/task", "rtrl/step"), "no run of rtrl_ros"),
         (without("rtrl/task", storage="sqlite3"), "record the topic rtrl/task too"),
         (without("rtrl/step"), "has no steps"),

@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 
 from rtrl_ros.record.bag.storage import BagError, Contents, Message, Topic
 
+_TABLES = "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN ('topics', 'messages')"
+
 
 class SqliteFile:
     """A `StorageFile`. Of its contents it knows only the topics."""
@@ -25,6 +27,8 @@ class SqliteFile:
                 shutil.copyfile(file, Path(self._scratch.name, file.name))
             self._uri = Path(self._scratch.name, path.name).as_uri()
         with self._open() as database:
+            if database.execute(_TABLES).fetchone() != (2,):  # a view in the place of one could be endless
+                raise sqlite3.DatabaseError("it lacks the table of topics or of messages")
             topics = database.execute("SELECT id, name, type FROM topics").fetchall()
         self._names = {key: str(name) for key, name, _ in topics}
         self.contents.topics = {str(name): Topic(str(name), str(kind)) for _, name, kind in topics}
@@ -40,6 +44,9 @@ class SqliteFile:
         values = [*keys, *keys, since_ns] if since_ns else keys
         with self._open() as database:
             for key, row, time_ns, payload in database.execute(query, values) if keys else ():
+                # SQLite lets any column hold a value of any type.
+                if key not in self._names or (type(row), type(time_ns), type(payload)) != (int, int, bytes):
+                    raise sqlite3.DataError(f"message {row!r:.40} has a value of the wrong type")
                 yield self._names[key], first_place + row, time_ns, payload
 
     @contextmanager
@@ -47,5 +54,5 @@ class SqliteFile:
         try:
             with closing(sqlite3.connect(self._uri, uri=True, check_same_thread=False)) as database:
                 yield database
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # its message may quote the damaged bytes
             raise BagError(f"{self.path} is cut short, damaged or no rosbag2 file: {error}") from None

@@ -11,7 +11,7 @@ import numpy as np
 from rtrl_ros.config import SensorConfig, TaskConfig
 from rtrl_ros.config.teleop import VERDICTS
 from rtrl_ros.core.clock import ns
-from rtrl_ros.core.step_spaces import from_numbers, numbers
+from rtrl_ros.core.step_spaces import from_numbers, number_dtype, numbers
 from rtrl_ros.core.task import StepResult, Task
 from rtrl_ros.record.bag.message_index import MessageIndex
 from rtrl_ros.record.bag.reader import Bag
@@ -111,9 +111,7 @@ def _with_arrays(plain: dict[str, Any]) -> Any:
     """A part of a reset's options, with numpy's arrays and numbers as they were live."""
     if plain.keys() != {"numpy", "values"}:
         return plain
-    if (dtype := np.dtype(plain["numpy"])).kind not in "biuf":
-        raise ValueError(f"{dtype} is no type of number")
-    return np.array(plain["values"], dtype)[()]
+    return np.array(plain["values"], number_dtype(plain["numpy"]))[()]
 
 
 def _bounds(config: TaskConfig) -> list[Any]:
