@@ -1,4 +1,4 @@
-"""Fuzz what a server does with a remote agent's requests: `python fuzz/requests.py [libFuzzer options]`."""
+"""Fuzz what a server does with a remote agent's requests: `python fuzz/remote.py [libFuzzer options]`."""
 
 import sys
 import tempfile
