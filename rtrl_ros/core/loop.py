@@ -240,8 +240,7 @@ class Loop:
     def _finish_step(self, snapshot: Snapshot, is_others: bool = False) -> StepResult:
         task, windows = self.task, self._windows
         task.sensors_before = self._sensors
-        snapshot, sensors = windows.read(snapshot, True)
-        self._sensors, self._sensors_are_old = sensors, False
+        snapshot, sensors = self._advance(snapshot), self._sensors
         self._steps += 1
         result = self._judge(task, snapshot, sensors, is_others or snapshot.takeover)
         windows.given = sensors.given

@@ -179,11 +179,7 @@ class InProcess(Runner):
         if self._interrupted and method not in ("pause", "render", "close"):  # the child may not know yet
             raise RobotFault(f"{method}() was interrupted: call reset()")
         try:
-            self._channel.send(method, args)
-        except ValueError:
-            self._run("pause")
-            raise
-        try:
+            self._send(method, args)
             (result,) = self._channel.receive(None) or ()
         except PeerEnded as ending:
             self._end_child()
@@ -195,6 +191,14 @@ class InProcess(Runner):
             self._bag_begun = True
             child.note_dds_files()
         return StepResult(*result) if method in ("step", "sense_wait", "sense") else result
+
+    def _send(self, method: str, args: tuple[Any, ...]) -> None:
+        try:
+            self._channel.send(method, args)
+        except ValueError:
+            if not self._channel.awaits_answer:  # it could not be packed
+                self._run("pause")
+            raise
 
     def _start(self) -> None:
         self._end_child()

@@ -64,8 +64,6 @@ class Supervisor:
         self.suspensions: dict[str, str] = {}
         """Why the robot is stopped for a moment, by what reported it: `sensors` or `commands`."""
         self.may_move = self.has_been_watched = False
-        self.is_watching = False
-        """A reset has found the robot ready, and nothing has failed since."""
         self.has_untold_stop = False
         """The emergency stop was pressed, and perhaps released, since the agent was last told of a fault."""
 
@@ -88,10 +86,14 @@ class Supervisor:
         else:
             state = State.OUT_OF_BOUNDS if self.breach else self._phase
         has_changed, self.state = state is not self.state, state
-        self.is_watching = self._phase is not State.CONNECTING and not self.fault
         self.may_move = state in (State.RESETTING, State.RUNNING)
         if has_changed and not self.may_move:
             self.stop_all(now_ns)
+
+    @property
+    def is_watching(self) -> bool:
+        """A reset has found the robot ready, and nothing has failed since."""
+        return self._phase is not State.CONNECTING and not self.fault
 
     @property
     def is_driven(self) -> bool:
@@ -126,7 +128,7 @@ class Supervisor:
 
     def begin_reset(self, now_ns: int) -> None:
         """From now on the robot is watched, and may be driven to its start."""
-        self._phase, self.has_been_watched, self.is_watching = State.RESETTING, True, not self.fault
+        self._phase, self.has_been_watched = State.RESETTING, True
         for requirement in self.requirements:
             requirement.lapse = ""
         self.check_samples(now_ns)

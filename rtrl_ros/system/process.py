@@ -62,7 +62,8 @@ class Child:
         self._dds_files: set[str] = set()
 
     def alive(self) -> bool:
-        return self._process.poll() is None
+        # Not Popen.poll: after a Ctrl-C inside it, its lock may stay taken, and `close` would never return.
+        return self.socket.fileno() >= 0 and not wait_readable([self.pidfd], 0)
 
     def has_failed(self) -> bool:
         """It waits for the child's end."""
