@@ -223,6 +223,8 @@ class Communicators:
             self._next_check_ns = wall_ns + mid_step_ns
         elif self._next_check_ns - wall_ns < INTERVAL_NS // 2:
             self._run_checks()  # now it delays nothing, and needs no wake of its own
+        for actuator in self._supervisor.actuators:
+            actuator.warm_up()
         self._announce_tick()  # last, so that the caches hold what the tick needs
 
     def _announce_tick(self) -> None:

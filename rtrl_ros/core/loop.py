@@ -11,6 +11,7 @@ from gymnasium.spaces import Box
 
 from rtrl_ros.core.backend import Backend, Snapshot
 from rtrl_ros.core.contract import checked_action, clipped, finite_values, own_observation, packet_values
+from rtrl_ros.core.early_work import early_work
 from rtrl_ros.core.outcome import Outcomes
 from rtrl_ros.core.reporter import Reporter
 from rtrl_ros.core.sensors import Sensors
@@ -65,10 +66,8 @@ class Loop:
         self._action_shape = (
             self._action_terms.low.shape if self._action_terms else (self._config.command_size,)
         )
-        own_signals = any(source.runs_own_code for source in self._scope.sources.values())
-        self._observes_early = not (self._own_observe or own_signals)
-        own_terms = self._action_terms and any(part.own for part in self._action_terms.parts)
-        self._labels_early = not (overrides(task, "applied_action") or own_terms or own_signals)
+        self._any_action = np.zeros(self._action_shape, np.float32)
+        self._early_work = early_work(task)
         self._keeps_last_action = LAST_ACTION in self._scope.sources
 
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
@@ -223,19 +222,23 @@ class Loop:
     def _prefetch(self, snapshot: Snapshot) -> None:
         """Do now what need not wait for the tick: copy frames, and work out the applied action.
 
-        It also warms the CPU's caches. None of the user's code runs, since it may count its calls.
+        The rest only brings the code that follows the tick into the CPU's caches.
         """
         if self.warm_up:
             self.warm_up()
         if not (sensors := self._windows.read_early(snapshot)):
             return
-        if self._labels_early and self._asked is not None and not self._early_labels:
+        early = self._early_work
+        if early.applied_action and self._asked is not None and not self._early_labels:
             self._early_labels = snapshot.applied, self._label_action(self.task, snapshot.applied, False)
-        if self._observes_early:
+        if early.observation:
             observation = self.task.observe(sensors)
             if self.backend.wants_steps and self._early_labels:
                 result = StepResult(observation, 0.0, False, False, self._early_labels[1][0])
                 self._reporter.pack(self._steps, snapshot, result, self._action, [])
+        if early.outcome:
+            self._outcomes.of(self.task, sensors, self._steps, "", "", _BLANK_INFO.copy())
+        finite_values(self._any_action, self._action_shape, "the action")
 
     def _finish_step(self, snapshot: Snapshot, is_others: bool = False) -> StepResult:
         task, windows = self.task, self._windows

@@ -28,6 +28,8 @@ class Windows:
         """For the `Sensors` that are read from now on."""
         self._last_step: Sensors | None = None
         self._early: Mapping[str, Sensor] = {}
+        self._spent: Mapping[str, Sensor] = {}
+        """Early ones that the tick has read. Freeing them then would delay the command."""
         self._seen: Sequence[int] | None = None
         self._marked: Sequence[int] | None = None
         self._marks: list[SnapshotMarks] = []
@@ -72,7 +74,8 @@ class Windows:
 
     def _read(self, snapshot: Snapshot) -> Sensors:
         sensors, buffers, seen, now_ns = Sensors(), self._backend.buffers, self._seen, snapshot.time_ns
-        early, self._early = self._early, {}
+        early = self._spent = self._early
+        self._early = {}
         sensors.ages = ages = {}
         for index, name, kind, layout, size, most_new in self._sensors:
             end = snapshot.ends[index]

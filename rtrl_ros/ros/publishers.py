@@ -38,6 +38,7 @@ class CommandPublisher(Output):
         self.clock_offset_ns = 0
         """The robot's clock minus ours. It reads a command's stamp on its own."""
         self._encode, self._encode_stop = command_encoders(config, name)
+        self._has_own_code = bool(config.actuators[name].finish)
         # Reliable suits every subscriber. Never latched: a driver that starts must not find an old command.
         # Only the newest is kept, or one lost packet would hold back all later commands, a stop included.
         self._publisher = node.create_publisher(
@@ -63,6 +64,10 @@ class CommandPublisher(Output):
     def send_stop(self, values: Sequence[float] | None) -> None:
         if values is not None:
             self.send(values, is_stop=True)
+
+    def warm_up(self, values: Sequence[float]) -> None:
+        if not self._has_own_code:
+            self._encode(values, self._ros_time())
 
     def follow_graph(self) -> str:
         """Why a command would not arrive, if it would not."""

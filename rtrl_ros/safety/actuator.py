@@ -32,6 +32,9 @@ class Output(Protocol):
         if values is not None:
             self.send(values)
 
+    def warm_up(self, values: Sequence[float]) -> None:
+        """Do the work of `send` that has no effect."""
+
 
 def check_zero_stop(config: TaskConfig, name: str, fields: Sequence[str]) -> None:
     """Raises `ConfigError` where `stop: zero` would move the robot. `fields` are those that are commanded.
@@ -88,13 +91,19 @@ class Actuator:
 
     def command(self, values: Sequence[float], now_ns: int) -> None:
         """Send finite `values`, within the limits."""
-        limited = _clip(values, self._low, self._high)
-        if self._allowed:
-            limited = [min(self._allowed, key=lambda allowed: abs(allowed - value)) for value in limited]
-        elif self._rates:
-            limited = self._ramp(limited, self._rates, self._spend_rate(now_ns))
+        limited = self._limit(values, self._spend_rate(now_ns) if self._rates else 0.0)
         self.moving, self.sent = True, limited
         self._send(limited)
+
+    def warm_up(self) -> None:
+        """Bring the code of `command` into the CPU's caches. Nothing is sent, and nothing changes."""
+        self.output.warm_up(self._limit(self.sent, 0.0))
+
+    def _limit(self, values: Sequence[float], seconds: float) -> list[float]:
+        limited = _clip(values, self._low, self._high)
+        if self._allowed:
+            return [min(self._allowed, key=lambda allowed: abs(allowed - value)) for value in limited]
+        return self._ramp(limited, self._rates, seconds) if self._rates else limited
 
     def _ramp(self, target: list[float], rates: list[float], seconds: float) -> list[float]:
         measured = self.measured()

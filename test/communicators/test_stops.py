@@ -325,6 +325,20 @@ def test_a_signal_handler_pauses_in_mid_step(arm, make, mode):
     arm.wait_until_stopped()
 
 
+def test_ctrl_c_right_after_a_step_has_gone_to_the_tasks_process_stops_the_robot(arm, make):
+    def press_once_it_moves(frame, event, function):
+        if event == "c_return" and function.__qualname__ == "socket.send":
+            wait_for(arm.moves)
+            raise KeyboardInterrupt
+
+    env = make(arm.task(dt=30), run_mode="multiprocess")
+    env.reset()
+    with pytest.raises(KeyboardInterrupt):
+        sys.setprofile(press_once_it_moves)  # raising removes it
+        env.step([1, 1])
+    arm.wait_until_stopped()
+
+
 class Haunted(Task):
     """Runs `surprises`, one each time that it is evaluated between steps."""
 

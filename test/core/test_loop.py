@@ -171,12 +171,29 @@ def test_a_prefetch_warms_the_policy_up_but_runs_none_of_the_task():
             calls.append("way back")
             return applied / 2
 
+        def evaluate(self, sensors):
+            calls.append("evaluate")
+            return 0, False
+
     loop, robot = begun(Counted)
     loop.warm_up = lambda: calls.append("warm")
     tick = robot.wait
     robot.wait = lambda prefetch: (tick(prefetch), calls.append("tick"))[0]
     loop.step(np.ones(1))
-    assert calls == ["warm", "tick", "way back"]
+    assert calls == ["warm", "tick", "way back", "evaluate"]
+
+
+def test_a_prefetch_runs_no_end_of_the_users():
+    seen = []
+
+    class Counted(rtrl_ros.End):
+        def holds(self, value):
+            seen.append(value[0])
+
+    loop, _ = hand_loop(CONFIG, rows={"slide": [7]}, ends={"never": {"class": Counted, "value": "slide"}})
+    loop.reset(0, {})
+    loop.step([0])
+    assert seen == [7]
 
 
 def test_finite_values_are_accepted_although_their_sum_is_not():

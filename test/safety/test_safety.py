@@ -324,6 +324,17 @@ def test_a_robot_that_falls_is_kept_up_until_the_first_action_and_needs_a_reset_
     assert r.sent == [[0.5, 0.5]] * 49 + [[0, 0]] and r.supervisor.fault
 
 
+@pytest.mark.parametrize("keys", [{"max_rate": [5, 10]}, {"max_rate": [5, 10], **HOLD}, {}])
+def test_warming_an_actuator_up_changes_nothing_that_is_sent(keys):
+    warmed, cold = robot(actuator=keys), robot(actuator=keys)
+    for step in range(1, 4):
+        warmed.actuator.warm_up()
+        for r in warmed, cold:
+            r.sense(0.02 * step, a=0.01 * step, b=0.0)
+            r.supervisor.command([1, -2], ns(0.02 * step))
+    assert warmed.sent == cold.sent and len(cold.sent) == 3
+
+
 def checksum(message):
     message.header.frame_id = f"{sum(message.position) + sum(message.effort):g}"
 
