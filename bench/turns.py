@@ -50,6 +50,8 @@ class Subject(ExitStack):
         scenario = Scenario(rate_hz, dt, cameras=cameras, images=images, echoes=False)
         task = scenario.task(namespace) | {"episode_steps": 1_000_000}
         task["actuators"]["arm"] |= {"low": [-1] * 6, "high": [2] * 6}  # so that no action is 0, like a stop
+        for sensor in task["sensors"].values():
+            sensor["timeout"] = 60  # it is silent while the others have their turns
         (self.folder / "task.yaml").write_text(json.dumps(task))
         (self.folder / "scripted.py").write_text(AGENT)
 
