@@ -1,4 +1,7 @@
-"""What a remote agent adds to the reaction on loopback, through `rtrl serve`, with and without encryption."""
+"""What a remote agent adds to the reaction on loopback, through `rtrl serve`, with and without encryption.
+
+The floor is a local agent that has one byte echoed by another Python process, over TCP, before it acts.
+"""
 
 import socket
 import sys
@@ -15,9 +18,24 @@ with rtrl_ros.connect(sys.argv[1], keys=sys.argv[2] or None, timeout_s=60) as en
     while True:
         try:
             observation = env.step(scripted.act(observation))[0]
-        except TimeoutError:  # it was suspended with a request under way
+        except OSError:  # it was suspended with a request under way
             pass
 """
+ECHOED = """import socket, subprocess, sys, scripted
+with socket.create_server(("127.0.0.1", 0)) as server:
+    near, far = socket.create_connection(server.getsockname()), server.accept()[0]
+subprocess.Popen([sys.executable, "-c", "import os\\nwhile os.write(0, os.read(0, 1)): pass"], stdin=far)
+
+def act(observation):
+    near.send(b" ")
+    near.recv(1)
+    return scripted.act(observation)
+"""
+
+
+def echo(subject):
+    (subject.folder / "echoed.py").write_text(ECHOED)
+    return subject.start(*SCRIPTED[:-1], "echoed.py:act")
 
 
 def serve(subject, keys=""):
@@ -34,11 +52,12 @@ if __name__ == "__main__":
     parser.add_argument("--camera", action="store_true", help="observe a 640×480 image too")
     args = parser.parse_args()
     with ExitStack() as stack:
-        local, plain, secure = (
-            stack.enter_context(Subject(args.rate, args.dt, int(args.camera))) for _ in range(3)
+        local, floor, plain, secure = (
+            stack.enter_context(Subject(args.rate, args.dt, int(args.camera))) for _ in range(4)
         )
         subjects = {
             "local": local.start(*SCRIPTED),
+            "a bare echo": echo(floor),
             "remote": serve(plain),
             "encrypted": serve(secure, "keys"),
         }

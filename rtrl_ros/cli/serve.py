@@ -29,7 +29,6 @@ def run(args: argparse.Namespace) -> None:
     interrupt_on_sigterm()
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         from rtrl_ros.env import RealTimeEnv
-        from rtrl_ros.ipc import wire
         from rtrl_ros.remote.server import Server
 
         log = logging.getLogger("rtrl_ros.remote")
@@ -37,7 +36,6 @@ def run(args: argparse.Namespace) -> None:
         log.setLevel(logging.INFO)
         config = task_config(args, record=args.record)
         env = cleanup.enter_context(RealTimeEnv(config, render_mode="rgb_array"))
-        env.set_warm_up(wire.warm_caches)
         server = cleanup.enter_context(Server(env, args.address, keys=args.keys, max_delay_s=args.max_delay))
 
         def end(*_: object) -> None:

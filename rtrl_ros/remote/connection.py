@@ -5,11 +5,8 @@ import os
 import threading
 import time
 import weakref
-from collections import deque
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
-from statistics import median_low
 from typing import Any
 
 import gymnasium
@@ -18,13 +15,13 @@ from zmq.utils.monitor import recv_monitor_message
 
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.ipc import wire
-from rtrl_ros.remote import protocol
+from rtrl_ros.remote import protocol, shortcut
 from rtrl_ros.remote.keys import secure_client
 
 _SLOWEST_RATE = 0.999  # of its clock against ours: NTP slews each of two clocks by 0.05% at most
 _FRESH_S = 1.0
 _RELEASE_TIMEOUT_S = 1.0
-_WARMING_LEAD_S = 3e-4  # and up to 1 ms more, since ZeroMQ waits in whole milliseconds
+_STEPPING_METHODS = ("step", "act", "sense_wait")
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _DROPS_OF_A_REFUSAL = 4
 
@@ -58,18 +55,22 @@ class Connection:
         context = zmq.Context()  # its own, so that a forked worker can make one too
         self._socket = protocol.open_socket(context, zmq.DEALER, host, wire.MAX_BYTES)
         self._events = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | _REFUSED)
-        self._pid = os.getpid()
-        self._destroy = weakref.finalize(self, _destroy, self._socket, self._events, self._pid)
+        self._pid, endpoint = os.getpid(), protocol.endpoint(host, port)
+        self._shortcut = None
+        if keys is None and host.is_loopback and shortcut.IS_AVAILABLE:
+            self._shortcut = shortcut.Shortcut(self._socket, endpoint, is_server=False)
+        self._destroy = weakref.finalize(
+            self, _destroy, self._socket, self._events, self._shortcut, self._pid
+        )
         self._lock = threading.RLock()
         self._closing = self.interrupted = False
         self._clock = ServerClock()
         self._last_id, self._sent_s = 0, 0.0
         self._fresh_until_s = -math.inf
-        self._step_ends_s: deque[float] = deque(maxlen=6)
         self._session, self._max_delay_s = "", 0.0
         if keys is not None:
             secure_client(self._socket, keys)
-        self._socket.connect(protocol.endpoint(host, port))
+        self._socket.connect(endpoint)
 
     def ask(self, method: str, **arguments: Any) -> Any:
         """Send a request that needs no control. It is sent again if the connection drops."""
@@ -102,35 +103,28 @@ class Connection:
             if method == "pause":
                 return None
             raise gymnasium.error.ResetNeeded(f"call reset() before {method}()")
-        result = self._exchange(method, arguments, timeout_s or self._timeout_s)
-        if self.interrupted:  # while it was our turn on the socket
-            self.refuse_if_interrupted(method)
-            self.give_up()
-        return result
-
-    def _exchange(self, method: str, arguments: dict[str, Any], timeout_s: float) -> Any:
+        timeout_s = timeout_s or self._timeout_s
         lifetime_s = min(timeout_s, self._max_delay_s)
         with self._lock:
             # The clocks may have drifted, or the link dropped. A release is not worth a wait.
-            if time.monotonic() > self._fresh_until_s and method != "release":
+            is_fresh = time.monotonic() <= self._fresh_until_s
+            if not is_fresh and method != "release":
                 self.ask("ping")
             self.refuse_if_interrupted(method)
-            self._send(method, arguments, self._session, lifetime_s)
-            dropped, ends_step = False, method in ("step", "sense_wait")
-            due_s = self._likely_step_end_s() if ends_step else 0.0
-            while (reply := self._receive(method, due_s)) is None:
+            # After a gap, only a request through ZeroMQ shows the server which connection is ours.
+            self._send(method, arguments, self._session, lifetime_s, is_fresh and method in _STEPPING_METHODS)
+            dropped = False
+            while (reply := self._receive(method)) is None:
                 self.refuse_if_interrupted(method)
                 dropped |= bool(self._take_events())
                 # After a drop it may yet arrive over a new connection, so wait until it has expired.
                 if time.monotonic() > self._sent_s + (lifetime_s if dropped else timeout_s):
                     raise self._no_answer(method, timeout_s, dropped)
-            if ends_step:
-                self._step_ends_s.append(time.monotonic())
-            return self._result(reply)
-
-    def _likely_step_end_s(self) -> float:
-        lengths_s = [late - early for early, late in pairwise(self._step_ends_s)]
-        return self._step_ends_s[-1] + median_low(lengths_s) if lengths_s else 0.0
+            result = self._result(reply)
+        if self.interrupted:  # while it was our turn on the socket
+            self.refuse_if_interrupted(method)
+            self.give_up()
+        return result
 
     def interrupt(self) -> None:
         """From any thread: stop the robot, or have the thread whose turn it is do so."""
@@ -153,7 +147,12 @@ class Connection:
                 self._send("pause", {}, self._session)
 
     def _send(
-        self, method: str, arguments: dict[str, Any], session: str = "", lifetime_s: float = 0.0
+        self,
+        method: str,
+        arguments: dict[str, Any],
+        session: str = "",
+        lifetime_s: float = 0.0,
+        may_take_shortcut: bool = False,
     ) -> None:
         self._check_open(method)
         self._last_id += 1
@@ -166,27 +165,25 @@ class Connection:
                 f"a request of {len(data)} bytes is beyond the limit of {protocol.MAX_REQUEST_BYTES}"
             )
         self._fresh_until_s = -math.inf
-        try:
-            self._socket.send(data, protocol.DONT_WAIT)
-        except zmq.Again:  # nobody has been there for a long time, which the time-out will say
-            return
+        self._transmit(data, self._shortcut if may_take_shortcut else None)
 
-    def _receive(self, method: str, due_s: float = 0.0) -> list | None:
-        """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped.
+    def _transmit(self, data: bytes, way: shortcut.Shortcut | None) -> None:
+        if not (way and way.send(data)):
+            with suppress(zmq.Again):  # nobody has been there for a long time, which the time-out will say
+                self._socket.send(data, protocol.DONT_WAIT)
 
-        Just before it is due, a probe runs the code that it will need, ZeroMQ's and the kernel's too.
-        """
-        until_warming_ms = (due_s - _WARMING_LEAD_S - time.monotonic()) * 1e3
-        if 0 < until_warming_ms < protocol.WAKE_MS and not self._socket.poll(int(until_warming_ms)):
-            with suppress(zmq.Again):
-                self._socket.send(b"", protocol.DONT_WAIT)
-            wire.warm_caches()
+    def _receive(self, method: str) -> list | None:
+        """The reply, if it comes in the next moment. Probes and replies to earlier requests are dropped."""
+        way = self._shortcut if self._shortcut and not protocol.has_message(self._socket) else None
         try:
-            message = self._socket.recv()
+            message = way.receive() if way else self._socket.recv()
         except zmq.Again:
-            self._check_open(method)
-            return None
+            message = None
         if not message:
+            self._check_open(method)
+            if message is not None:
+                self._transmit(message, way)
+                wire.warm_caches()
             return None
         reply = wire.unpack(message)
         if type(reply) is not list or len(reply) != 4:
@@ -204,7 +201,7 @@ class Connection:
     def _take_events(self) -> int:
         """The ways in which the connection has failed since the last look, as bits."""
         events = 0
-        while self._events.poll(0):
+        while protocol.has_message(self._events):
             events |= recv_monitor_message(self._events)["event"]
         return events
 
@@ -237,7 +234,9 @@ class Connection:
                 self._destroy()
 
 
-def _destroy(sock: zmq.Socket, events: zmq.Socket, pid: int) -> None:
+def _destroy(sock: zmq.Socket, events: zmq.Socket, beside: shortcut.Shortcut | None, pid: int) -> None:
+    if beside:
+        beside.close()
     if os.getpid() != pid:  # a fork has no ZeroMQ thread, and would wait for it for ever
         return
     sock.disable_monitor()

@@ -16,6 +16,9 @@ class Inbox:
         self._queues: dict[bytes, deque[Request]] = {}
         self._sizes_bytes: dict[bytes, int] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
     def put(self, route: list[bytes], message: bytes) -> None:
         """What is beyond the limits is dropped."""
         peer = route[0]

@@ -3,6 +3,7 @@
 A request is the `wire` message `[version, id, method, arguments, session, expires_s]`. The session is what
 `claim` returned, or empty for a request that needs no control; `expires_s` is on the server's own clock.
 Its reply is `[id, now_s, error, result]`. An empty message is a probe of the route, and has no effect.
+The server sends one just before a step ends, and the client sends it back: that warms the CPUs' caches.
 """
 
 import ipaddress
@@ -27,6 +28,7 @@ STOPPING_METHODS = ("pause", "release")
 OPTIONAL_METHODS = ("act", "sense", "sense_wait", "check", "resetting")
 
 DONT_WAIT, MORE_TO_COME = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enums are slow to pass
+_EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 
 Host = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -49,6 +51,10 @@ def resolve(address: str) -> tuple[Host, int]:
 
 def endpoint(host: Host, port: int) -> str:
     return f"tcp://[{host}]:{port}" if host.version == 6 else f"tcp://{host}:{port}"
+
+
+def has_message(sock: zmq.Socket) -> bool:
+    return bool(sock.get(_EVENTS) & _READABLE)  # type: ignore[operator]
 
 
 def open_socket(context: zmq.Context, kind: int, host: Host, max_message_bytes: int) -> zmq.Socket:

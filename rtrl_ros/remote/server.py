@@ -14,7 +14,7 @@ from typing_extensions import Self
 from zmq.auth.thread import ThreadAuthenticator
 
 from rtrl_ros.ipc import wire
-from rtrl_ros.remote import protocol
+from rtrl_ros.remote import protocol, shortcut
 from rtrl_ros.remote.inbox import Inbox, Request
 from rtrl_ros.remote.keys import secure_server
 from rtrl_ros.remote.session_guard import SessionGuard
@@ -56,7 +56,8 @@ class Server:
         self._caller: bytes | None = None
         """The peer that is being answered. Meanwhile the socket is lent to the listener's thread."""
         self._loan = threading.Lock()
-        self._is_cancelled = False
+        self._is_cancelled = self._took_shortcut = False
+        self._shortcut: shortcut.Shortcut | None = None
         self._probes_left, self._next_probe_s = 0, 0.0
         with ExitStack() as cleanup:
             context = zmq.Context()
@@ -73,11 +74,17 @@ class Server:
             cleanup.callback(self._socket.disable_monitor)
             try:
                 self._socket.bind(protocol.endpoint(host, port))
-            except zmq.ZMQError as error:
+                self.address = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+                """Where it listens, with the port that was chosen for port 0."""
+                if keys is None and shortcut.IS_AVAILABLE:
+                    self._shortcut = shortcut.Shortcut(self._socket, self.address, is_server=True)
+                    cleanup.callback(self._shortcut.close)
+            except (zmq.ZMQError, OSError) as error:
                 reason = os.strerror(error.errno or 0)
                 raise OSError(f"cannot listen on {address}: {reason}; choose another address") from None
-            self.address = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-            """Where it listens, with the port that was chosen for port 0."""
+            if set_warm_up := getattr(env.unwrapped, "set_warm_up", None):
+                set_warm_up(self._warm_up)
+                cleanup.callback(set_warm_up, None)
             self._cleanup = cleanup.pop_all()
 
     def run(self) -> None:
@@ -89,15 +96,8 @@ class Server:
         listener.start()
         try:
             while not self._stopping.is_set():
-                if request := self._inbox.take() or self._receive():
-                    route, message = request
-                    if message or route[0] != self._guard.controller:
-                        self._answer(route, message)
-                    else:  # a probe, from just before the last reply: the next action is on its way
-                        wire.warm_caches()
-                    if route[0] == self._guard.controller:
-                        continue
-                    self._collect()
+                if not self._shortcut or self._serve_shortcut(self._shortcut):
+                    self._serve_zeromq()
                 if self._has_controller_gone():
                     self._guard.lose_controller()
         finally:
@@ -105,15 +105,48 @@ class Server:
             self._guard.lose_controller()
             listener.join()
 
-    def _answer(self, route: list[bytes], message: bytes) -> None:
+    def _serve_zeromq(self) -> None:
+        if request := self._inbox.take() or self._receive():
+            route, message = request
+            if not self._is_probe(request):
+                is_sent = self._send(route, self._answer(route[0], message, took_shortcut=False))
+                if not is_sent and route[0] == self._guard.controller:
+                    self._guard.lose_controller()
+            if route[0] != self._guard.controller:
+                self._collect()
+
+    def _serve_shortcut(self, way: shortcut.Shortcut) -> bool:
+        """Returns whether other requests are waiting. If none is, it waits for a moment."""
+        has_others = bool(self._inbox) or protocol.has_message(self._socket)
+        if message := way.receive(wait=not has_others):
+            peer = self._guard.controller
+            reply = self._answer(peer, message, took_shortcut=True)
+            if not way.send(reply) and peer and self._guard.has_session(message):
+                self._send([peer], reply)
+        return has_others
+
+    def _answer(self, peer: bytes | None, message: bytes, took_shortcut: bool) -> bytes:
         try:
-            self._caller = route[0]
-            reply = self._guard.answer(route[0], message)
+            self._took_shortcut, self._caller = took_shortcut, peer
+            return self._guard.answer(peer, message)
         finally:
             with self._loan:
                 self._caller, self._is_cancelled = None, False
-        if not self._send(route, reply) and route[0] == self._guard.controller:
-            self._guard.lose_controller()
+
+    def _warm_up(self) -> None:
+        """A step is about to end. After a few idle ms, both ends would take twice as long over its reply."""
+        if self._loan.acquire(blocking=False):  # the listener may be waiting for this very thread
+            try:
+                if self._caller and self._took_shortcut and self._shortcut:
+                    self._shortcut.send(b"")
+                elif self._caller:
+                    self._send([self._caller], b"")
+            finally:
+                self._loan.release()
+        wire.warm_caches()
+
+    def _is_probe(self, request: Request) -> bool:
+        return request == ([self._guard.controller], b"")
 
     def _listen_meanwhile(self, finished: threading.Event) -> None:
         """Listen while the environment is in a call, so that a stop need not wait for its end."""
@@ -135,6 +168,8 @@ class Server:
         for _ in range(_BATCH):
             if not (request := self._receive(protocol.DONT_WAIT)):
                 return False
+            if self._is_probe(request):
+                continue
             route, message = request
             if route[0] == self._guard.controller:
                 self._guard.overhear(message)
@@ -143,7 +178,7 @@ class Server:
 
     def _has_controller_gone(self) -> bool:
         # An event does not say who has left, and comes a little before the route is removed.
-        while self._disconnects.poll(0):
+        while protocol.has_message(self._disconnects):
             self._disconnects.recv_multipart()
             self._probes_left = _PROBES
         controller = self._guard.controller

@@ -79,8 +79,8 @@ class SessionGuard:
         """The peer that is in control."""
         return self._session.peer if self._session else None
 
-    def answer(self, peer: bytes, data: bytes) -> bytes:
-        """The reply to any bytes at all."""
+    def answer(self, peer: bytes | None, data: bytes) -> bytes:
+        """The reply to any bytes at all. With no `peer`, whose loss could be noticed, nothing is called."""
         request_id = None
         try:
             version, request_id, method, arguments, token, expires_s = _parse(data)
@@ -95,6 +95,12 @@ class SessionGuard:
             return wire.pack([request_id, self._clock(), None, result])
         except Exception as error:
             return wire.pack([request_id, self._clock(), wire.describe_error(error), None])
+
+    def has_session(self, data: bytes) -> bool:
+        """Whether it is a request of the client that is in control."""
+        with suppress(ValueError):
+            return self._session is not None and _parse(data)[4] == self._session.token
+        return False
 
     def overhear(self, data: bytes) -> None:
         """Take note of a request that must wait for its `answer`."""
@@ -119,7 +125,7 @@ class SessionGuard:
             self._session.peer = None
             log.info("The client has left.")
 
-    def _answer_anyone(self, peer: bytes, method: str, arguments: dict[str, Any]) -> Any:
+    def _answer_anyone(self, peer: bytes | None, method: str, arguments: dict[str, Any]) -> Any:
         match method, arguments:
             case "ping", _:
                 return None
@@ -129,7 +135,7 @@ class SessionGuard:
                 return self._claim(peer, family, client)
         raise ValueError("malformed message: the method is unknown, or needs a session")
 
-    def _claim(self, peer: bytes, family: str, client: str) -> tuple[str, float, Any]:
+    def _claim(self, peer: bytes | None, family: str, client: str) -> tuple[str, float, Any]:
         session = self._session
         if session and session.peer is not None and session.family != family:
             raise ConnectionRefusedError("another client controls this environment; close it first")
@@ -140,9 +146,9 @@ class SessionGuard:
         session.peer = peer
         return session.token, self._max_delay_s, self._description["spaces_crc"]
 
-    def _admit(self, peer: bytes, token: str, request_id: int) -> _Session:
+    def _admit(self, peer: bytes | None, token: str, request_id: int) -> _Session:
         session = self._session
-        if session is None or session.token != token:
+        if session is None or session.token != token or peer is None:
             raise ConnectionResetError(
                 "this client is not in control: another took over, or the server restarted; call reset()"
             )

@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -24,6 +25,7 @@ from waiting import wait_for
 from rtrl_ros import EmergencyStop, RobotFault, connect
 from rtrl_ros.core.step_spaces import space_as_plain, space_from_plain
 from rtrl_ros.ipc import wire
+from rtrl_ros.remote import shortcut
 from rtrl_ros.remote.inbox import MAX_WAITING_BYTES, MAX_WAITING_REQUESTS, Inbox
 from rtrl_ros.remote.keys import make_keys
 from rtrl_ros.remote.protocol import MAX_REQUEST_BYTES
@@ -395,6 +397,51 @@ def test_malformed_requests_get_an_error_and_disturb_nobody(serve, motor, kind):
         for frames in [b""], [pickle.dumps("step")], [b"a", b"b"], [wire.pack({"method": "step"})]:
             sock.send_multipart(frames)
             assert "malformed" in wire.unpack(sock.recv_multipart()[-1])[2]["message"]
+        assert motor.speed == 0.5
+        assert env.step([1])[1] == 1
+
+
+class Echo(Motor):
+    """Like a robot, it warms up before its steps end."""
+
+    def set_warm_up(self, warm_up):
+        self.warm_up = warm_up
+
+    def step(self, action):
+        for _ in range(action["warm_ups"]):
+            self.warm_up()
+        return np.zeros(action["size"], np.uint8), len(action["data"]), False, False, {}
+
+
+@pytest.mark.parametrize("way", ["direct", "relayed", "encrypted"])
+def test_steps_of_any_size_arrive_and_only_small_direct_ones_take_the_shortcut(
+    way, clock, serve, stack, tmp_path, monkeypatch
+):
+    keys = make_keys(tmp_path).parent if way == "encrypted" else None
+    address = serve(Echo(), keys=keys)
+    if way == "relayed":
+        address = stack.enter_context(closing(Relay(address))).address
+    sent, send = [], shortcut.Shortcut.send
+    monkeypatch.setattr(shortcut.Shortcut, "send", lambda *args: send(*args) and not sent.append(args[1]))
+    large = shortcut.MAX_BYTES
+    with connect(address, keys=keys) as env:
+        env.reset()
+        for asked, answered, warm_ups in (1, 1, 1), (large, 2, 1), (3, large, 1), (4, 4, 600), (5, 5, 0):
+            action = {"data": np.zeros(asked, np.uint8), "size": answered, "warm_ups": warm_ups}
+            observation, reward, *_ = env.step(action)
+            assert (len(observation), reward) == (answered, asked)
+    assert any(b"step" in message for message in sent) == (way == "direct")
+
+
+def test_others_on_the_shortcut_get_an_error_and_disturb_nobody(serve, motor):
+    address = serve(motor)
+    with driving(address) as env, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+        sock.connect(f"\0rtrl_ros {address}")
+        for _ in range(1200):  # it has no name yet, so no reply reaches it
+            sock.send(b"x")
+        sock.bind("")
+        sock.send(b"x")
+        assert "malformed" in wire.unpack(sock.recv(shortcut.MAX_BYTES))[2]["message"]
         assert motor.speed == 0.5
         assert env.step([1])[1] == 1
 

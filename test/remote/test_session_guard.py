@@ -90,6 +90,14 @@ def test_only_a_new_stop_from_the_controller_counts_against_the_call_under_way(d
     assert not driver.guard.is_asked_to_stop
 
 
+def test_a_client_that_was_given_up_comes_back_only_by_a_connection(driver, motor):
+    driver.guard.lose_controller()
+    reply = driver.guard.answer(driver.guard.controller, driver.command("step", action=[1.0]))
+    assert "not in control" in wire.unpack(reply)[2]["message"]
+    driver.call("step", action=[0.25])
+    assert motor.commands == [0.5, 0.25]
+
+
 def test_a_repeated_claim_changes_nothing(driver, motor):
     token = driver.token
     assert (driver.claim().token, motor.speed) == (token, 0.5)
