@@ -1,8 +1,9 @@
 """How much later a trained 64 × 64 policy reacts than a scripted agent, in `rtrl run` and `rtrl train`.
 
-`rtrl train` records, as it always does, and its learner is at work.
+`rtrl train` records, as it always does, and its learner is at work. The ONNX file is the same run's.
 """
 
+import subprocess
 from contextlib import ExitStack
 
 import turns
@@ -17,15 +18,19 @@ if __name__ == "__main__":
     args = parser.parse_args()
     name = args.algorithm
     with ExitStack() as stack:
-        scripted, recorded, run, train = (stack.enter_context(Subject(args.rate, args.dt)) for _ in range(4))
+        scripted, recorded, run, onnx, train = (
+            stack.enter_context(Subject(args.rate, args.dt)) for _ in range(5)
+        )
         hyper = "--hyper", "layers=[64, 64]", "--hyper", EAGER[name]
         train.start(*RTRL, "train", *TASK, "--algo", name, "--steps", 1_000_000, "--out", "run", *hyper)
         scripted.start(*SCRIPTED, *TASK[1:])
         recorded.start(*SCRIPTED, *TASK[1:], "--record", "bag")
         train.wait_until_driven()
         run.start(*RTRL, "run", *TASK, "--policy", train.folder / "run")
+        subprocess.run([*RTRL, "export", "run", "--format", "onnx"], cwd=train.folder, check=True)
+        onnx.start(*RTRL, "run", *TASK, "--policy", train.folder / "run/policy.onnx")
         subjects = {"scripted": scripted, "scripted, recording": recorded}
-        subjects |= {f"rtrl run, {name}": run, f"rtrl train, {name}": train}
+        subjects |= {f"rtrl run, {name}": run, "rtrl run, ONNX": onnx, f"rtrl train, {name}": train}
         turns.take_turns(subjects.values(), args.turns)
         for row, subject in subjects.items():
             has_torch = any("libtorch" in it.path for it in subject.commands[0].memory_maps())

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -25,18 +26,19 @@ _log = logging.getLogger("rtrl_ros")
 
 class TrainedPolicy(FunctionPolicy):
     def __init__(self, env: gymnasium.Env, interface: Interface, network: Policy) -> None:
-        super().__init__(env, lambda it: interface.to_robot(network.draw(interface.inputs(it))))
+        def act(observation: Any) -> Any:
+            return interface.to_robot(network.draw(interface.inputs(observation)))
+
+        super().__init__(env, act, network.begin_episode, warm_up_of(interface, network))
         self.interface, self.network = interface, network
-        self._set_warm_up = getattr(self._robot, "set_warm_up", lambda _: None)
 
     def reset(self) -> None:
-        self.network.begin_episode()
         if self.interface.base:
             self.interface.base.reset()
-        self._set_warm_up(warm_up_of(self.interface, self.network))
+        super().reset()
 
     def close(self) -> None:
-        self._set_warm_up(None)
+        super().close()
         if self.interface.base:
             self.interface.base.close()
 

@@ -137,6 +137,6 @@ class ChunkPolicy(Policy):
 
 
 def as_action(space: Any, numbers: np.ndarray) -> Any:
-    if np.issubdtype(space.dtype, np.integer):
+    if space.dtype.kind in "iu":
         numbers = np.rint(numbers)
     return numbers.astype(space.dtype).reshape(space.shape)[()]

@@ -10,6 +10,8 @@ from rtrl_ros.core.step_spaces import nest
 
 def named_parts(space: Space, observation: Any) -> dict[str, np.ndarray]:
     """The entries of a Dict, or else one called `state`. What is no Box is flattened as by Gymnasium."""
+    if type(space) is spaces.Box:  # the usual case, in a fraction of the time
+        return {"state": np.array(observation, ndmin=1)}
     entries = (
         [(name, part, observation[name]) for name, part in space.items()]
         if isinstance(space, spaces.Dict)

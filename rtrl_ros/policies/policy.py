@@ -52,13 +52,18 @@ class Policy:
 
 
 class FunctionPolicy(Policy):
-    """`begin_episode` is called before an episode's first action."""
+    """`begin_episode` is called before an episode's first action. `warm_up` is for `env.set_warm_up`."""
 
     def __init__(
-        self, env: gymnasium.Env, act: Callable[[Any], Any], begin_episode: Callable[[], Any] | None = None
+        self,
+        env: gymnasium.Env,
+        act: Callable[[Any], Any],
+        begin_episode: Callable[[], Any] | None = None,
+        warm_up: Callable[[], object] | None = None,
     ) -> None:
         super().__init__(env)
         self._function, self._begin_episode = act, begin_episode
+        self._warm_up = warm_up if hasattr(self._robot, "set_warm_up") else None
 
     def _act(self, observation: Any) -> Any:
         return self._function(observation)
@@ -66,6 +71,12 @@ class FunctionPolicy(Policy):
     def reset(self) -> None:
         if self._begin_episode:
             self._begin_episode()
+        if self._warm_up:
+            self._robot.set_warm_up(self._warm_up)
+
+    def close(self) -> None:
+        if self._warm_up:
+            self._robot.set_warm_up(None)
 
 
 def action_size(space: gymnasium.Space) -> int:

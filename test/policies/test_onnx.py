@@ -104,7 +104,8 @@ def test_a_task_that_fits_acts_and_hears_what_was_not_compared(metadata, uncheck
 @pytest.mark.parametrize(
     ("memory", "next_memory"), [("h_in", "h_out"), ("h0", "hn"), ("state", "next_state")]
 )
-def test_memory_is_carried_through_an_episode_and_no_further(memory, next_memory, tmp_path):
+def test_memory_is_carried_through_an_episode_and_no_further(memory, next_memory, tmp_path, monkeypatch):
+    monkeypatch.setattr("rtrl_ros.policies.onnx.policy._QUICK_S", math.inf)
     with RealTimeEnv("dxl_reacher", lockstep=True) as env:
         nodes = [("Add", [memory, "step"], next_memory), ("ReduceMax", [next_memory], "mu", {"axes": [2]})]
         inputs = {memory: [1, "batch", 4], "obs": ["batch", *env.observation_space.shape]}
@@ -114,6 +115,8 @@ def test_memory_is_carried_through_an_episode_and_no_further(memory, next_memory
         for _ in range(2):
             observation, _ = env.reset()
             assert [policy(observation).item() for _ in range(3)] == [0.125, 0.25, 0.375]
+            env._runner._loop.warm_up()
+            assert policy(observation).item() == 0.5
 
 
 def test_a_chunk_is_played_a_step_at_a_time(tmp_path):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import onnxruntime
 _DTYPES = {"float": "f4", "double": "f8", "float16": "f2", "uint8": "u1", "int32": "i4", "int64": "i8"}
 _MOST_VALUES = 1 << 27
 _ACTIONS = ("actions", "action", "continuous_actions", "deterministic_continuous_actions")
+_Converter = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 
 class Model:
@@ -40,7 +41,8 @@ class Model:
         ]
         self._inputs = {it.name: it for it in inputs}
         self._observed = [it for it in inputs if it.name not in self._fed_by]
-        self._sources: dict[str, tuple[list[str], Any]] = {}
+        self._outputs = [self._action.name, *self._fed_by.values()]
+        self._converters: dict[str, _Converter] = {}
         self.forget()
 
     @property
@@ -77,28 +79,29 @@ class Model:
                     f"{', '.join(parts)}. Nothing fits '{node.name}': name each sensor after its input"
                 )
             left = [name for name in left if name not in names]
-            self._sources[node.name] = names, self._converter(node, [parts[name] for name in names], is_image)
+            self._converters[node.name] = self._converter(node, names, [parts[it] for it in names], is_image)
 
-    def run(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
-        feed = {key: convert([parts[it] for it in names]) for key, (names, convert) in self._sources.items()}
+    def run(self, parts: Mapping[str, np.ndarray], remember: bool = True) -> np.ndarray:
+        feed = self._memory.copy()
+        for name, convert in self._converters.items():
+            feed[name] = convert(parts)
         try:
-            action, *memory = self._session.run(
-                [self._action.name, *self._fed_by.values()], feed | self._memory
-            )
+            action, *memory = self._session.run(self._outputs, feed)
         except Exception as error:
             raise ValueError(f"{self.path} cannot run on this task's observation: {error!s:.300}") from None
-        self._memory = dict(zip(self._fed_by, memory, strict=True))
+        if memory and remember:
+            self._memory = dict(zip(self._fed_by, memory, strict=True))
         return action
 
-    def _converter(self, node: Any, given: list[np.ndarray], is_image: bool) -> Any:
-        dtype, shape = self._dtype(node), _shape(node)
+    def _converter(self, node: Any, names: list[str], given: list[np.ndarray], is_image: bool) -> _Converter:
+        dtype, shape, first = self._dtype(node), _shape(node), names[0]
         if is_image:
             for order in ((0, 1, 2), (2, 0, 1)):
                 have = given[0].transpose(order).shape
                 if all(a == b or not isinstance(a, int) for a, b in zip(node.shape[-3:], have, strict=True)):
                     top = 255 if given[0].dtype == np.uint8 and dtype.kind == "f" else 1
                     shape = [*shape[:-3], *have]
-                    return lambda parts: (parts[0].transpose(order) / top).astype(dtype).reshape(shape)
+                    return lambda parts: (parts[first].transpose(order) / top).astype(dtype).reshape(shape)
             raise ValueError(f"{self.path} takes {node.shape} as '{node.name}', not {given[0].shape} pixels")
         size = sum(part.size for part in given)
         if shape and not isinstance(node.shape[-1], int):
@@ -107,7 +110,9 @@ class Model:
             raise ValueError(
                 f"{self.path} takes {math.prod(shape)} numbers as '{node.name}', but the task observes {size}"
             )
-        return lambda parts: np.concatenate(parts, axis=None).astype(dtype, copy=False).reshape(shape)
+        if len(names) == 1:
+            return lambda parts: parts[first].astype(dtype).reshape(shape)
+        return lambda parts: np.concatenate([parts[it] for it in names], None).astype(dtype).reshape(shape)
 
     def _dtype(self, node: Any) -> np.dtype:
         if not (code := _DTYPES.get(node.type.removeprefix("tensor(").removesuffix(")"))):

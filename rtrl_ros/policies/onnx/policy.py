@@ -1,6 +1,9 @@
 """An ONNX file as a policy."""
 
+import contextlib
 import logging
+import math
+import timeit
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +18,13 @@ from rtrl_ros.policies.onnx.model import Model
 from rtrl_ros.policies.policy import FunctionPolicy, Policy, PolicyFault, action_size
 
 _log = logging.getLogger("rtrl_ros")
+_QUICK_S = 2e-4  # a slower model outgrows the CPU's caches, and is not worth running twice a step
 
 
 def load_onnx(path: Path, env: gymnasium.Env) -> Policy:
     """Raises `ValueError` if the file is damaged, or `env` is not what it was made for."""
     model, space, size = Model(path), env.observation_space, action_size(env.action_space)
-    zeros = named_parts(space, zero_observation(space))
+    zeros = named_parts(space, blank := zero_observation(space))
     model.connect(zeros)
     shape = model.run(zeros).shape  # the first call is slow, too
     *batch, steps, width = (1, 1, *shape)
@@ -37,15 +41,23 @@ def load_onnx(path: Path, env: gymnasium.Env) -> Policy:
     if unchecked:
         _log.warning("%s: compare these with its training yourself: %s", path, ", ".join(unchecked))
 
-    def infer(observation: Any) -> np.ndarray:
-        actions = model.run(named_parts(space, observation))
-        if not np.isfinite(actions).all():
+    def infer(observation: Any, remember: bool = True) -> np.ndarray:
+        actions = model.run(named_parts(space, observation), remember)
+        if not math.isfinite(sum(actions.ravel().tolist())):  # quicker than numpy's test
             raise PolicyFault(f"{path} gave actions that are not finite")
         return actions.reshape(-1, size)
 
+    def act(observation: Any, remember: bool = True) -> Any:
+        return as_action(env.action_space, infer(observation, remember))
+
+    def warm_up() -> None:
+        with contextlib.suppress(PolicyFault):  # it may divide by the zeros
+            act(blank, remember=False)
+
     if steps > 1:
         return _OnnxChunks(env, infer, model)
-    return FunctionPolicy(env, lambda it: as_action(env.action_space, infer(it)), model.forget)
+    is_quick = min(timeit.repeat(warm_up, number=1, repeat=3)) < _QUICK_S
+    return FunctionPolicy(env, act, model.forget, warm_up if is_quick else None)
 
 
 class _OnnxChunks(ChunkPolicy):
