@@ -95,48 +95,54 @@ class BatchEnv(VectorEnv):
 
     def step(self, actions: Any) -> Steps:
         """Where environments give vectors of k rewards or ends, those have the shape `(num_envs, k)`."""
-        self.step_async(actions)
-        return self.step_wait()
+        self._check_may_step()
+        with self._stopping(ends_episodes=False):  # around both halves, since Ctrl-C may come between them
+            self._begin_step(actions)
+            return self._finish_step(None)
 
     def step_async(self, actions: Any) -> None:
         """Begin a step. If an action is missing, none is sent."""
-        self._check_idle("step")
-        if self._refusal:
-            raise self._refusal.with_traceback(None)
+        self._check_may_step()
         with self._stopping(ends_episodes=False):
-            if self._ended and self.autoreset_mode is AutoresetMode.DISABLED:
-                raise ResetNeeded(f"{self._label(self._ended[0])} has ended: reset it with a reset_mask")
-            for index in self._ended:
-                # An automatic reset must hide no fault: the release of an emergency stop would be a start.
-                if isinstance(env := self.envs[index].unwrapped, Stoppable) and hasattr(env, "check"):
-                    with self._pool.blaming(index):
-                        env.check()
-            each = arguments.actions(self.action_space, actions, self.num_envs)
-            jobs = self._begin_steps({index: each[index] for index in self._all if index not in self._ended})
-        with self._stopping():
-            if self._ended and self._pauses_for_resets:
-                jobs = {index: partial(self._then_pause, index, job) for index, job in jobs.items()}
-            self._pending = True
-            self._pool.start(jobs | {index: partial(self._reset_as_step, index) for index in self._ended})
+            self._begin_step(actions)
 
     def step_wait(self, timeout: float | None = None) -> Steps:
         """Finish the step. After `timeout` seconds, stop all and raise `TimeoutError`."""
         if not self._pending:
             raise NoAsyncCallError("call step_async() before step_wait()", "step")
         with self._stopping():
-            steps = self._pool.finish(timeout)
-            self._pending = False
-            columns = list(zip(*(steps[index] for index in self._all), strict=True))
-            self._observations, infos = list(columns[0]), dict(enumerate(columns[4]))
-            rewards = self._rewards.stack(columns[1])
-            terminated, truncated = self._terminations.stack(columns[2]), self._truncations.stack(columns[3])
-            resets = self._ended
-            self._ended = sorted({*np.nonzero(terminated)[0].tolist(), *np.nonzero(truncated)[0].tolist()})
-            if resets:
-                self._have_waited([index for index in self._all if index not in resets + self._ended], infos)
-            elif self._ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
-                self._reset_in_same_step(infos)
-            return self._stack_observations(), rewards, terminated, truncated, self._stack_infos(infos)
+            return self._finish_step(timeout)
+
+    def _begin_step(self, actions: Any) -> None:
+        if self._ended and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise ResetNeeded(f"{self._label(self._ended[0])} has ended: reset it with a reset_mask")
+        for index in self._ended:
+            # An automatic reset must hide no fault: the release of an emergency stop would be a start.
+            if isinstance(env := self.envs[index].unwrapped, Stoppable) and hasattr(env, "check"):
+                with self._pool.blaming(index):
+                    env.check()
+        each = arguments.actions(self.action_space, actions, self.num_envs)
+        jobs = self._step_jobs({index: each[index] for index in self._all if index not in self._ended})
+        if self._ended and self._pauses_for_resets:
+            jobs = {index: partial(self._then_pause, index, job) for index, job in jobs.items()}
+        self._pending = True
+        self._pool.start(jobs | {index: partial(self._reset_as_step, index) for index in self._ended})
+
+    def _finish_step(self, timeout_s: float | None) -> Steps:
+        steps = self._pool.finish(timeout_s)
+        columns = list(zip(*(steps[index] for index in self._all), strict=True))
+        self._observations, infos = list(columns[0]), dict(enumerate(columns[4]))
+        rewards = self._rewards.stack(columns[1])
+        terminated, truncated = self._terminations.stack(columns[2]), self._truncations.stack(columns[3])
+        resets = self._ended
+        self._ended = sorted({*np.nonzero(terminated)[0].tolist(), *np.nonzero(truncated)[0].tolist()})
+        if resets:
+            self._have_waited([index for index in self._all if index not in resets + self._ended], infos)
+        elif self._ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
+            self._reset_in_same_step(infos)
+        observations, stacked_infos = self._stack_observations(), self._stack_infos(infos)
+        self._pending = False
+        return observations, rewards, terminated, truncated, stacked_infos
 
     def pause(self) -> None:
         """Stop every environment that moves, with no deadline, until the next step.
@@ -189,7 +195,7 @@ class BatchEnv(VectorEnv):
     def _label(self, index: int) -> str:
         return f"environment {index}"
 
-    def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
+    def _step_jobs(self, actions: Mapping[int, Any]) -> dict[int, Job]:
         """For each environment, the job that returns its step."""
         for index, action in actions.items():
             if isinstance(self.envs[index].unwrapped, Stoppable):  # or others would have moved by then
@@ -239,18 +245,23 @@ class BatchEnv(VectorEnv):
         if self._pending:
             raise AlreadyPendingCallError(f"call step_wait() before {method}()", "step")
 
+    def _check_may_step(self) -> None:
+        self._check_idle("step")
+        if self._refusal:
+            raise self._refusal.with_traceback(None)
+
     @contextmanager
     def _stopping(self, ends_episodes: bool = True) -> Iterator[None]:
         """All are stopped first, then the agent is told. A mere bad argument lets the episodes go on."""
         try:
             yield
         except BaseException as error:
+            may_go_on = not (ends_episodes or self._pending) and isinstance(error, ValueError | ResetNeeded)
             before, self._pending = self._refusal, False
             if isinstance(error, RobotFault):
                 self._refusal = type(error)(*error.args)  # a copy, which holds no frames alive
             else:
                 self._refusal = ResetNeeded(f"call reset(): a call ended in {error!r}")
-            may_go_on = not ends_episodes and isinstance(error, ValueError | ResetNeeded)
             if self._pool.stop_all(_PAUSE_TIMEOUT_S if may_go_on else PATIENCE_S) and may_go_on:
                 self._refusal = before
             raise

@@ -69,8 +69,8 @@ class RealTimeVectorEnv(BatchEnv):
         ]
         super().__init__(envs, copy=copy, autoreset_mode=autoreset_mode)
 
-    def step_wait(self, timeout: float | None = None) -> Steps:
-        steps = super().step_wait(timeout)
+    def _finish_step(self, timeout_s: float | None) -> Steps:
+        steps = super()._finish_step(timeout_s)
         stalled = steps[4]["stalled"]
         began_together, self._all_paused = self._all_paused, False
         # A stop restarts a robot's ticks, and all must tick together.
@@ -89,7 +89,7 @@ class RealTimeVectorEnv(BatchEnv):
     def _label(self, index: int) -> str:
         return f"robot {index} ({self._configs[index].namespace or '/'})"
 
-    def _begin_steps(self, actions: Mapping[int, Any]) -> dict[int, Job]:
+    def _step_jobs(self, actions: Mapping[int, Any]) -> dict[int, Job]:
         for index, action in actions.items():
             with self._pool.blaming(index):
                 self.envs[index].form(action)

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from functools import partial
@@ -306,3 +307,29 @@ with BatchEnv([Hangs, Motor]) as batch:
         os.kill(process.pid, signal.SIGINT)
         assert process.wait(30) == -signal.SIGINT
         assert process.stdout.read() == "closed\n"
+
+
+def test_ctrl_c_as_any_part_of_a_step_begins_leaves_nothing_moving_and_a_reset_recovers():
+    def press_at(name):
+        def profile(frame, event, _):
+            if event == "call" and frame.f_code.co_name == name:
+                raise KeyboardInterrupt  # which also removes this function
+
+        return profile
+
+    motors, parts = [Motor() for _ in range(3)], []
+    with BatchEnv(motors) as envs:
+        envs.reset()
+        sys.setprofile(lambda frame, event, _: event == "call" and parts.append(frame.f_code))
+        envs.step(FORWARD)
+        sys.setprofile(None)
+        names = [code.co_name for code in parts if code.co_filename == BatchEnv.step.__code__.co_filename]
+        later = {name for name in names[names.index("_step_jobs") :] if "<" not in name}
+        assert len(later) > 3
+        for name in later - {"_stopping"}:  # by then the step has ended
+            envs.reset()
+            envs.step(FORWARD)
+            with pytest.raises(KeyboardInterrupt):
+                sys.setprofile(press_at(name))
+                envs.step(FORWARD)
+            wait_for(lambda: not any(motor.speed for motor in motors))
