@@ -4,12 +4,49 @@ import time
 
 import gymnasium
 import numpy as np
+from ruamel.yaml import YAML
 
 import rtrl_ros
 from rtrl_ros.config import load_config
 
 STEPS = 1000
 NO_TERMS = {"signals": {}, "observation": None, "ends": {}, "reward": {}}
+TINY = """
+task: null
+observation: [servo.position, {value: servo.velocity, scale: 0.1}]
+reward:
+  near: {distance: servo.position, to: 0.5, weight: -1}
+ends:
+  far: {value: servo.position, below: -2, above: 2}
+"""
+LARGE = """
+signals:
+  to_goal: {of: [1, 1], in: base.pose.pose}
+  distance: {norm: to_goal}
+  to_home: {of: [0, 0], in: base.pose.pose}
+  range: {norm: to_home}
+  down: {gravity: base.pose.pose.orientation}
+  turn: {angle: [base.pose.pose.orientation, [0, 0, 0, 1]]}
+  slip: {difference: ["base[7:9]", [0.3, 0]]}
+  nearest: {min: lidar}
+  right: {min: "lidar[180:450]"}
+  ahead: {min: "lidar[450:630]"}
+  left: {min: "lidar[630:900]"}
+  lean: {difference: [left, right]}
+observation: [to_goal, to_home, down, turn, slip, right, ahead, left, {value: lidar, offset: 3, scale: 0.25}]
+reward:
+  closer: {progress: distance}
+  steady: {square: slip, weight: -0.1}
+  centred: {square: lean, weight: -0.1}
+  clear: {value: nearest, weight: 0.1}
+ends:
+  bumped: {value: bumper, above: 0.5}
+  close: {value: lidar, below: 0.18}
+  blocked: {value: ahead, below: 0.25}
+  tipped: {value: down.z, above: -0.9}
+  lost: {value: range, above: 3}
+  arrived: {value: distance, below: 0.35}
+"""
 
 
 class Navigate(rtrl_ros.Task):
@@ -58,6 +95,53 @@ class Pick(rtrl_ros.Task):
         return float(self.lifted_s >= 0.2), self.lifted_s >= 0.2
 
 
+class Tiny(rtrl_ros.Task):
+    observation_space = gymnasium.spaces.Box(-99, 99, (2,), np.float32)
+    SCALE = np.array([1, 0.1])
+
+    def observe(self, sensors):
+        return sensors["servo"].values * self.SCALE
+
+    def evaluate(self, sensors):
+        servo = sensors["servo"]
+        return -abs(servo.values[0] - 0.5), bool((np.abs(servo.since_last_step[:, 0]) > 2).any())
+
+
+class Large(rtrl_ros.Task):
+    """It knows, as the task file does not, that the floor is flat."""
+
+    observation_space = gymnasium.spaces.Box(-99, 99, (1093,), np.float32)
+    GOAL, CRUISE = np.array([1.0, 1.0]), np.array([0.3, 0])
+
+    def observe(self, sensors):
+        base, scan = sensors["base"].values, sensors["lidar"].values
+        if sensors.previous is None:
+            self.distance = np.linalg.norm(self.GOAL - base[:2])
+        x, y, z, w = base[3:7]
+        yaw = 2 * np.arctan2(z, w)
+        turn = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]])
+        down = 2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1
+        self.slip = base[7:] - self.CRUISE
+        self.sides = scan[180:450].min(), scan[450:630].min(), scan[630:900].min()
+        places = turn @ (self.GOAL - base[:2]), turn @ -base[:2]
+        return np.concatenate([*places, down, [2 * np.arccos(abs(w))], self.slip, self.sides, (scan - 3) / 4])
+
+    def evaluate(self, sensors):
+        poses, lidar = sensors["base"].since_last_step, sensors["lidar"]
+        distances = np.linalg.norm(self.GOAL - poses[:, :2], axis=1)
+        progress, self.distance = self.distance - distances[-1], distances[-1]
+        costs = self.slip @ self.slip + (self.sides[2] - self.sides[0]) ** 2 - lidar.values.min()
+        has_ended = (
+            (sensors["bumper"].since_last_step > 0.5).any()
+            or (lidar.since_last_step < 0.18).any()
+            or (lidar.since_last_step[:, 450:630] < 0.25).any()
+            or (poses[:, 3] ** 2 + poses[:, 4] ** 2 > 0.05).any()
+            or (np.linalg.norm(poses[:, :2], axis=1) > 3).any()
+            or (distances < 0.35).any()
+        )
+        return progress - 0.1 * costs, bool(has_ended)
+
+
 class Stopwatch:
     """Adds up the CPU time of calls."""
 
@@ -95,10 +179,44 @@ def measure(*configs):
     return np.median(times, axis=1) * 1e6
 
 
-if __name__ == "__main__":
-    print(f"{'task':16} {'terms µs':>9} {'by hand µs':>11} {'action µs':>10}")
+def check_twins(*configs):
+    """Both must give the same steps."""
+    envs = [rtrl_ros.RealTimeEnv(config, lockstep=True) for config in configs]
+    for seed in range(3):
+        for env in envs:
+            env.reset(seed=seed)
+        cause = ""
+        while not cause:
+            action = envs[0].action_space.sample()
+            ours, theirs = (env.step(action) for env in envs)
+            np.testing.assert_allclose(np.hstack(ours[:4]), np.hstack(theirs[:4]), atol=1e-5)
+            cause = ours.info["cause"]
+    for env in envs:
+        env.close()
+
+
+def pairs():
+    """By name, a task file and its twin."""
     tool = {"signals": {"tool": load_config("arm_pick").signals["tool"]}}
     for name, by_hand in (("base_navigate", {"task": Navigate}), ("arm_pick", {"task": Pick, **tool})):
         by_hand["reset"] = {"service": load_config(name).reset.service}
-        terms, hand = measure(name, load_config(name, **NO_TERMS | by_hand))
-        print(f"{name:16} {terms[0]:9.0f} {hand[0]:11.0f} {terms[1]:10.0f}")
+        yield name, (name, load_config(name, **NO_TERMS | by_hand))
+    sensors = load_config("base_navigate").as_plain()["sensors"]
+    sensors["lidar"] |= {"shape": [1080], "range_max": 12}
+    for name, robot, terms, task, keys in (
+        ("tiny", "dxl_reacher", TINY, Tiny, {}),
+        ("large", "base_navigate", LARGE, Large, {"sensors": sensors, "reset": {}}),
+    ):
+        twins = [
+            load_config(robot, **keys | it)
+            for it in (YAML(typ="safe").load(terms), NO_TERMS | {"task": task})
+        ]
+        check_twins(*twins)
+        yield name, twins
+
+
+if __name__ == "__main__":
+    print(f"{'task':16} {'terms µs':>9} {'by hand µs':>11} {'ratio':>6} {'action µs':>10}")
+    for name, configs in pairs():
+        (terms, action), (hand, _) = measure(*configs)
+        print(f"{name:16} {terms:9.0f} {hand:11.0f} {terms / hand:6.2f} {action:10.0f}")

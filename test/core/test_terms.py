@@ -167,6 +167,29 @@ def test_the_observation_is_scaled_windowed_and_named():
     }
 
 
+def test_a_wide_sensor_is_observed_and_watched_beside_small_values():
+    wide = np.arange(40.0)
+    keys = {
+        "sensors": TASK["sensors"] | {"wide": {"topic": "wide", "type": ARRAY, "shape": 40}},
+        "signals": {
+            "low": {"min": "wide[5:]"},
+            "size": {"norm": "wide"},
+            "less": {"difference": ["wide", 1]},
+        },
+        "observation": ["low", {"value": "wide[2:]", "offset": 1, "scale": 2}, "size", "force[1]", "less"],
+    }
+    for value in "wide", "wide[30:32]", "low", "less":
+        for outlier in -500, 500:
+            ends = {"out": {"value": value, "below": -99, "above": 99}}
+            loop, robot = hand_loop(TASK, rows=ROWS | {"wide": wide}, ends=ends, **keys)
+            loop.reset(0, {})
+            result = loop.step([0, 0, 0])
+            expected = np.hstack([5, (wide[2:] - 1) * 2, np.linalg.norm(wide), -4, wide - 1])
+            assert result.observation == pytest.approx(expected) and not result.terminated
+            between_steps(robot, {"wide": np.where(wide == 31, outlier, wide)})
+            assert loop.step([0, 0, 0]).terminated is (value != "low" or outlier < 0)
+
+
 def test_action_terms_have_their_own_order_space_and_way_back():
     terms = {
         "grip": {"actuator": "hand", "offset": 0.02, "scale": -0.02},

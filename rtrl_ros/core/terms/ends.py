@@ -1,7 +1,8 @@
 """The ends of a task file. They see every sample since the last step, not only the latest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
+from math import inf
 from operator import gt, lt
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.terms.geometry import Vector
 from rtrl_ros.core.terms.history import History
 from rtrl_ros.core.terms.scope import Scope, own_term
-from rtrl_ros.core.terms.values import Value, one_each
+from rtrl_ros.core.terms.values import FEW_NUMBERS, Value, one_each
 from rtrl_ros.errors import ConfigError
 
 _ROUNDING_S = 1e-6
@@ -42,6 +43,16 @@ class Threshold(End):
     def holds(self, value: Vector) -> bool:  # type: ignore[override]
         return any(map(lt, value, self._below)) or any(map(gt, value, self._above))
 
+    def is_clear(self, samples: np.ndarray) -> bool:
+        """The usual case, which is quick to tell: there are samples, and it holds for none."""
+        below, above = self._safe
+        if samples.size <= FEW_NUMBERS:
+            numbers = samples.ravel().tolist()
+            return bool(numbers) and below <= min(numbers) and max(numbers) <= above
+        if below > -inf and samples.item(samples.argmin()) < below:  # quicker than `min`
+            return False
+        return above == inf or samples.item(samples.argmax()) <= above
+
     def holds_over(self, history: History, value: Value) -> list[bool]:
         below, above = self._safe
         if value.size == 1:
@@ -62,6 +73,8 @@ class _Watched(NamedTuple):
     value: Value
     sensors: tuple[str, ...]
     """Those whose samples can change it."""
+    is_clear: Callable[[np.ndarray], bool] | None
+    """Of a threshold on a sensor's own numbers, which seldom needs a history."""
 
 
 class Ends:
@@ -75,12 +88,14 @@ class Ends:
         held_since: dict[str, float] = {}
         sensors.held_since = held_since
         held_before = sensors.previous.held_since if sensors.previous else {}
-        for name, spec, end, value, watched in self._ends:
+        for name, spec, end, value, watched, is_clear in self._ends:
+            since = held_before.get(name)
+            if is_clear and since is None and is_clear(sensors[watched[0]].since_last_step[:, value.columns]):
+                continue
             if watched not in histories:
                 histories[watched] = History(self._scope, sensors, watched)
             history = histories[watched]
             holds = end.holds_over(history, value)
-            since = held_before.get(name)
             if since is None and True not in holds:
                 continue
             if spec.duration:
@@ -114,12 +129,13 @@ def _watched(scope: Scope, name: str, spec: EndConfig) -> _Watched:
     config, value = scope.config, scope.value(spec.value, "ends", name, "value")
     where = "ends", name
     end = own_term(config, spec, End, where) if spec.code else threshold(config, spec, value, *where)
-    return _Watched(name, spec, end, value, tuple(sorted(value.source.sensors)))
+    is_clear = end.is_clear if type(end) is Threshold and value.source.name in config.sensors else None
+    return _Watched(name, spec, end, value, tuple(sorted(value.source.sensors)), is_clear)
 
 
 def threshold(config: TaskConfig, spec: EndConfig | BackOffConfig, value: Value, *keys: str) -> Threshold:
     limits = []
-    for key, none in (("below", -np.inf), ("above", np.inf)):
+    for key, none in (("below", -inf), ("above", inf)):
         with config.blame(*keys, key):
             limits.append(one_each(getattr(spec, key) or [none], value.size, value.text))
     with config.blame(*keys):

@@ -51,16 +51,6 @@ def rotate(quaternion: Vector, point: Vector) -> Vector:
     return px + w * tx + y * tz - z * ty, py + w * ty + z * tx - x * tz, pz + w * tz + x * ty - y * tx
 
 
-def rotate_back(quaternion: Vector, point: Vector) -> Vector:
-    """`rotate(inverse(unit(quaternion)), point)` in half the time."""
-    x, y, z, w = quaternion
-    px, py, pz = point
-    square = x * x + y * y + z * z + w * w
-    two = 2 / (square + (square == 0))
-    tx, ty, tz = two * (y * pz - z * py), two * (z * px - x * pz), two * (x * py - y * px)
-    return px - w * tx + y * tz - z * ty, py - w * ty + z * tx - x * tz, pz - w * tz + x * ty - y * tx
-
-
 def compose(frame: Vector, pose: Vector) -> Vector:
     """`pose`, which is given in `frame`, in the frame's own parent."""
     x, y, z = rotate(frame[3:], pose[:3])

@@ -1,7 +1,6 @@
 """What a value was at each sample since the last step."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,22 +23,29 @@ class History(dict[str, Any]):
 
     def __init__(self, scope: Scope, sensors: Sensors, watched: Sequence[str]) -> None:
         self._scope, self._sensors = scope, sensors
-        self._changed = changed = [name for name in watched if len(sensors[name].since_last_step)]
+        self._changed: list[str] = []
         self._count, self._times = 1, None
-        if len(changed) == 1:
-            self[changed[0]] = samples = sensors[changed[0]].since_last_step
-            self._count = len(samples)
-        elif changed:
+        for name in watched:
+            if count := len(samples := sensors[name].since_last_step):
+                self[name], self._count = samples, count
+                self._changed.append(name)
+        if len(self._changed) > 1:
             self._merge()
 
     def array(self, value: Value) -> np.ndarray:
-        return np.asarray(self[value.source.name])[:, value.columns]
+        if value.source.formula and self._count <= _FEW_SAMPLES:
+            return np.array(self.lists(value), float)
+        return self[value.source.name][:, value.columns]
 
     def lists(self, value: Value) -> Sequence[Vector]:
-        rows, columns = self[value.source.name], value.columns
-        if type(rows) is list:
-            return rows if value.is_whole else [row[columns] for row in rows]
-        return (rows if value.is_whole else rows[:, columns]).tolist()
+        source, columns = value.source, value.columns
+        if self._count == 1 or source.sensors.isdisjoint(self._changed):
+            return [self._sensors.rows.numbers(value)] * self._count
+        if not source.formula or self._count > _FEW_SAMPLES:
+            return self[source.name][:, columns].tolist()
+        if not (rows := self.get(source.name)):
+            rows = self[source.name] = list(map(source.formula, *map(self.lists, source.inputs)))
+        return rows if value.is_whole else [row[columns] for row in rows]
 
     def is_small(self, size: int) -> bool:
         return self._count <= _FEW_SAMPLES and size <= FEW_NUMBERS
@@ -64,29 +70,15 @@ class History(dict[str, Any]):
             samples = np.concatenate((before[name].window[-1:], sensors[name].since_last_step))
             self[name] = samples[np.cumsum(owners == index)[is_complete]]
 
-    def __missing__(self, name: str) -> Any:
-        rows: Any
+    def __missing__(self, name: str) -> np.ndarray:
         source = self._scope.sources[name]
-        if self._count == 1 or source.sensors.isdisjoint(self._changed):
-            rows = self._repeated(name)
+        sees_camera = any(value.source.is_image for value in source.inputs)  # it is looked at once a step
+        if self._count == 1 or source.sensors.isdisjoint(self._changed) or sees_camera:
+            rows = np.broadcast_to(self._sensors.rows[name], (self._count, source.size))
+        elif (signal := self._scope.signals[name][0]).vectorized:
+            rows = np.array(signal.compute(*(self.array(it).T for it in source.inputs)), float, ndmin=2).T
         else:
-            signal, values = self._scope.signals[name]
-            if source.is_small_formula and self._count <= _FEW_SAMPLES:
-                computing = map(signal.formula, *map(self.lists, values))  # type: ignore[attr-defined]
-                # The observation or the reward has mostly asked for the last already.
-                rows = [*islice(computing, self._count - 1), self._sensors.rows.formula(name)]
-            elif signal.vectorized:
-                rows = np.array(signal.compute(*(self.array(it).T for it in values)), float, ndmin=2).T
-            elif any(value.source.is_image for value in values):  # a camera is looked at once a step
-                rows = self._repeated(name)
-            else:
-                samples = zip(*map(self.array, values), strict=True)
-                rows = np.array([computed(name, signal, sample) for sample in samples])
+            samples = zip(*map(self.array, source.inputs), strict=True)
+            rows = np.array([computed(name, signal, sample) for sample in samples])
         self[name] = rows
         return rows
-
-    def _repeated(self, name: str) -> Any:
-        row = self._sensors.rows[name]
-        if not self.is_small(len(row)):
-            return np.broadcast_to(row, (self._count, len(row)))
-        return [row.tolist()] * self._count

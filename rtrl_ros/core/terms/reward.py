@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import mul
 
 from rtrl_ros.core.layout import actuator_columns
 from rtrl_ros.core.sensors import Sensors
@@ -26,6 +27,10 @@ def compile_reward(scope: Scope) -> Reward:
     return reward
 
 
+def _sum_of_squares(numbers: Sequence[float]) -> float:
+    return sum(map(mul, numbers, numbers))
+
+
 def _compile_term(name: str, scope: Scope) -> Reward:
     config, term = scope.config, scope.config.reward[name]
     kind = term.kind
@@ -37,29 +42,25 @@ def _compile_term(name: str, scope: Scope) -> Reward:
             hint = did_you_mean(subject, config.actuators)
             raise config.error(f"'{subject}' is no actuator.{hint}", "reward", name, kind)
         sent = actuator_columns(config)[subject]
-        return lambda sensors: sum(value * value for value in sensors.applied_values[sent])
+        return lambda sensors: _sum_of_squares(sensors.applied_values[sent])
 
     value = scope.value(subject, "reward", name, kind)
-
-    def read(sensors: Sensors) -> Sequence[float]:
-        return sensors.rows.numbers(value)
-
     if kind == "progress":
         if value.size != 1:
             message = f"needs one number, but {subject} has {value.size}: use a `norm` signal, or an index"
             raise config.error(message, "reward", name, kind)
-        return lambda sensors: read(sensors.previous or sensors)[0] - read(sensors)[0]
+        return lambda now: (now.previous or now).rows.numbers(value)[0] - now.rows.numbers(value)[0]
     if kind == "value":
-        return lambda sensors: sum(read(sensors))
+        return lambda sensors: sum(sensors.rows.numbers(value))
     if kind == "square":
-        return lambda sensors: sum(number * number for number in read(sensors))
+        return lambda sensors: _sum_of_squares(sensors.rows.numbers(value))
     with config.blame("reward", name, "to"):
         target = one_each(term.to, value.size, subject)
     if not any(wraps := [joint in config.continuous_joints for joint in value.joints]):
-        return lambda sensors: math.dist(read(sensors), target)
+        return lambda sensors: math.dist(sensors.rows.numbers(value), target)
     return lambda sensors: math.hypot(
         *(
             short_way(a - b) if wrap else a - b
-            for a, b, wrap in zip(read(sensors), target, wraps, strict=True)
+            for a, b, wrap in zip(sensors.rows.numbers(value), target, wraps, strict=True)
         )
     )

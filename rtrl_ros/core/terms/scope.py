@@ -44,12 +44,14 @@ class Scope:
         self.sources = {name: sensor_source(config, name, layout) for name, layout in layouts.items()}
         self.signals: dict[str, tuple[Signal, list[Value]]] = {}
         """Each with its inputs."""
+        self.constants: dict[str, Sequence[float]] = {}
         self._unfinished: list[str] = []
 
     def value(self, text: str | list[float], *keys: str | int, images: bool = False) -> Value:
         """Raises a `ConfigError` that blames `keys`."""
         if isinstance(text, list):
-            self._add(str(text), signals.Constant(text), [])
+            self._add(str(text), constant := signals.Constant(text), [])
+            self.constants[str(text)] = constant.formula()
             return Value(str(text), self.sources[str(text)], slice(0, len(text)))
         names = [*self.config.sensors, *self.config.signals, LAST_ACTION]
         owners = [name for name in names if text == name or text.startswith((f"{name}.", f"{name}["))]
@@ -101,6 +103,7 @@ class Scope:
 
     def _add(self, name: str, signal: Signal, inputs: list[Value]) -> None:
         self.signals[name] = signal, inputs
+        is_small = all(it.size <= FEW_NUMBERS for it in inputs)
         self.sources[name] = Source(
             name,
             signal.size,
@@ -109,8 +112,9 @@ class Scope:
             isinstance(signal, signals.Random) or any(value.source.needs_episode for value in inputs),
             runs_own_code=type(signal).__module__ != signals.__name__
             or any(value.source.runs_own_code for value in inputs),
-            is_small_formula=isinstance(signal, signals.Formula)
-            and all(it.size <= FEW_NUMBERS for it in inputs),
+            formula=signal.formula if isinstance(signal, signals.Formula) and is_small else None,
+            reduction=signal.compute if isinstance(signal, signals.Min | signals.Norm) else None,
+            inputs=inputs,
         )
 
     def _make_signal(self, name: str, spec: SignalConfig) -> tuple[Signal, list[Value]]:
@@ -168,27 +172,29 @@ class Rows(dict[str, np.ndarray]):
 
     def __init__(self, scope: Scope, known: Mapping[str, np.ndarray], sensors: Mapping[str, Any]) -> None:
         self.update(known)
-        self._scope, self._sensors = scope, sensors
-        self._plain: dict[str, Sequence[float]] = {}
+        self._scope, self._sensors, self._plain = scope, sensors, scope.constants.copy()
 
     def numbers(self, value: Value) -> Sequence[float]:
         """`value.read(self)` as plain numbers."""
-        if value.source.is_small_formula:
-            return self.formula(value.source.name)[value.columns]
-        return self[value.source.name][value.columns].tolist()
-
-    def formula(self, name: str) -> Sequence[float]:
-        """All numbers of a source that `is_small_formula`."""
-        if name not in self._plain:
-            signal, inputs = self._scope.signals[name]
-            self._plain[name] = signal.formula(*map(self.numbers, inputs))  # type: ignore[attr-defined]
-        return self._plain[name]
+        source, plain = value.source, self._plain
+        if (name := source.name) in plain:
+            return plain[name][value.columns]
+        if source.formula:
+            numbers = source.formula(*map(self.numbers, source.inputs))
+        elif source.size > FEW_NUMBERS:
+            return self[name][value.columns].tolist()
+        elif source.reduction:
+            numbers = source.reduction(source.inputs[0].read(self))
+        else:
+            numbers = (self._sensors[name].window[-1] if name in self._sensors else self[name]).tolist()
+        plain[name] = numbers
+        return numbers[value.columns]
 
     def __missing__(self, name: str) -> np.ndarray:
         if name in self._sensors:
             row = self._sensors[name].window[-1]
-        elif self._scope.sources[name].is_small_formula:
-            row = np.array(self.formula(name))
+        elif (source := self._scope.sources[name]).formula:
+            row = np.array(self.numbers(source.whole), float)
         else:
             signal, inputs = self._scope.signals[name]
             row = computed(name, signal, [value.read(self) for value in inputs])

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from rtrl_ros import vision
 from rtrl_ros.config.urdf import Urdf
-from rtrl_ros.core.terms.geometry import Vector, inverse, multiply, rotate_back, short_way, unit
+from rtrl_ros.core.terms.geometry import Vector, inverse, multiply, short_way, unit
 from rtrl_ros.core.terms.kinematics import Chain
 from rtrl_ros.core.terms.values import POINT, POSE, Value
 from rtrl_ros.errors import ConfigError, did_you_mean
@@ -81,10 +81,14 @@ class Relative(Formula):
         self.size, self.labels = of.size, POSE if of.size == 7 else POINT[: of.size]
 
     def formula(self, it: Vector, frame: Vector) -> Vector:
-        size, orientation = self.size, frame[3:]
-        way = it[0] - frame[0], it[1] - frame[1], it[2] - frame[2] if size > 2 else 0.0
-        point = rotate_back(orientation, way)
-        return (*point, *multiply(inverse(unit(orientation)), unit(it[3:]))) if size == 7 else point[:size]
+        """It has `rotate(inverse(unit(orientation)), way)` written out, which halves its time."""
+        size, (fx, fy, fz, x, y, z, w) = self.size, frame
+        px, py, pz = it[0] - fx, it[1] - fy, it[2] - fz if size > 2 else 0.0
+        square = x * x + y * y + z * z + w * w
+        two = 2.0 / (square + (square == 0.0))
+        tx, ty, tz = two * (y * pz - z * py), two * (z * px - x * pz), two * (x * py - y * px)
+        point = px - w * tx + y * tz - z * ty, py - w * ty + z * tx - x * tz, pz - w * tz + x * ty - y * tx
+        return (*point, *multiply(inverse(unit(frame[3:])), unit(it[3:]))) if size == 7 else point[:size]
 
 
 class Difference(Formula):
@@ -105,7 +109,9 @@ class Difference(Formula):
                 self.labels = labels
 
     def formula(self, first: Any, second: Any) -> Vector:
-        difference = list(map(sub, first * (self.size // len(first)), second * (self.size // len(second))))
+        if len(first) != len(second):  # one number stands for all
+            first, second = first * (self.size // len(first)), second * (self.size // len(second))
+        difference = list(map(sub, first, second))
         for index in self._wrapped:
             difference[index] = short_way(difference[index])
         return difference
@@ -122,14 +128,15 @@ class Norm(Formula):
         return (math.hypot(*value),)
 
     def compute(self, value: np.ndarray) -> ArrayLike:
-        return self.formula(value.tolist()) if value.ndim == 1 else np.sqrt((value * value).sum(axis=0))
+        return (math.sqrt(value.dot(value)) if value.ndim == 1 else np.sqrt((value * value).sum(axis=0)),)
 
 
-class Min(Signal):
-    vectorized = True
+class Min(Formula):
+    def formula(self, value: Vector) -> Vector:
+        return (min(value),)
 
     def compute(self, value: np.ndarray) -> ArrayLike:
-        return value.min(axis=0, keepdims=True)
+        return (value.item(value.argmin()) if value.ndim == 1 else value.min(axis=0),)  # argmin is quicker
 
 
 class Gravity(Formula):
@@ -139,8 +146,10 @@ class Gravity(Formula):
         orientation.expect("a quaternion of 4 numbers, or a pose of 7", 4, 7)
 
     def formula(self, orientation: Vector) -> Vector:
-        x, y, z, w = unit(orientation[-4:])
-        return 2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1
+        x, y, z, w = orientation[-4:]
+        square = x * x + y * y + z * z + w * w
+        two = 2.0 / (square + (square == 0.0))
+        return two * (w * y - x * z), -two * (w * x + y * z), two * (x * x + y * y) - 1.0
 
 
 class Angle(Formula):
@@ -150,14 +159,15 @@ class Angle(Formula):
 
     def formula(self, first: Vector, second: Vector) -> Vector:
         x, y, z, w = multiply(inverse(unit(first[-4:])), unit(second[-4:]))
-        return (2 * np.arctan2((x * x + y * y + z * z) ** 0.5, abs(w)),)
+        atan2: Any = math.atan2 if type(w) is float else np.arctan2
+        return (2 * atan2((x * x + y * y + z * z) ** 0.5, abs(w)),)
 
 
-class Constant(Signal):
+class Constant(Formula):
     def __init__(self, numbers: Sequence[float]) -> None:
-        self.size, self._numbers = len(numbers), numbers
+        self.size, self._numbers = len(numbers), tuple(map(float, numbers))
 
-    def compute(self) -> ArrayLike:
+    def formula(self) -> Vector:
         return self._numbers
 
 

@@ -1,9 +1,10 @@
 """A value: numbers that a task file names. It is a sensor, a signal or `last_action`, or a part of one."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +34,15 @@ class Source:
     """By column, where that is a joint's position."""
     is_image: bool = False
     runs_own_code: bool = False
-    is_small_formula: bool = False
-    """It is a signal that is quicker to compute on plain numbers than in numpy."""
+    formula: Callable[..., Sequence[float]] | None = None
+    """Of a signal that is quicker to compute on the plain numbers of its `inputs` than in numpy."""
+    reduction: Callable[[np.ndarray], Any] | None = None
+    """Of a signal that makes one plain number, in a tuple, of the array of its one input."""
+    inputs: Sequence["Value"] = ()
+
+    @cached_property
+    def whole(self) -> "Value":
+        return Value(self.name, self, slice(0, self.size))
 
     @cached_property
     def parts(self) -> dict[str, slice]:
