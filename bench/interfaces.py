@@ -1,4 +1,4 @@
-"""Reaction, jitter and CPU through each way of running a task, on small and large robots.
+"""Reaction, jitter and CPU through each way of running a task, beside bare DDS on the same robot.
 
 python bench/interfaces.py [--seconds 5] [--rounds 3] [NAME ...]
 """
@@ -32,10 +32,10 @@ SCENARIOS = {
     "multithread": replace(USUAL, settings={"run_mode": "multithread"}),
     "multiprocess": replace(USUAL, settings={"run_mode": "multiprocess"}),
     "busy_loop": replace(USUAL, settings={"busy_loop": True}),
+    "on one CPU": replace(USUAL, settings={"cpus": [0]}),
     "a Python Task": replace(USUAL, settings={"task": f"{__file__}:Reach"}),
     "a Step listener": replace(USUAL, listener=True),
     "recording": replace(USUAL, settings={"record": None}),
-    "1 joint": replace(USUAL, joints=1),
     "60 joints": replace(USUAL, joints=60),
     "20 sensors": replace(USUAL, sensors=20),
     "window of 1,000": replace(USUAL, window=1000),
@@ -54,7 +54,8 @@ def one_round(scenario, seconds):
     with tempfile.TemporaryDirectory() as folder:
         if "record" in scenario.settings:
             scenario = replace(scenario, settings={"record": f"{folder}/bag"})
-        return measure(scenario, "rtrl_ros", seconds)
+        ours = measure(scenario, "rtrl_ros", seconds)
+    return ours, measure(replace(scenario, odometry=False, listener=False), "bare DDS", seconds)
 
 
 if __name__ == "__main__":
@@ -63,9 +64,9 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    rows = {
-        name: Figures(*np.median([one_round(scenario, args.seconds) for _ in range(args.rounds)], axis=0))
-        for name, scenario in SCENARIOS.items()
-        if any(part in name for part in args.names)
-    }
+    rows = {}
+    for name, scenario in SCENARIOS.items():
+        if any(part in name for part in args.names):
+            ours, bare = np.median([one_round(scenario, args.seconds) for _ in range(args.rounds)], axis=0)
+            rows |= {name: Figures(*ours), f"{name}: bare DDS": Figures(*bare)}
     print(table(rows))

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("a benchmark takes at most 10,000 Hz and 5 million samples, and at least 10 steps")
 
     load, rows = os.getloadavg()[0], {}
-    for subject in ("rtrl_ros", "plain rclpy", *["bare DDS"] * (not args.camera and not args.learner)):
+    for subject in ("rtrl_ros", "plain rclpy", *["bare DDS"] * (not args.learner)):
         print(f"timing {subject} for {args.seconds} s", file=sys.stderr)
         rows[subject] = measure(scenario, subject, args.seconds)
     if args.json:

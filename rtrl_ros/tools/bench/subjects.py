@@ -93,6 +93,8 @@ def bare(scenario: Scenario, namespace: str) -> Iterator[Step]:
     encode = Template(Float64MultiArray(data=[0.0] * scenario.joints), ["data[0]"]).encode
     with open_node("bare", namespace) as node:
         subscription = node.create_subscription(JointState, "state_0", print, qos_profile_sensor_data)
+        for index in range(scenario.cameras):  # DDS receives their frames, and nothing reads them
+            node.create_subscription(Image, f"camera_{index}", print, 2)
         publish = node.create_publisher(interface_class(COMMAND), "commands", 10).handle.publish_raw
         signal_messages(subscription, arrivals := new_eventfd())
 
