@@ -34,6 +34,7 @@ class Output(Protocol):
 
     def warm_up(self, values: Sequence[float]) -> None:
         """Do the work of `send` that has no effect."""
+        return
 
 
 def check_zero_stop(config: TaskConfig, name: str, fields: Sequence[str]) -> None:
