@@ -15,6 +15,8 @@ import gymnasium
 import numpy as np
 import psutil
 
+from rtrl_ros import RobotFault
+
 DT, SENSOR_HZ, SECONDS = 0.04, 100, 4
 ID = "rtrl_ros:rtrl_ros/Task-v0"
 ARRAY = {"type": "std_msgs/msg/Float64MultiArray", "fields": ["data"]}
@@ -82,6 +84,7 @@ def measure(kind, count):
         skews_ms = [np.ptp(times) / 1e6 for times in pipe.recv()]
     finally:
         envs.close()
+        robots.kill()
     step_s = np.diff(ends[1:]).mean()
     return (
         start_s,
@@ -99,4 +102,7 @@ if __name__ == "__main__":
     for count in map(int, sys.argv[1:] or (1, 8, 32)):
         for kind in os.environ.get("KINDS", "rtrl_ros Sync Async").split():
             row = "{:8} {:6} {:8.1f} {:8.2f} {:12.2f} {:6.2f} {:6.1f} {:6.0f}"
-            print(row.format(kind, count, *measure(kind, count)), flush=True)
+            try:
+                print(row.format(kind, count, *measure(kind, count)), flush=True)
+            except RobotFault as fault:  # dozens of processes that start at once may outlast the time-out
+                print(f"{kind:8} {count:6} failed: {fault}", flush=True)

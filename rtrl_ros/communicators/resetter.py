@@ -88,9 +88,8 @@ class Resetter(ResetSequence):
             return unstopped and [*unstopped, *filter(None, problems)]
 
         waiting, self._needs_stop = list(supervisor.actuators), False
-        deadline = time.monotonic() + min(_DISCOVERY_S, self._config.connect_timeout)
-        yield from self._until(why_not, deadline, _GRAPH_POLL_S)
-        yield from self._until(self._wiring.stops.problems, time.monotonic() + _ACKNOWLEDGEMENT_S)
+        yield from self._until(why_not, min(_DISCOVERY_S, self._config.connect_timeout), _GRAPH_POLL_S)
+        yield from self._until(self._wiring.stops.problems, _ACKNOWLEDGEMENT_S)
 
     def _reset_robot(self) -> Job:
         reset = self._config.reset
@@ -145,20 +144,19 @@ class Resetter(ResetSequence):
             end.remember_peers()
 
     def _stops_arrived(self) -> Job:
-        yield from self._until(self._wiring.stops.problems, time.monotonic() + self._config.connect_timeout)
+        yield from self._until(self._wiring.stops.problems, self._config.connect_timeout)
 
     def _find_robot(self) -> Job:
-        began = time.monotonic()
-        deadline = began + self._config.connect_timeout
+        began, timeout_s = time.monotonic(), self._config.connect_timeout
         topics = {getattr(end, "topic", ""): getattr(end, "type_name", "") for end in self._wiring.ends}
         explain = partial(graph.with_nearest_topics, node=self._wiring.node, types_by_topic=topics)
-        yield from self._until(self._why_unconnected, deadline, _GRAPH_POLL_S, explain)
+        yield from self._until(self._why_unconnected, timeout_s, _GRAPH_POLL_S, explain)
         has_events = any(sensor.event for sensor in self._config.sensors.values())
         if has_events and time.monotonic() - began > _GRAPH_POLL_S:
             yield from self._sleep(_LATCHED_DELIVERY_S)  # a latched value must come before `initial` is shown
-        yield from self._fresh_windows(deadline)
+        yield from self._fresh_windows(began)
         if self._needs_stop:  # a controller's name, or its manager, may be discovered after its topic
-            yield from self._until(self._wiring.preflight.problems, deadline, _GRAPH_POLL_S)
+            yield from self._until(self._wiring.preflight.problems, timeout_s, _GRAPH_POLL_S, began=began)
 
     def _why_unconnected(self) -> list[str]:
         if rival := self._ownership.take():
@@ -186,15 +184,11 @@ class Resetter(ResetSequence):
             self._operator.confirmed = True
 
     def _call_service(self, name: str) -> Job:
-        yield from self._until(
-            lambda: self._why_no_service(name), time.monotonic() + self._config.connect_timeout
-        )
+        yield from self._until(lambda: self._why_no_service(name), self._config.connect_timeout)
         future = self._client.call_async(self._client.srv_type.Request())
         try:
             waiting = [f"the reset service {name} does not answer"]
-            yield from self._until(
-                lambda: [] if future.done() else waiting, time.monotonic() + self._config.reset.timeout
-            )
+            yield from self._until(lambda: [] if future.done() else waiting, self._config.reset.timeout)
         finally:
             self._client.remove_pending_request(future)
         if not getattr(future.result(), "success", True):

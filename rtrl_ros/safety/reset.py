@@ -39,18 +39,18 @@ class ResetSequence(ABC):
         """All that comes after the Task's own reset."""
         self._supervisor.end_reset(self._now())
         if refresh:
-            yield from self._fresh_windows(self._seconds() + self._config.connect_timeout)
+            yield from self._fresh_windows()
         self._supervisor.begin_episode(self._now())
 
     @abstractmethod
     def _reset_robot(self) -> Job:
         """Reach the robot, stop it, do the task file's `reset`, and wait for windows newer than that."""
 
-    def _fresh_windows(self, deadline: float) -> Job:
+    def _fresh_windows(self, began: float | None = None) -> Job:
         for monitor in self._supervisor.monitors:
             monitor.require_fresh(self._now())
         yield
-        yield from self._until(self._why_not_fresh, deadline)
+        yield from self._until(self._why_not_fresh, self._config.connect_timeout, began=began)
 
     def _why_not_fresh(self) -> list[str]:
         problems = [requirement.problem(self._now()) for requirement in self._supervisor.requirements]
@@ -91,16 +91,19 @@ class ResetSequence(ABC):
     def _until(
         self,
         why_not: Callable[[], list[str]],
-        deadline: float,
+        timeout_s: float,
         poll_s: float = 0.0,
         explain: Callable[[str], str] = str,
+        began: float | None = None,
     ) -> Job:
-        began = hopeful_at = self._seconds()
+        """Waits that share a time-out are given the time at which the first `began`."""
+        hopeful_at = self._seconds()
+        began = hopeful_at if began is None else began
         while problems := why_not():
             now = self._seconds()
             if not any(isinstance(problem, Hopeless) for problem in problems):
                 hopeful_at = now
-            if now > min(deadline, hopeful_at + _HOPELESS_S):
+            if now > min(began + timeout_s, hopeful_at + _HOPELESS_S):
                 reasons = "\n".join(map(explain, dict.fromkeys(problems)))
                 raise RobotFault(f"{reasons} (waited {now - began:.1f} s)")
             yield

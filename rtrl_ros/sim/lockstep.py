@@ -165,7 +165,7 @@ class _SimulatorReset(ResetSequence):
     def _reset_robot(self) -> Job:
         if service := self._config.reset.service:
             self._simulator.call(service)
-        yield from self._fresh_windows(self._seconds() + self._config.connect_timeout)
+        yield from self._fresh_windows()
         self._supervisor.stop_all(self._now(), even_at_rest=True)
 
 
