@@ -18,9 +18,9 @@ import numpy as np
 import torch
 from learn_targets import FIRST_TRIAL_SEED, Learning, demonstrate, segments
 
+from rtrl_ros.core.switches import switches_of
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.policies.demonstrator import Demonstrator
-from rtrl_ros.policies.switches import switches_of
 
 DEMONSTRATIONS, TRIALS, ALLOWED_FAILURES = 20, 100, 5
 VELOCITIES, GRIPPER, HAND, CUBE = slice(7, 14), 14, slice(15, 18), slice(18, 21)  # in the state

@@ -15,6 +15,7 @@ import numpy as np
 
 from rtrl_ros import RealTimeEnv
 from rtrl_ros.cli.options import yaml_settings
+from rtrl_ros.core.switches import switches_of
 from rtrl_ros.learn.interface import Interface
 from rtrl_ros.learn.learner.trainer import make_algorithm
 from rtrl_ros.learn.segment import Segment, stack
@@ -22,7 +23,6 @@ from rtrl_ros.learn.settings import choose_settings, rewards_of
 from rtrl_ros.learn.trained import make_policy
 from rtrl_ros.policies.agents import Random, load_agent
 from rtrl_ros.policies.demonstrator import Demonstrator
-from rtrl_ros.policies.switches import switches_of
 from rtrl_ros.robots.ur5e.controller import insert
 
 SEGMENT_STEPS = 5

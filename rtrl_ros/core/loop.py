@@ -16,6 +16,7 @@ from rtrl_ros.core.outcome import Outcomes
 from rtrl_ros.core.reporter import Reporter
 from rtrl_ros.core.sensors import Sensors
 from rtrl_ros.core.step_spaces import from_numbers, numbers, stored_size
+from rtrl_ros.core.switches import switches_of
 from rtrl_ros.core.task import Packets, StepResult, Task, overrides, scratch_copy
 from rtrl_ros.core.terms.values import LAST_ACTION
 from rtrl_ros.core.windows import Windows
@@ -69,6 +70,7 @@ class Loop:
         self._any_action = np.zeros(self._action_shape, np.float32)
         self._early_work = early_work(task)
         self._keeps_last_action = LAST_ACTION in self._scope.sources
+        self._switches = list(switches_of(task)) if self._keeps_last_action else []
 
         self._refusal: Exception | None = ResetNeeded("call reset() before the first step")
         self._steps = 0
@@ -339,10 +341,18 @@ class Loop:
         elif last_action is not None:
             info["applied_action"] = task.applied_action(last_action, info["applied"])
             if self._keeps_last_action:
-                space, last_action = task.action_space, info["applied_action"] if is_others else last_action
-                last_action = clipped(space, last_action) if type(space) is Box else last_action
-                given = {**given, LAST_ACTION: np.frombuffer(numbers(space, last_action))}
+                meant = info["applied_action"] if is_others else last_action
+                given = {**given, LAST_ACTION: self._as_last_action(meant, info["applied_action"])}
         return info, given
+
+    def _as_last_action(self, action: Any, applied_action: Any) -> np.ndarray:
+        space = self.task.action_space
+        if type(space) is Box:
+            action = clipped(space, action)
+            # A policy that has learned from a gripper's two positions is lost if it sees one between them.
+            for index in self._switches:
+                action.flat[index] = np.ravel(applied_action)[index]
+        return np.frombuffer(numbers(space, action))
 
     def _judge(self, task: Task, snapshot: Snapshot, sensors: Sensors, is_others: bool) -> StepResult:
         info = self._label(task, snapshot, sensors, is_others)

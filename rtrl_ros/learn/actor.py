@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rtrl_ros.core.run_stats import StepStats
+from rtrl_ros.core.switches import switches_of
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.errors import EmergencyStop, RobotFault
 from rtrl_ros.learn.algorithms import algorithm_named
@@ -25,7 +26,6 @@ from rtrl_ros.learn.job import Job
 from rtrl_ros.learn.segment import Segment, Weights, stack, sum_objectives
 from rtrl_ros.learn.step_file import StepFile, StepWriter
 from rtrl_ros.learn.trained import make_policy, warm_up_of
-from rtrl_ros.policies.switches import switches_of
 from rtrl_ros.policies.verdict_keys import verdict_keys
 
 _log = logging.getLogger("rtrl_ros")

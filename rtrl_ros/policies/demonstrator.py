@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rtrl_ros.core.switches import switches_of
 from rtrl_ros.errors import ConfigError
 from rtrl_ros.policies.agents import Agent, load_agent
-from rtrl_ros.policies.switches import switches_of
 
 _NOISE_MEMORY_S = 0.3
 _PAUSE_S = 0.2, 0.7

@@ -13,6 +13,7 @@ from learn_support import idle_learner, segment
 from rtrl_ros import RealTimeEnv
 from rtrl_ros.cli import main
 from rtrl_ros.core.run_stats import StepStats
+from rtrl_ros.core.switches import switches_of
 from rtrl_ros.learn.algorithms._td3.replay import Replay
 from rtrl_ros.learn.checkpoints import Checkpoints
 from rtrl_ros.learn.folder import EpisodeRow, RunFolder
@@ -24,7 +25,6 @@ from rtrl_ros.learn.settings import choose_settings
 from rtrl_ros.learn.trained import make_policy
 from rtrl_ros.learn.training import Training
 from rtrl_ros.policies.demonstrator import Demonstrator
-from rtrl_ros.policies.switches import switches_of
 
 LINE = Interface(spaces.Box(-100, 100, (1,)), spaces.Box(-1, 1, (1,)))
 

@@ -160,3 +160,12 @@ def test_the_steps_of_a_guide_make_a_task_that_the_bundled_controller_solves(pag
     (tmp_path / "arm.urdf").write_text(bundled.urdf or "")
     with RealTimeEnv(tmp_path / "task.yaml", simulator=bundled.simulator, lockstep=True) as env:
         assert play(env, load_agent(bundled.agent, env), seed=1)[2]["is_success"]
+
+
+def test_last_action_shows_a_gripper_at_one_of_its_positions():
+    with RealTimeEnv("arm_pick", lockstep=True, observation="last_action") as env:
+        env.reset(seed=0)
+        for grip, position in (-0.3, -1), (0.1, 1), (7, 1), (-1, -1):
+            action = np.float32([0.5, 0, 3, grip])
+            assert env.step(action)[0].tolist() == [0.5, 0, 1, position]
+            assert action[3] == np.float32(grip)

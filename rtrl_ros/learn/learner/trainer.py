@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from rtrl_ros.core.switches import switches_of
 from rtrl_ros.core.task import Task
 from rtrl_ros.env import RealTimeEnv
 from rtrl_ros.learn.algorithm import Algorithm, Origin
@@ -20,7 +21,6 @@ from rtrl_ros.learn.segment import Report, Segment, Weights
 from rtrl_ros.learn.settings import Settings
 from rtrl_ros.learn.tensors import loaded_tensors, save_tensors
 from rtrl_ros.learn.weights import are_finite, save_weights
-from rtrl_ros.policies.switches import switches_of
 
 _CHECKPOINT_S, _CURVE_S = 5.0, 60.0
 
