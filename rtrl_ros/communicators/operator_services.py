@@ -15,6 +15,7 @@ from std_srvs.srv import Trigger
 from rtrl_ros.config.teleop import VERDICTS
 from rtrl_ros.errors import EmergencyStop
 from rtrl_ros.ros import graph
+from rtrl_ros.ros.middleware.release import no_qos_warnings
 from rtrl_ros.ros.names import CONFIRM, EMERGENCY_STOP, RELEASE
 from rtrl_ros.safety.latch import Latches
 from rtrl_ros.safety.supervisor import Supervisor
@@ -45,8 +46,10 @@ class OperatorServices:
         topics = {node.resolve_topic_name(EMERGENCY_STOP), *([f"/{EMERGENCY_STOP}"] * hears_all)}
         for topic in topics:
             # One that matches every publisher, one that loses nothing, one that hears a latched press.
+            # Only the first may warn of a publisher that it cannot hear.
             for reliable, latched in ((False, False), (True, False), (True, True)):
-                node.create_subscription(Bool, topic, self._on_topic, graph.qos(reliable, latched, 10))
+                qos, events = graph.qos(reliable, latched, 10), no_qos_warnings() if reliable else None
+                node.create_subscription(Bool, topic, self._on_topic, qos, event_callbacks=events)
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
         self._thread = threading.Thread(target=self._executor.spin, name="rtrl operator", daemon=True)

@@ -214,7 +214,7 @@ def test_a_requirement_that_fails_is_a_fault_although_joints_go_on(arm, make):
 
 
 @pytest.mark.parametrize("by", ["service", "topic"])
-def test_the_emergency_stop_outlasts_the_agent_and_a_restart(arm, make, by):
+def test_the_emergency_stop_outlasts_the_agent_and_a_restart(arm, make, by, capfd):
     diagnostics = arm.listen("/diagnostics", DiagnosticArray)
     env = make(arm.task())
     env.reset()
@@ -229,6 +229,7 @@ def test_the_emergency_stop_outlasts_the_agent_and_a_restart(arm, make, by):
     step_until_fault(env, "emergency stop", EmergencyStop)
     wait_for(lambda: any(m.status[0].level == DiagnosticStatus.ERROR for m in diagnostics))
     env.close()
+    assert "No messages will be received" not in capfd.readouterr().err  # of a button that was heard
 
     env = make(arm.task())
     with pytest.raises(EmergencyStop):

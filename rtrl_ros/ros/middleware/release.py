@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -31,6 +32,12 @@ class Endpoint(Protocol):
     topic_type_hash: Any
     endpoint_gid: list[int]
     qos_profile: QoSProfile
+
+
+def no_qos_warnings() -> Any:
+    """The `event_callbacks` of a subscription that is not meant to match every publisher."""
+    events = import_module("rclpy.qos_event" if IS_HUMBLE else "rclpy.event_handler")
+    return events.SubscriptionEventCallbacks(use_default_callbacks=False)
 
 
 def discovery_is_local() -> bool:
