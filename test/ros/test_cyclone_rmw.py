@@ -1,4 +1,4 @@
-"""Cyclone DDS allows a process only one set of discovery settings in a domain."""
+"""The settings that our nodes give Cyclone DDS. A process has only one set of them in a domain."""
 
 import pytest
 from own_network import run_in_own_network
@@ -15,3 +15,23 @@ SIMULATOR = "import gymnasium; env = gymnasium.make('rtrl_ros:rtrl_ros/DxlReache
 @pytest.mark.parametrize("start", [OWN_NODE + SIMULATOR, SIMULATOR + OWN_NODE], ids=["after", "before"])
 def test_a_simulated_robot_runs_beside_the_users_node(start):
     run_in_own_network(start + "env.step([0]); env.close()", ROS_AUTOMATIC_DISCOVERY_RANGE="SUBNET")
+
+
+LINK_GONE = """
+import signal
+from rtrl_ros.ros.context import open_node
+
+signal.alarm(60)
+with open_node("node"):
+    ip("link set lo down")
+"""
+
+
+def test_a_node_keeps_the_users_settings_and_closes_without_its_link(tmp_path):
+    log = tmp_path / "cyclone.log"
+    (settings := tmp_path / "mine.xml").write_text(
+        f"""<CycloneDDS><Domain><Tracing>
+        <Verbosity>config</Verbosity><OutputFile>{log}</OutputFile></Tracing></Domain></CycloneDDS>"""
+    )
+    run_in_own_network(LINK_GONE, CYCLONEDDS_URI=f"file://{settings}")
+    assert log.exists()

@@ -1,7 +1,8 @@
 """Cyclone DDS. It stamps a message when it is taken, so a subscriber has to wake for each."""
 
 import ctypes
-from contextlib import AbstractContextManager, nullcontext
+import os
+from contextlib import AbstractContextManager
 
 from rclpy.subscription import Subscription
 
@@ -9,14 +10,22 @@ from rtrl_ros.ros.middleware import release
 from rtrl_ros.ros.middleware.base import Middleware, environment
 from rtrl_ros.ros.rcl import middleware_data
 
+_URI = "CYCLONEDDS_URI"
+# One thread: Cyclone ends the others by a packet to its own address, and hangs if that went with the link.
+# The buffer has room for a few frames. The kernel grants at most net.core.rmem_max.
+_SETTINGS = (
+    "<Internal><MultipleReceiveThreads>false</MultipleReceiveThreads>"
+    '<SocketReceiveBufferSize max="8MiB"/></Internal>'
+)
+
 
 class Cyclone(Middleware):
     def starting(self, local: bool, own_process: bool) -> AbstractContextManager[None]:
         # A process has one set of discovery settings for a domain, and a node that asks for another fails.
         # So in the user's process they stay the user's, except on Humble, where those find no local node.
         if local and (own_process or release.IS_HUMBLE):
-            return environment({**self.local_discovery, "CYCLONEDDS_URI": None})  # it may name remote peers
-        return nullcontext()
+            return environment({**self.local_discovery, _URI: _SETTINGS})  # the user's may name remote peers
+        return environment({_URI: f"{_SETTINGS},{os.environ.get(_URI, '')}"})  # the later setting wins
 
     def graph_gid(self, subscription: Subscription, sender: bytes) -> bytes:
         """Its messages carry a handle of 8 bytes, which only their reader can look up."""
