@@ -73,6 +73,20 @@ def test_training_moves_an_arm_and_its_gripper(start, tmp_path):
     assert len((tmp_path / "run/episodes.csv").read_text().splitlines()) == 1 + 3
 
 
+@pytest.mark.parametrize("controller", ["velocity", "position", "trajectory"])
+def test_a_reset_drives_home_and_its_recording_replays(start, make, tmp_path, controller):
+    robot, home = start(controller, "gripper"), [0.7, -0.8]
+    reset = {"to": {controller: home, "gripper": 0.01}}
+    env = make(robot.task(controller, "gripper"), reset=reset, record=str(tmp_path / "bag"))
+    for _ in range(2):
+        assert env.reset()[0][:2] == pytest.approx(home, abs=0.05)
+        wait_for(lambda: robot.positions(["finger"]) == pytest.approx([0.01]))
+        wait_for(lambda: env.step(env.action_space.high)[0][0] > home[0] + 0.2)
+    env.close()
+    status, output = robot.rtrl("replay", tmp_path / "bag")
+    assert status == 0 and "identical" in output, output
+
+
 @pytest.mark.parametrize(
     ("controller", "mistakes"),
     [
