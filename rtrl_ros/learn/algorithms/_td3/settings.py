@@ -32,7 +32,7 @@ class Td3Settings(Settings):
     switch_lookahead: int = Field(ge=0, le=_MOST_LOOKAHEAD)
     weight_decay: float = Field(0.3, ge=0, le=10)
     averaging: float = Field(0.002, gt=0, le=1)
-    whiten: bool = True
+    whiten: bool
     correction: float = Field(0.5, gt=0, le=2)
 
     @classmethod
@@ -42,6 +42,7 @@ class Td3Settings(Settings):
             "batch_size": 64,
             "gamma": round(min(max(1 - dt / _HORIZON_S[rewards], 0.94), 0.995), 4),
             "return_steps": 2 if rewards == "dense" else 3,
+            "whiten": rewards == "sparse",  # it helps imitation, but slows learning from a reward that guides
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
             "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
