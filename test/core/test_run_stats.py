@@ -30,3 +30,10 @@ def test_a_task_that_cannot_tell_has_no_success_rate():
     stats = played([{}, {"cause": "step limit"}])
     assert stats.success_rate is None and "success   not known" in stats.summary()
     assert stats.progress() == "episode 1  step 2  return 4.00  late 0"
+
+
+def test_the_returns_leave_out_an_episode_that_was_cut_short():
+    whole = [{}, {}, {"cause": "step limit"}]
+    assert "mean 6.00, least 6.00, most 6.00, of the 1 that ended\n" in played(whole, [{}]).summary()
+    assert "episodes  2, of 4 steps" in played(whole, [{}]).summary()
+    assert "mean 2.00, least 2.00, most 2.00\n" in played([{}]).summary()
