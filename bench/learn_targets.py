@@ -230,7 +230,7 @@ def measure(name, row, robot, args):
             learning.train_until(steps)
             result = try_out(env, interface, learning.policy(), args.trials)[1]
             say(f"seed {seed}, {learning.steps} steps in {len(learning.history)} episodes: {result}")
-        update_ms = 1e3 * learning.cpu_s / learning.algorithm.updates
+        update_ms = 1e3 * learning.cpu_s / max(learning.algorithm.updates, 1)
         learned = "" if goal is None else f", learned at step {learned_at(learning.history, goal)}"
         say(f"seed {seed}: {update_ms:.2f} ms of CPU an update{learned}")
 

@@ -136,11 +136,11 @@ class RunStats:
             return "no step was taken"
         ended = [episode for episode in self.episodes if episode.cause]
         returns = [episode.total_reward for episode in ended or self.episodes]
-        which = f", of the {len(ended)} that ended" if len(returns) < len(self.episodes) else ""
+        note = f", of the {len(ended)} that ended" if len(returns) < len(self.episodes) else ""
         steps, late = self.total("steps"), self.total("late_steps")
         lines = [
             f"episodes  {len(self.episodes)}, of {steps} steps in all",
-            f"return    mean {np.mean(returns):.2f}, least {min(returns):.2f}, most {max(returns):.2f}{which}",
+            f"return    mean {np.mean(returns):.2f}, least {min(returns):.2f}, most {max(returns):.2f}{note}",
             *self.outcomes(),
         ]
         for name, seconds in (("step", self.durations_s), ("reaction", self.reactions_s)):
