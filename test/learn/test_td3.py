@@ -312,3 +312,14 @@ def test_checkpoints_are_kept_and_the_best_is_unaided_and_outlasts_a_resume(pick
     kept = [np.load(file)["step"] for file in sorted(run.path.glob("checkpoints/*/policy.npz"))[1:]]
     assert kept == list(range(60, 601, 60))
     assert np.load(run.best().policy_file)["step"] == 300
+
+
+@pytest.mark.parametrize(
+    ("rewards", "is_shown", "noise"),
+    [("dense", False, 0.4), ("sparse", False, 0.4), ("shaped", False, 0.8), ("shaped", True, 0.2)],
+)
+def test_the_first_noise_is_widest_for_a_shaped_goal_that_nobody_has_shown(rewards, is_shown, noise):
+    learner = make_algorithm(LINE, choose_settings("td3", 0.1, {}, rewards), seed=0, lockstep=True)
+    if is_shown:
+        learner.add(demonstration([0, 1, 2], 0.5, is_success=True), "demonstration")
+    assert learner.weights()["noise"] == pytest.approx([noise])

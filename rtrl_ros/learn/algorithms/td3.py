@@ -75,13 +75,10 @@ class Td3(Algorithm):
         self._owed_updates -= _UPDATES_AT_ONCE
 
     def weights(self) -> Weights:
-        # With nothing to go by, it must search more widely at first.
-        factor = (
-            1
-            if self._is_guided
-            else np.interp(self.own.steps, [0, _NOISE_DECAY_STEPS], [_FIRST_NOISE_FACTOR, 1])
-        )
-        noise = np.full(1, self._settings.noise * factor, np.float32)
+        noise = np.full(1, self._settings.noise, np.float32)
+        if not self._is_guided:  # with nothing to go by, it must search more widely, most of all at first
+            early_factor = np.interp(self.own.steps, [0, _NOISE_DECAY_STEPS], [_FIRST_NOISE_FACTOR, 1])
+            noise *= self._settings.unguided_noise_factor * early_factor
         weights, units = self._networks.actor_weights(), self._units
         if units.whitening is not None:  # so that acting pays nothing for it
             weights["weight0"] = units.whitening @ weights["weight0"]

@@ -27,6 +27,7 @@ class Td3Settings(Settings):
     pause_weight: float = Field(0.05, ge=0, le=1)
     reinforcement: float = Field(1.0, ge=0)
     noise: float = Field(0.2, ge=0, le=2)
+    unguided_noise_factor: float = Field(1.0, ge=0, le=10)
     noise_correlation: float = Field(ge=0, lt=1)
     dwell_steps: int = Field(ge=0)
     switch_lookahead: int = Field(ge=0, le=_MOST_LOOKAHEAD)
@@ -44,6 +45,8 @@ class Td3Settings(Settings):
             "return_steps": 2 if rewards == "dense" else 3,
             "whiten": rewards == "sparse",  # it helps imitation, but slows learning from a reward that guides
             "updates_per_step": min(round(_UPDATES_PER_SECOND * dt, 4), _MOST_UPDATES_PER_STEP),
+            # Where a mistake ends the episode, a policy learns to stand still, and no reset may move it on.
+            "unguided_noise_factor": 2.0 if rewards == "shaped" else 1.0,
             "noise_correlation": max(round(math.exp(-dt / _NOISE_MEMORY_S), 5), 0.7),
             "dwell_steps": math.ceil(_DWELL_S / dt),
             "switch_lookahead": min(round(_LOOKAHEAD_S / dt), _MOST_LOOKAHEAD),
