@@ -17,8 +17,8 @@ from rtrl_ros.core.contract import checked_action
 from rtrl_ros.core.stoppable import Stoppable
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.vector import arguments
+from rtrl_ros.vector.call import Job
 from rtrl_ros.vector.pool import PATIENCE_S, EnvPool
-from rtrl_ros.vector.worker import Job
 
 Steps = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 

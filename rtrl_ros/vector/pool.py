@@ -4,8 +4,7 @@ import atexit
 import logging
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,7 +14,8 @@ from gymnasium import Env
 from rtrl_ros.core import stoppable
 from rtrl_ros.errors import RobotFault
 from rtrl_ros.system.old_python import add_note
-from rtrl_ros.vector.worker import Inline, Job, Worker
+from rtrl_ros.vector.call import Call, Job, wait
+from rtrl_ros.vector.worker import Inline, Worker
 
 _log = logging.getLogger("rtrl_ros")
 PATIENCE_S = 0.5
@@ -33,9 +33,9 @@ class EnvPool:
         self.labels = labels
         self._workers = [Worker() if threads else Inline() for _ in envs]
         self._pauses: dict[int, Job] = {}
-        self._latest: dict[int, Future[Any]] = {}
+        self._latest: dict[int, Call] = {}
         """The last job that each worker was given: once that is done, it is idle."""
-        self._round: dict[int, Future[Any]] = {}
+        self._round: dict[int, Call] = {}
         """The jobs of the last `start`."""
         self._errors: list[BaseException] = []
         """Of that round. Each round has a new list, so that a straggler's error cannot spoil the next."""
@@ -73,11 +73,11 @@ class EnvPool:
             calls = [self._latest[index] for index in self._pauses if index in self._latest]
             pauses = {index: self._workers[index].submit(partial(pause, index)) for index in self._pauses}
             self._latest |= pauses
-        if wait(calls, PATIENCE_S).not_done:
+        if not wait(calls, PATIENCE_S):
             self.stop_all()
             return
-        for future in wait(pauses.values(), return_when=FIRST_EXCEPTION).done:
-            future.result()
+        wait(pauses.values(), until_error=True)
+        _raise_first_error(pauses.values())
 
     def run(self, jobs: Mapping[int, Job]) -> dict[int, Any]:
         self.start(jobs)
@@ -87,18 +87,18 @@ class EnvPool:
         with self._lock:
             self._round, self._errors = {}, []
             for index, job in jobs.items():
-                future = self._workers[index].submit(partial(self._attempt, index, job, self._errors))
-                self._latest[index] = self._round[index] = future
+                call = self._workers[index].submit(partial(self._attempt, index, job, self._errors))
+                self._latest[index] = self._round[index] = call
 
     def finish(self, timeout_s: float | None = None) -> dict[int, Any]:
         """The results of the last `start`. Raises its first error as soon as there is one."""
-        waiting = wait(self._round.values(), timeout_s, FIRST_EXCEPTION).not_done
+        wait(self._round.values(), timeout_s, until_error=True)
+        late = [self.labels[index] for index, call in self._round.items() if not call.done]
         if self._errors:
             raise self._errors[0]
-        if waiting:
-            late = ", ".join(self.labels[index] for index, future in self._round.items() if future in waiting)
-            raise TimeoutError(f"no answer in {timeout_s:g} s from {late}")
-        return {index: future.result() for index, future in self._round.items()}
+        if late:
+            raise TimeoutError(f"no answer in {timeout_s:g} s from {', '.join(late)}")
+        return {index: call.result() for index, call in self._round.items()}
 
     def _attempt(self, index: int, job: Job, errors: list[BaseException]) -> Any:
         if errors:
@@ -130,7 +130,7 @@ class EnvPool:
         with self._lock:
             self._errors.append(RobotFault(_CUT_SHORT))  # jobs that have not begun never will
             self._begin_to_stop()
-        return not wait(self._latest.values(), patience_s).not_done
+        return wait(self._latest.values(), patience_s)
 
     def _begin_to_stop(self, spared: int | None = None) -> None:
         for index, worker in enumerate(self._workers):
@@ -140,8 +140,8 @@ class EnvPool:
                 self._latest[index] = worker.submit(self._pauses[index])
 
     def _cancel(self, index: int) -> None:
-        if (call := self._latest.get(index)) and not call.done():
-            stoppable.cancel(self.envs[index], lambda: not call.done())
+        if (call := self._latest.get(index)) and not call.done:
+            stoppable.cancel(self.envs[index], lambda: not call.done)
 
     def settle_at_exit(self) -> None:
         """End the calls in progress before the exit handlers that are there now, which close environments."""
@@ -156,7 +156,7 @@ class EnvPool:
 
     def _settle(self) -> None:
         self._errors.append(RobotFault(_CUT_SHORT))
-        if busy := [call for call in self._latest.values() if not call.done()]:
+        if busy := [call for call in self._latest.values() if not call.done]:
             for index in range(len(self.envs)):  # not `stop_all`, whose pauses would race with the closing
                 self._cancel(index)
             wait(busy, _LAST_WAIT_S)
@@ -166,9 +166,9 @@ class EnvPool:
 
         One that is still in a call is closed after it, or with `force` beside it, from a new thread.
         """
-        if not all(future.done() for future in self._latest.values()):
+        if not all(call.done for call in self._latest.values()):
             self.stop_all(PATIENCE_S if force else _LONGEST_START_S)
-        stuck = {index for index, future in self._latest.items() if not future.done()}
+        stuck = {index for index, call in self._latest.items() if not call.done}
 
         def close(index: int) -> None:
             with self.blaming(index):
@@ -182,7 +182,12 @@ class EnvPool:
         wait([closing for index, closing in enumerate(closings) if index not in stuck])
         wait(closings, _LAST_WAIT_S)
         for label, closing in zip(self.labels, closings, strict=False):
-            if not closing.done():
+            if not closing.done:
                 _log.warning("%s hangs, and was left behind", label)
-        for closing in filter(Future.done, closings):
-            closing.result()
+        _raise_first_error(closings)
+
+
+def _raise_first_error(calls: Iterable[Call]) -> None:
+    for call in calls:
+        if call.done:
+            call.result()

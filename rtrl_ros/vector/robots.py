@@ -18,9 +18,9 @@ from rtrl_ros.errors import ConfigError
 from rtrl_ros.system.scheduling import claim_cpu
 from rtrl_ros.vector import arguments
 from rtrl_ros.vector.batch import BatchEnv, Steps
+from rtrl_ros.vector.call import Job
 from rtrl_ros.vector.fault_monitor import WatchedEnv, start_fault_monitor
 from rtrl_ros.vector.sharing import shared_processes
-from rtrl_ros.vector.worker import Job
 
 # On one host Fast DDS finds only the first 32 participants of a domain, and a simulated robot has two.
 _SIMULATORS_A_DOMAIN = 8

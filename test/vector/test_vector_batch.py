@@ -1,11 +1,13 @@
 """The batch of ordinary environments. The real-time vector environment shares all of this."""
 
 import gc
+import itertools
 import os
 import signal
 import sys
 import threading
 import time
+import traceback
 from functools import partial
 
 import gymnasium
@@ -19,6 +21,7 @@ from remote_support import Motor, SlowMotor, python
 from waiting import wait_for
 
 from rtrl_ros.vector import BatchEnv
+from rtrl_ros.vector.pool import EnvPool
 from rtrl_ros.wrappers import ActionChunks
 
 FORWARD = np.ones((3, 1), np.float32)
@@ -287,6 +290,7 @@ def test_ctrl_c_ends_a_hung_batch_that_has_no_ros():
 import signal, sys, threading
 from remote_support import Motor
 from rtrl_ros.vector import BatchEnv
+from rtrl_ros.vector.pool import EnvPool
 
 class Hangs(Motor):
     def step(self, action):
@@ -333,3 +337,31 @@ def test_ctrl_c_as_any_part_of_a_step_begins_leaves_nothing_moving_and_a_reset_r
                 sys.setprofile(press_at(name))
                 envs.step(FORWARD)
             wait_for(lambda: not any(motor.speed for motor in motors))
+
+
+def test_ctrl_c_at_any_call_while_the_jobs_are_given_out_and_awaited_blocks_no_thread():
+    def press_at(moment):
+        moments = itertools.count()
+
+        def profile(frame, event, _):
+            in_pool = any(caller.f_code in watched for caller, _ in traceback.walk_stack(frame))
+            if in_pool and event in ("call", "c_return") and next(moments) == moment:
+                raise KeyboardInterrupt
+
+        return profile
+
+    watched = {EnvPool.start.__code__, EnvPool.finish.__code__}
+    motors = [SlowMotor() for _ in range(3)]
+    with BatchEnv(motors) as envs:
+        for moment in itertools.count():
+            envs.reset()
+            gc.collect(0)  # an exception in a finalizer would be lost
+            sys.setprofile(press_at(moment))
+            try:
+                envs.step(FORWARD)
+                break
+            except KeyboardInterrupt:
+                wait_for(lambda: not any(motor.speed for motor in motors))
+            finally:
+                sys.setprofile(None)
+    assert moment > 20
